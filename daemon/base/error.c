@@ -1,0 +1,16 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+
+int error_set(Error *error, int code, const char *format, ...)
+{
+    Error made;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(made.text, sizeof made.text, format, arguments);
+    va_end(arguments);
+    if (error)
+        *error = made;
+    return code;
+}

@@ -1,0 +1,187 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdarg.h>
+#include <sys/sysmacros.h>
+
+static char root[PATH_BYTES];
+
+Path path_format(const char *format, ...)
+{
+    Path path;
+    va_list arguments;
+
+    va_start(arguments, format);
+    /* A cut path could name another file; an empty one names none. */
+    if ((size_t)vsnprintf(path.text, sizeof path.text, format, arguments) >= sizeof path.text)
+        path.text[0] = '\0';
+    va_end(arguments);
+    return path;
+}
+
+Path path_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? path_format("%.*s", slash == path ? 1 : (int)(slash - path), path) : path_format(".");
+}
+
+void tree_set_root(const char *directory)
+{
+    SET(root, text_equal(directory, "/") ? "" : directory);
+}
+
+const char *tree_root(void)
+{
+    return root;
+}
+
+void tree_glob(Words *paths, const char *pattern)
+{
+    char escaped[2 * sizeof root] = "", *out = escaped;
+    glob_t found;
+
+    for (const char *in = root; *in; *out++ = *in++)
+        if (strchr("*?[\\", *in))
+            *out++ = '\\';
+    if (glob(PATH("%s%s", escaped, pattern), 0, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        words_add(paths, found.gl_pathv[i] + strlen(root));
+    globfree(&found);
+}
+
+static int open_regular(const char *path)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    if (S_ISDIR(status.st_mode))
+        return -EISDIR;
+    if (!S_ISREG(status.st_mode) && !(S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)))
+        return -ENOTSUP;
+    return TAKE(fd, -1);
+}
+
+int file_read(const char *path, char **ret_text, size_t *ret_bytes)
+{
+    AUTO_CLOSE int fd = open_regular(path);
+    if (fd < 0)
+        return fd;
+
+    size_t capacity = 4096, length = 0;
+    AUTO_FREE char *text = must(malloc(capacity + 1));
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length))) != 0;) {
+        if (got < 0)
+            return errno ? -errno : -EIO;
+        length += (size_t)got;
+        if (length > FILE_BYTES_MAX)
+            return -EFBIG;
+        if (length == capacity) {
+            capacity *= 2;
+            text = must(realloc(text, capacity + 1));
+        }
+    }
+    text[length] = '\0';
+    *ret_text = TAKE(text, NULL);
+    if (ret_bytes)
+        *ret_bytes = length;
+    return 0;
+}
+
+int file_read_line(const char *path, char *buffer, size_t buffer_bytes)
+{
+    buffer[0] = '\0';
+    AUTO_CLOSE int fd = open_regular(path);
+    if (fd < 0)
+        return fd;
+
+    ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer, buffer_bytes - 1));
+    if (got < 0)
+        return -errno;
+    buffer[got] = '\0';
+    buffer[strcspn(buffer, "\n")] = '\0';
+    return 0;
+}
+
+const char *file_problem(int r)
+{
+    return r == -ENOTSUP ? "it is not a regular file" : r == -EFBIG ? "it is larger than 1MB" : strerror(-r);
+}
+
+bool file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+int write_all(int fd, const void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, count - done));
+        if (written < 0)
+            return -errno;
+        done += (size_t)written;
+    }
+    return 0;
+}
+
+int file_create(const char *path, const void *bytes, size_t count, mode_t mode)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd < 0 || fchmod(fd, mode) < 0 ? -errno : write_all(fd, bytes, count);
+}
+
+static int flush(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int file_replace(const char *path, const char *text, mode_t mode, bool durable)
+{
+    Path draft = path_format("%s.new", path);
+
+    unlink(draft.text);
+    int r = file_create(draft.text, text, strlen(text), mode);
+    if (r == 0 && durable)
+        r = flush(draft.text);
+    if (r == 0 && rename(draft.text, path) < 0)
+        r = -errno;
+    if (r < 0)
+        unlink(draft.text);
+    else if (durable)
+        r = flush(path_parent(path).text);
+    return r;
+}
+
+int directory_create(const char *path, mode_t mode)
+{
+    if (file_exists(path))
+        return 0;
+    Path parent = path_parent(path);
+    int r = text_equal(parent.text, path) ? 0 : directory_create(parent.text, 0755);
+    if (r < 0)
+        return r;
+    if (mkdir(path, mode) < 0)
+        return errno == EEXIST ? 0 : -errno;
+    return chmod(path, mode) < 0 ? -errno : 0;
+}
+
+const char *field_find(const char *text, const char *key)
+{
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        const char *rest = text_after(line, key);
+        if (rest && *rest == ':')
+            return rest + 1 + strspn(rest + 1, " \t");
+    }
+    return NULL;
+}
+
+uint64_t field_number(const char *text, const char *key)
+{
+    const char *value = field_find(text, key);
+    return value ? strtoull(value, NULL, 10) : 0;
+}

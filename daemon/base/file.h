@@ -1,0 +1,51 @@
+/* Whole files, and the movable root of --root. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+#define FILE_BYTES_MAX ((size_t)1 << 20)
+
+typedef struct {
+    char text[2 * PATH_BYTES];
+} Path;
+
+Path path_format(const char *format, ...) PRINTF(1, 2);
+#define PATH(...) (path_format(__VA_ARGS__).text)
+
+/* The directory part: "/a" of "/a/b", "." of "b". */
+Path path_parent(const char *path);
+
+/* Paths are kept and shown as the examined system knows them; TREE() is applied where one is opened. */
+void tree_set_root(const char *directory);
+const char *tree_root(void); /* "" for the running system */
+#define TREE(path) PATH("%s%s", tree_root(), path)
+
+/* Appends the sorted matches of a pattern in the tree, without the root. */
+void tree_glob(Words *paths, const char *pattern);
+
+/* Never blocks. The text gets a closing NUL, and `ret_bytes` may be NULL.
+ * -EISDIR, -ENOTSUP for anything else but a regular file or /dev/null, -EFBIG above FILE_BYTES_MAX. */
+int file_read(const char *path, char **ret_text, size_t *ret_bytes);
+
+/* The first line of a small file, without its newline. */
+int file_read_line(const char *path, char *buffer, size_t buffer_bytes);
+
+/* The cause behind a result of file_read(), as a clause. */
+const char *file_problem(int r);
+
+bool file_exists(const char *path);
+int file_create(const char *path, const void *bytes, size_t count, mode_t mode);
+
+/* Readers see the old file or the new one, also after a power cut if `durable`. */
+int file_replace(const char *path, const char *text, mode_t mode, bool durable);
+
+/* With its parents, and whatever the umask. */
+int directory_create(const char *path, mode_t mode);
+
+int write_all(int fd, const void *bytes, size_t count);
+
+/* In "Key: 12 kB" lines, as /proc has them: the text after "Key:" and its blanks, or NULL. */
+const char *field_find(const char *text, const char *key);
+uint64_t field_number(const char *text, const char *key); /* 0 if absent */

@@ -1,0 +1,57 @@
+/* Byte counts: parsing, printing, and arithmetic that saturates instead of wrapping. */
+#pragma once
+
+#include "base/base.h"
+
+#define KiB(n) ((uint64_t)(n) << 10)
+#define MiB(n) ((uint64_t)(n) << 20)
+#define GiB(n) ((uint64_t)(n) << 30)
+#define SIZE_BYTES_MAX (UINT64_C(1) << 56) /* above any machine, and far from overflow in a sum */
+
+typedef struct {
+    char text[24];
+} SizeText;
+
+/* Binary units in any case: 512M, 512MB, 512 MiB, 512Mi, 3.7G, 4096B.
+ * -EDOM for a bare number other than 0, -ERANGE above SIZE_BYTES_MAX, -EINVAL otherwise. */
+int size_parse(const char *text, uint64_t *ret_bytes);
+
+/* Decimal digits and nothing else. */
+int number_parse(const char *text, uint64_t *ret);
+
+/* "2MB", "4.1GB". */
+SizeText size_text(uint64_t bytes);
+#define SIZE(bytes) (size_text(bytes).text)
+
+/* NUMA nodes 0 to 63, written as the kernel does: "0-1,4". Higher nodes are -ERANGE. */
+typedef uint64_t NodeSet;
+#define NODES_MAX 64
+#define NODES_ALL UINT64_MAX
+int nodes_parse(const char *text, NodeSet *ret);
+
+static inline bool nodes_have(NodeSet nodes, unsigned node)
+{
+    return node < NODES_MAX && (nodes >> node & 1);
+}
+
+static inline uint64_t size_add(uint64_t a, uint64_t b)
+{
+    uint64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? UINT64_MAX : sum;
+}
+
+static inline uint64_t size_sub(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static inline uint64_t size_mul(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+static inline uint64_t pages_for(uint64_t bytes, uint64_t page_bytes)
+{
+    return page_bytes ? bytes / page_bytes + (bytes % page_bytes != 0) : 0;
+}

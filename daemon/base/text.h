@@ -1,0 +1,56 @@
+/* Strings, and the ways in which foreign bytes are kept harmless. */
+#pragma once
+
+#include "base/base.h"
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+/* What follows `prefix`, or NULL. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+char *text_copy(const char *text);
+char *text_format(const char *format, ...) PRINTF(1, 2);
+
+/* Into a fixed buffer; false if it had to be cut. NULL copies as "". */
+bool text_set(char *buffer, size_t buffer_bytes, const char *text);
+bool text_print(char *buffer, size_t buffer_bytes, const char *format, ...) PRINTF(3, 4);
+#define SET(buffer, text) text_set(buffer, sizeof(buffer), text)
+#define PRINT(buffer, ...) text_print(buffer, sizeof(buffer), __VA_ARGS__)
+
+/* Edits between two words, ignoring case: for "did you mean". */
+size_t text_distance(const char *a, const char *b);
+
+/* FNV-1a, to notice change; chain calls from HASH_START. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+uint64_t hash_text(uint64_t hash, const char *text);
+
+/* JSON needs UTF-8 and paths are any bytes, so a stray byte B travels as the private code point
+ * U+10FF00 + B. text_from_utf8() undoes that exactly, in place. */
+char *text_to_utf8(const char *bytes);
+char *text_from_utf8(char *text);
+
+/* One line that is safe on a terminal and in a log: controls and stray bytes become \xNN. */
+char *text_printable(const char *bytes);
+
+/* An owned list of strings. `items` ends with NULL unless the list is empty. */
+typedef struct {
+    char **items;
+    size_t count;
+} Words;
+
+void words_add(Words *words, const char *word);
+void words_add_format(Words *words, const char *format, ...) PRINTF(2, 3);
+bool words_have(const Words *words, const char *word);
+void words_free(Words *words);
+
+/* Appends the words of a command line, with the shell's quotes and backslashes and no expansion.
+ * -EINVAL for an open quote. */
+int words_split(Words *words, const char *line);

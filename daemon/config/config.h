@@ -1,0 +1,76 @@
+/* hugekeep.conf and its drop-ins. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+#include "plan/policy.h"
+
+#define SECTION_NAME_BYTES_MAX (PATH_BYTES - 1)
+
+typedef enum {
+    DROP_CACHES_STARTING,
+    DROP_CACHES_ALWAYS,
+    DROP_CACHES_NEVER
+} DropCaches;
+
+/* Strings are NULL where the key is absent or empty. */
+typedef struct {
+    char *name;  /* NULL for the keys before any section */
+    char *place; /* "file:line" of its first line */
+    char *data_directory;
+    char *postgresql_conf;
+    char *postgres;
+    char *user; /* a name or a uid; looked up when it is used */
+    Words options;
+    uint64_t shared_buffers_bytes;
+    char *shared_buffers_place;
+    uint64_t extension_overhead_bytes;
+    int priority;
+    bool enabled;
+} ClusterConfig;
+
+typedef struct {
+    char *name;
+    char *place;
+    uint64_t size_bytes;
+    uint64_t page_bytes; /* 0: the kernel's default */
+} ReserveConfig;
+
+typedef struct {
+    char *path;
+    char *text;
+    size_t bytes;
+} ConfigSource;
+
+typedef struct {
+    Policy policy;
+    bool follow;
+    DropCaches drop_caches;
+    char *nodes_place; /* NULL unless `nodes` is set */
+    char *thp;         /* "madvise", "never", "always" or "keep" */
+    char *shm_group;   /* "auto", "keep", a name or a gid */
+    char *shm_group_place;
+    bool discovery;
+    Words users; /* names or uids */
+    ClusterConfig *clusters;
+    size_t cluster_count;
+    ReserveConfig *reserves;
+    size_t reserve_count;
+    ConfigSource *sources; /* what was read, in order: enough to build this config again */
+    size_t source_count;
+} Config;
+
+/* The defaults. */
+void config_init(Config *config);
+
+/* Lays one file's text over the config and adds it to `sources`. */
+int config_add_source(Config *config, const char *path, const char *text, size_t bytes, Error *error);
+
+/* The checks that need all files, such as a [reserve] with no size. */
+int config_finish(Config *config, Error *error);
+
+/* All three steps: for `only_file`, or if that is NULL for the standard files of the tree.
+ * `ret` needs config_free() whatever the result. */
+int config_load(const char *only_file, Config *ret, Error *error);
+
+void config_free(Config *config);

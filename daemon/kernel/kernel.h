@@ -1,0 +1,49 @@
+/* The seam: everything that is read from or written to /proc/sys and /sys passes through a Kernel. */
+#pragma once
+
+#include "base/error.h"
+#include "plan/host.h"
+
+typedef struct Kernel Kernel;
+struct Kernel {
+    /* Reads at most buffer_bytes - 1 and adds a NUL. */
+    int (*read)(Kernel *kernel, const char *path, char *buffer, size_t buffer_bytes);
+    int (*write)(Kernel *kernel, const char *path, const char *value);
+    /* The names in a directory, each followed by a newline. */
+    int (*list)(Kernel *kernel, const char *path, char *buffer, size_t buffer_bytes);
+};
+
+#define THP_PATH "/sys/kernel/mm/transparent_hugepage/enabled"
+#define SHM_GROUP_PATH "/proc/sys/vm/hugetlb_shm_group"
+#define NR_HUGEPAGES_PATH "/proc/sys/vm/nr_hugepages"
+
+/* The files of the tree (base/file.h). */
+Kernel *kernel_real(void);
+
+/* The same, but what it reads stays open, so that a counter costs one pread(). For the server. */
+Kernel *kernel_cached(void);
+
+int kernel_read_host(Kernel *kernel, Host *ret, Error *error);
+
+/* Reads again the counters of a pool that kernel_read_host() found. */
+int kernel_read_pool(Kernel *kernel, Pool *pool);
+int kernel_read_available(Kernel *kernel, uint64_t *ret_bytes);
+
+#define ALL_NODES (-1)
+typedef struct {
+    char text[128];
+} PoolPath;
+
+/* The file that sets a pool's size, on one node or on ALL_NODES. */
+PoolPath kernel_pool_path(uint64_t page_bytes, int node);
+
+/* The kernel accepts a count that it cannot supply, so only the read-back into `pool` tells. */
+int kernel_resize_pool(Kernel *kernel, Pool *pool, int node, uint64_t pages);
+int kernel_compact(Kernel *kernel);
+int kernel_drop_page_cache(Kernel *kernel);
+
+int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret);
+const char *kernel_knob_path(Knob knob);
+
+/* hugekeep=off on the kernel command line. */
+bool kernel_says_off(Kernel *kernel);

@@ -1,0 +1,67 @@
+/* The machine, as the kernel reported it at one moment. */
+#pragma once
+
+#include "base/size.h"
+
+#define POOLS_MAX 8
+
+typedef struct {
+    unsigned id;
+    uint64_t total, free, surplus;
+} PoolNode;
+
+typedef struct {
+    uint64_t page_bytes;
+    bool is_default;
+    uint64_t total; /* with surplus */
+    uint64_t free;  /* with reserved */
+    uint64_t reserved, surplus;
+    uint64_t overcommit; /* how many surplus pages the kernel may add on demand */
+    PoolNode nodes[NODES_MAX];
+    size_t node_count;
+} Pool;
+
+typedef enum {
+    KNOB_THP,
+    KNOB_SHM_GROUP,
+    KNOB_COUNT
+} Knob;
+
+typedef struct {
+    char text[24]; /* empty: the kernel has no such setting */
+} KnobValue;
+
+typedef struct {
+    uint64_t memory_bytes, available_bytes;
+    bool strict_overcommit;
+    uint64_t commit_limit_bytes, committed_bytes;
+    unsigned commit_percent; /* how much of a pool comes off CommitLimit */
+    Pool pools[POOLS_MAX];   /* smallest pages first */
+    size_t pool_count;
+    KnobValue knobs[KNOB_COUNT];
+    char boot_id[40];
+} Host;
+
+static inline uint64_t pool_persistent(const Pool *pool)
+{
+    return size_sub(pool->total, pool->surplus);
+}
+
+static inline uint64_t pool_available(const Pool *pool)
+{
+    return size_sub(pool->free, pool->reserved);
+}
+
+static inline uint64_t pool_in_use(const Pool *pool)
+{
+    return size_sub(pool->total, pool_available(pool));
+}
+
+/* The index of the pool of that page size, 0 being the default size; -1 if the kernel has none. */
+static inline int host_find_pool(const Host *host, uint64_t page_bytes)
+{
+    for (size_t i = 0; i < host->pool_count; i++)
+        if (page_bytes ? host->pools[i].page_bytes == page_bytes : host->pools[i].is_default)
+            return (int)i;
+    return -1;
+}

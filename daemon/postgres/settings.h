@@ -1,0 +1,49 @@
+/* A server's settings, gathered as PostgreSQL gathers them: from its files and its command line. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+typedef struct {
+    char *name; /* in lower case */
+    char *value;
+    char *place; /* "file:line", or where the command line came from */
+} Setting;
+
+/* In the order read; the last of a name wins. Starts zeroed. */
+typedef struct {
+    Setting *items;
+    size_t count;
+    Words directories; /* of every file read or looked for: where a change would show */
+} Settings;
+
+void settings_add(Settings *settings, const char *name, const char *value, const char *place);
+void settings_add_all(Settings *settings, const Settings *later);
+const Setting *settings_find(const Settings *settings, const char *name);
+void settings_free(Settings *settings);
+
+/* Appends a postgresql.conf and what it includes. `path` is in the tree (base/file.h). */
+int settings_read_file(Settings *settings, const char *path, Error *error);
+
+/* Appends what the server's arguments (without argv[0]) set: -c a=b, --a-b=c, -B, -N and the other short
+ * forms. -D becomes a setting named "-D". -ENOEXEC for arguments that start no postmaster, such as
+ * --single, --boot, --check, -C and -V. */
+int settings_read_arguments(Settings *settings, char *const *arguments, size_t count, const char *place,
+                            Error *error);
+
+typedef enum {
+    HUGE_PAGES_OFF,
+    HUGE_PAGES_TRY,
+    HUGE_PAGES_ON
+} HugePagesMode;
+
+/* The settings that decide whether, and on which pages, the segment is huge. */
+typedef struct {
+    uint64_t shared_buffers_bytes;
+    HugePagesMode huge_pages;
+    uint64_t page_bytes; /* huge_page_size; 0 for the kernel's default */
+    bool sysv;           /* shared_memory_type = sysv */
+} MemorySettings;
+
+/* `version` is the major, or 0 if unknown. Refuses what that PostgreSQL would, naming the place. */
+int settings_memory(const Settings *settings, unsigned version, MemorySettings *ret, Error *error);
