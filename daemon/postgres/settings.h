@@ -19,10 +19,12 @@ typedef struct {
 
 void settings_add(Settings *settings, const char *name, const char *value, const char *place);
 void settings_add_all(Settings *settings, const Settings *later);
+void settings_add_directory(Settings *settings, const char *directory);
 const Setting *settings_find(const Settings *settings, const char *name);
 void settings_free(Settings *settings);
 
-/* Appends a postgresql.conf and what it includes. `path` is in the tree (base/file.h). */
+/* Appends a postgresql.conf and what it includes. `path` is in the tree (base/file.h).
+ * -ENOENT and -EACCES speak of `path` itself only. What was read before a refusal stays appended. */
 int settings_read_file(Settings *settings, const char *path, Error *error);
 
 /* Appends what the server's arguments (without argv[0]) set: -c a=b, --a-b=c, -B, -N and the other short
