@@ -6,6 +6,7 @@
 #include "plan/policy.h"
 
 #define SECTION_NAME_BYTES_MAX (PATH_BYTES - 1)
+#define SECTIONS_MAX 1024 /* of each kind */
 
 typedef enum {
     DROP_CACHES_STARTING,
@@ -33,6 +34,7 @@ typedef struct {
     char *name;
     char *place;
     uint64_t size_bytes;
+    char *size_place;
     uint64_t page_bytes; /* 0: the kernel's default */
 } ReserveConfig;
 

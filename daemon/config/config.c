@@ -1,0 +1,318 @@
+#include "config/config.h"
+
+#include <strings.h>
+
+#include "config/value.h"
+
+typedef enum {
+    SECTION_POOL,
+    SECTION_KERNEL,
+    SECTION_DISCOVERY,
+    SECTION_CLUSTER,
+    SECTION_RESERVE,
+    SECTION_KINDS
+} Section;
+
+static const struct {
+    const char *word;
+    bool named;
+} SECTIONS[SECTION_KINDS] = {
+    { "pool", false }, { "kernel", false }, { "discovery", false }, { "cluster", true }, { "reserve", true },
+};
+
+typedef struct {
+    const char *name;
+    const char *preset; /* the default, which an empty value brings back */
+    const ValueType *type;
+    Section section;
+    size_t member; /* offsets in the section's structure */
+    size_t place;  /* 0: its file:line is not kept */
+} Key;
+
+#define GLOBAL(member) offsetof(Config, member)
+#define CLUSTER(member) offsetof(ClusterConfig, member)
+#define RESERVE(member) offsetof(ReserveConfig, member)
+
+static const Key KEYS[] = {
+    { "max_memory", "75%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.max_memory), 0 },
+    { "keep_available", "5%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.keep_available), 0 },
+    { "adopt", "no", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.adopt), 0 },
+    { "follow", "yes", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(follow), 0 },
+    { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(drop_caches), 0 },
+    { "nodes", "all", &TYPE_NODES, SECTION_POOL, GLOBAL(policy.nodes), GLOBAL(nodes_place) },
+    { "thp", "madvise", &TYPE_THP, SECTION_KERNEL, GLOBAL(thp), 0 },
+    { "shm_group", "auto", &TYPE_GROUP, SECTION_KERNEL, GLOBAL(shm_group), GLOBAL(shm_group_place) },
+    { "enabled", "yes", &TYPE_BOOLEAN, SECTION_DISCOVERY, GLOBAL(discovery), 0 },
+    { "users", "postgres", &TYPE_USERS, SECTION_DISCOVERY, GLOBAL(users), 0 },
+    { "data_directory", "", &TYPE_PATH, SECTION_CLUSTER, CLUSTER(data_directory), 0 },
+    { "postgresql_conf", "", &TYPE_PATH, SECTION_CLUSTER, CLUSTER(postgresql_conf), 0 },
+    { "postgres", "", &TYPE_PATH, SECTION_CLUSTER, CLUSTER(postgres), 0 },
+    { "user", "", &TYPE_USER, SECTION_CLUSTER, CLUSTER(user), 0 },
+    { "options", "", &TYPE_OPTIONS, SECTION_CLUSTER, CLUSTER(options), 0 },
+    { "shared_buffers", "", &TYPE_SIZE, SECTION_CLUSTER, CLUSTER(shared_buffers_bytes),
+      CLUSTER(shared_buffers_place) },
+    { "extension_overhead", "0", &TYPE_SIZE, SECTION_CLUSTER, CLUSTER(extension_overhead_bytes), 0 },
+    { "priority", "0", &TYPE_INTEGER, SECTION_CLUSTER, CLUSTER(priority), 0 },
+    { "enabled", "yes", &TYPE_BOOLEAN, SECTION_CLUSTER, CLUSTER(enabled), 0 },
+    { "size", "", &TYPE_SIZE, SECTION_RESERVE, RESERVE(size_bytes), RESERVE(size_place) },
+    { "page_size", "", &TYPE_PAGE_SIZE, SECTION_RESERVE, RESERVE(page_bytes), 0 },
+};
+
+typedef unsigned KeyLines[ARRAY_SIZE(KEYS)];
+
+typedef struct {
+    Syntax syntax;
+    Config *config;
+    Section section;
+    void *target;    /* the section's structure; NULL before the first heading or key */
+    size_t index;    /* its position among those of its kind */
+    KeyLines *lines; /* by index: where this file has set each key */
+} Parser;
+
+static void set_default(const Key *key, void *target)
+{
+    char text[16];
+
+    SET(text, key->preset);
+    key->type->parse(text, (char *)target + key->member);
+}
+
+static void set_defaults(Section section, void *target)
+{
+    FOR_EACH(key, KEYS, ARRAY_SIZE(KEYS))
+        if (key->section == section)
+            set_default(key, target);
+}
+
+void config_init(Config *config)
+{
+    *config = (Config){ 0 };
+    for (Section section = 0; section < SECTION_KINDS; section++)
+        if (!SECTIONS[section].named)
+            set_defaults(section, config);
+}
+
+static char *current_place(const Parser *parser)
+{
+    return text_format("%s:%u", parser->syntax.path, parser->syntax.line);
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    return a && b ? text_equal(a, b) : a == b;
+}
+
+static void enter_cluster(Parser *parser, const char *name)
+{
+    Config *config = parser->config;
+
+    while (parser->index < config->cluster_count && !same_name(config->clusters[parser->index].name, name))
+        parser->index++;
+    if (parser->index == config->cluster_count) {
+        ClusterConfig *cluster = APPEND(config->clusters, config->cluster_count);
+        cluster->name = name ? text_copy(name) : NULL;
+        cluster->place = current_place(parser);
+        set_defaults(SECTION_CLUSTER, cluster);
+    }
+    parser->target = &config->clusters[parser->index];
+}
+
+static void enter_reserve(Parser *parser, const char *name)
+{
+    Config *config = parser->config;
+
+    while (parser->index < config->reserve_count && !same_name(config->reserves[parser->index].name, name))
+        parser->index++;
+    if (parser->index == config->reserve_count) {
+        ReserveConfig *reserve = APPEND(config->reserves, config->reserve_count);
+        reserve->name = text_copy(name);
+        reserve->place = current_place(parser);
+        set_defaults(SECTION_RESERVE, reserve);
+    }
+    parser->target = &config->reserves[parser->index];
+}
+
+static int enter(Parser *parser, Section section, const char *name)
+{
+    parser->section = section;
+    parser->target = parser->config;
+    parser->index = 0;
+    if (section == SECTION_CLUSTER)
+        enter_cluster(parser, name);
+    else if (section == SECTION_RESERVE)
+        enter_reserve(parser, name);
+    if (parser->index >= SECTIONS_MAX)
+        return syntax_fail(&parser->syntax, "more than %d [%s] sections; remove some", SECTIONS_MAX,
+                           SECTIONS[section].word);
+    return 0;
+}
+
+static const char *name_slot(Section section)
+{
+    return SECTIONS[section].named ? " NAME" : "";
+}
+
+static int on_section(void *context, const char *word, char *name)
+{
+    Parser *parser = context;
+    const Syntax *syntax = &parser->syntax;
+    Section section = 0;
+
+    for (Section other = 1; other < SECTION_KINDS; other++)
+        if (text_distance(word, SECTIONS[other].word) < text_distance(word, SECTIONS[section].word))
+            section = other;
+    const char *known = SECTIONS[section].word;
+    if (strcasecmp(word, known) != 0 && text_distance(word, known) > 3)
+        return syntax_fail(syntax,
+                           "unknown section [%.80s]; write [pool], [kernel], [discovery], [cluster NAME] or "
+                           "[reserve NAME]",
+                           word);
+    if (strcasecmp(word, known) != 0)
+        return syntax_fail(syntax, "unknown section [%.80s]; did you mean [%s%s]?", word, known,
+                           name_slot(section));
+    if (SECTIONS[section].named != (*name != '\0'))
+        return syntax_fail(syntax, "[%s] %s name; write [%s%s]", known, *name ? "takes no" : "needs a", known,
+                           name_slot(section));
+    if (strlen(name) > SECTION_NAME_BYTES_MAX)
+        return syntax_fail(syntax, "the section's name is longer than %d bytes; shorten it",
+                           SECTION_NAME_BYTES_MAX);
+    if (*name == '/')
+        value_tidy_path(name);
+    return enter(parser, section, name);
+}
+
+/* Of two that are equally near, the one of this section. */
+static const Key *nearest_key(const char *name, Section section)
+{
+    const Key *nearest = KEYS;
+    size_t least = SIZE_MAX;
+
+    FOR_EACH(key, KEYS, ARRAY_SIZE(KEYS)) {
+        size_t distance = 2 * text_distance(name, key->name) + (key->section != section);
+        if (distance < least) {
+            least = distance;
+            nearest = key;
+        }
+    }
+    return nearest;
+}
+
+static int refuse_key(const Parser *parser, const char *name, const Key *nearest)
+{
+    const char *home = SECTIONS[nearest->section].word, *slot = name_slot(nearest->section);
+    const char *hint = text_distance(name, nearest->name) <= strlen(nearest->name) / 2
+                           ? ""
+                           : " A server's own settings go in postgresql.conf, or in options = -c NAME=VALUE";
+
+    if (strcasecmp(name, nearest->name) == 0)
+        return syntax_fail(&parser->syntax, "%s is a key of another section; move it under [%s%s]",
+                           nearest->name, home, slot);
+    if (nearest->section == parser->section)
+        return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s?%s", name, nearest->name,
+                           hint);
+    return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s, under [%s%s]?%s", name,
+                       nearest->name, home, slot, hint);
+}
+
+static int set_key(Parser *parser, const Key *key, char *raw_value)
+{
+    char *value = syntax_value(raw_value, key->type->style), shown[80];
+
+    if (!value)
+        return syntax_fail(&parser->syntax, "%s: the value has an open quote; close it", key->name);
+    if (key->place) {
+        char **place = (char **)((char *)parser->target + key->place);
+        free(*place);
+        *place = *value ? current_place(parser) : NULL;
+    }
+    /* An empty list of users names nobody: the default would grant what was meant to be taken away. */
+    if (!*value && key->type != &TYPE_USERS) {
+        set_default(key, parser->target);
+        return 0;
+    }
+    const char *cut = SET(shown, value) ? "" : "...";
+    const char *problem = key->type->parse(value, (char *)parser->target + key->member);
+    return problem ? syntax_fail(&parser->syntax, "%s: \"%s%s\" %s", key->name, shown, cut, problem) : 0;
+}
+
+static int on_setting(void *context, const char *name, char *raw_value)
+{
+    Parser *parser = context;
+    const Key *key = nearest_key(name, parser->section);
+
+    if (key->section != parser->section || strcasecmp(name, key->name) != 0)
+        return refuse_key(parser, name, key);
+    int r = parser->target ? 0 : enter(parser, SECTION_CLUSTER, NULL);
+    if (r < 0)
+        return r;
+
+    unsigned *line = &parser->lines[parser->index][key - KEYS];
+    if (*line)
+        return syntax_fail(&parser->syntax, "%s is set twice, on line %u and on line %u; remove one",
+                           key->name, *line, parser->syntax.line);
+    *line = parser->syntax.line;
+    return set_key(parser, key, raw_value);
+}
+
+int config_add_source(Config *config, const char *path, const char *text, size_t bytes, Error *error)
+{
+    ConfigSource *source = APPEND(config->sources, config->source_count);
+    *source = (ConfigSource){ .path = text_copy(path), .text = must(calloc(bytes + 1, 1)), .bytes = bytes };
+    memcpy(source->text, text, bytes);
+
+    AUTO_FREE KeyLines *lines = must(calloc(SECTIONS_MAX, sizeof *lines));
+    Parser parser = { .config = config, .section = SECTION_CLUSTER, .lines = lines };
+    parser.syntax = (Syntax){
+        .path = path, .error = error, .on_section = on_section, .on_setting = on_setting, .context = &parser
+    };
+    return syntax_read(&parser.syntax, source->text, bytes);
+}
+
+int config_finish(Config *config, Error *error)
+{
+    FOR_EACH(reserve, config->reserves, config->reserve_count)
+        if (!reserve->size_place)
+            return error_set(error, -EINVAL, "%s: this [reserve] has no size; add one, as in size = 4GB",
+                             reserve->place);
+
+    FOR_EACH(cluster, config->clusters, config->cluster_count)
+        FOR_EACH(earlier, config->clusters, cluster - config->clusters)
+            if (cluster->data_directory && same_name(cluster->data_directory, earlier->data_directory))
+                return error_set(
+                    error, -EINVAL,
+                    "%s: this cluster has the same data_directory as the one at %s; merge the two",
+                    cluster->place, earlier->place);
+    return 0;
+}
+
+void config_free(Config *config)
+{
+    FOR_EACH(cluster, config->clusters, config->cluster_count) {
+        free(cluster->name);
+        free(cluster->place);
+        free(cluster->data_directory);
+        free(cluster->postgresql_conf);
+        free(cluster->postgres);
+        free(cluster->user);
+        words_free(&cluster->options);
+        free(cluster->shared_buffers_place);
+    }
+    FOR_EACH(reserve, config->reserves, config->reserve_count) {
+        free(reserve->name);
+        free(reserve->place);
+        free(reserve->size_place);
+    }
+    FOR_EACH(source, config->sources, config->source_count) {
+        free(source->path);
+        free(source->text);
+    }
+    free(config->nodes_place);
+    free(config->thp);
+    free(config->shm_group);
+    free(config->shm_group_place);
+    words_free(&config->users);
+    free(config->clusters);
+    free(config->reserves);
+    free(config->sources);
+    *config = (Config){ 0 };
+}
