@@ -12,4 +12,6 @@ int channel_send_request(int channel_fd, const Request *request);
 int channel_receive_request(int channel_fd, Request *ret);
 
 int channel_send_reply(int channel_fd, uint64_t id, int reply_fd);
+
+/* The descriptor is -1 if the receiver had no room for it. */
 int channel_receive_reply(int channel_fd, uint64_t *ret_id, int *ret_reply_fd);

@@ -1,4 +1,4 @@
-/* Varlink replies. */
+/* Varlink replies, and the framing of messages. */
 #pragma once
 
 #include <jansson.h>
@@ -14,3 +14,24 @@ json_t *varlink_failure(int code, const char *message);
 
 /* The reverse: 0 for a reply that is no error, else the code (-EIO for Failed) and its message. */
 int varlink_error_code(const json_t *reply, Error *error);
+
+/* An error of org.varlink.service, with its one parameter. */
+json_t *varlink_standard_error(const char *name, const char *parameter, const char *value);
+
+#define VARLINK_CALL_BYTES_MAX ((size_t)64 << 10) /* with its NUL */
+#define VARLINK_REPLY_BYTES_MAX ((size_t)4 << 20)
+
+/* Received bytes, until they make whole messages. An empty one holds no memory. */
+typedef struct {
+    char *bytes;
+    size_t count;
+} Inbox;
+
+/* One read that never blocks, and never fills the inbox beyond `bytes_max`: -EMSGSIZE if it is full.
+ * Returns the number of bytes, which is 0 at the end of the stream. */
+int inbox_receive(Inbox *inbox, int fd, size_t bytes_max);
+
+/* The first message, or NULL while its NUL is missing. */
+const char *inbox_peek(const Inbox *inbox);
+void inbox_pop(Inbox *inbox);
+void inbox_free(Inbox *inbox);

@@ -1,0 +1,97 @@
+#include "service/varlink.h"
+
+#include <sys/socket.h>
+
+#include "postgres/json.h"
+
+static const struct {
+    int code;
+    const char *name;
+} ERRORS[] = {
+    { -EPERM, "io.hugekeep.PermissionDenied" },
+    { -ESRCH, "io.hugekeep.NoSuchCluster" },
+    { -EINVAL, "io.hugekeep.InvalidRequest" },
+    { -EBUSY, "io.hugekeep.Busy" },
+};
+
+json_t *varlink_reply(json_t *parameters)
+{
+    return must(json_pack("{so}", "parameters", parameters ? parameters : json_object()));
+}
+
+static json_t *error_reply(const char *name, const char *parameter, const char *value)
+{
+    AUTO_FREE char *text = text_to_utf8(value ? value : "");
+    return must(json_pack("{ss s{ss}}", "error", name, "parameters", parameter, text));
+}
+
+json_t *varlink_failure(int code, const char *message)
+{
+    FOR_EACH(known, ERRORS, ARRAY_SIZE(ERRORS))
+        if (known->code == code)
+            return error_reply(known->name, "message", message);
+    return error_reply("io.hugekeep.Failed", "message", message);
+}
+
+json_t *varlink_standard_error(const char *name, const char *parameter, const char *value)
+{
+    AUTO_FREE char *full_name = text_format("org.varlink.service.%s", name);
+    return error_reply(full_name, parameter, value);
+}
+
+int varlink_error_code(const json_t *reply, Error *error)
+{
+    const char *name = json_string_value(json_object_get(reply, "error"));
+    const json_t *parameters = json_object_get(reply, "parameters");
+    Error message;
+
+    if (!name)
+        return 0;
+    if (text_equal(name, "org.varlink.service.InvalidParameter"))
+        return error_set(error, -EINVAL, "the daemon refuses the parameter %s",
+                         json_string_at(parameters, "parameter"));
+    json_get_text(json_object_get(parameters, "message"), message.text, sizeof message.text);
+
+    int code = -EIO;
+    FOR_EACH(known, ERRORS, ARRAY_SIZE(ERRORS))
+        if (text_equal(known->name, name))
+            code = known->code;
+    return error_set(error, code, "%s", *message.text ? message.text : name);
+}
+
+int inbox_receive(Inbox *inbox, int fd, size_t bytes_max)
+{
+    char chunk[16 << 10];
+
+    if (inbox->count >= bytes_max)
+        return -EMSGSIZE;
+    ssize_t got = recv(fd, chunk, MIN(sizeof chunk, bytes_max - inbox->count), MSG_DONTWAIT);
+    if (got <= 0)
+        return got < 0 ? -errno : 0;
+    inbox->bytes = must(realloc(inbox->bytes, inbox->count + (size_t)got));
+    memcpy(inbox->bytes + inbox->count, chunk, (size_t)got);
+    inbox->count += (size_t)got;
+    return (int)got;
+}
+
+const char *inbox_peek(const Inbox *inbox)
+{
+    return inbox->count && memchr(inbox->bytes, '\0', inbox->count) ? inbox->bytes : NULL;
+}
+
+void inbox_pop(Inbox *inbox)
+{
+    size_t taken = strlen(inbox->bytes) + 1;
+
+    inbox->count -= taken;
+    if (inbox->count)
+        memmove(inbox->bytes, inbox->bytes + taken, inbox->count);
+    else
+        inbox_free(inbox);
+}
+
+void inbox_free(Inbox *inbox)
+{
+    free(inbox->bytes);
+    *inbox = (Inbox){ 0 };
+}
