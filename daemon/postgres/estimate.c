@@ -19,13 +19,11 @@ enum {
     SERIALIZABLE_XACT = 168,
     SERIALIZABLE_XID = 16,
     RW_CONFLICT = 48,
-    PGPROC = 888 + 12,                     /* with its entries in the dense arrays */
-    PROC_ARRAY_ENTRY = 4 + 65 * 5,         /* with a standby's known subtransactions */
-    BACKEND_STATUS = 440 + 128 + 328 + 67, /* with two names, SSL and GSS */
+    PGPROC = 888 + 16,           /* with its entries in the dense arrays */
+    KNOWN_TRANSACTIONS = 65 * 5, /* what a hot standby remembers of one on its primary */
     SEMAPHORE = 128,
-    SIGNAL_AND_QUEUE_SLOTS = 320, /* signals, invalidation, LISTEN, multixacts, B-tree vacuum, autovacuum */
+    SIGNAL_AND_QUEUE_SLOTS = 256, /* signals, invalidation, LISTEN, multixacts, B-tree vacuum, autovacuum */
     GLOBAL_TRANSACTION = 272,
-    WORKER_SLOT = 1488,
     LOGICAL_WORKER = 128,
     REPLICATION_SLOT = 288,
     REPLICATION_ORIGIN = 64,
@@ -40,20 +38,22 @@ enum {
 /* What no setting changes: statistics, lightweight locks, the invalidation queue, control structures. */
 #define FIXED_BYTES MiB(2)
 
-static Counts read_counts(Values *values)
+static Counts read_counts(Values *values, const Words *extensions)
 {
     unsigned version = values->version;
     Counts counts = { .buffers = value_shared_buffers(values) };
+    uint64_t connections = value_count(values, "max_connections", 100, 1, PROCESSES_MAX);
+    uint64_t prepared_if_unset = words_have(extensions, "citus") ? 2 * connections : 0;
 
     counts.workers = value_count(values, "max_worker_processes", 8, 0, PROCESSES_MAX);
-    counts.backends = counts.workers + value_count(values, "max_connections", 100, 1, PROCESSES_MAX);
+    counts.backends = counts.workers + connections;
     counts.backends += version >= 18 ? value_count(values, "autovacuum_worker_slots", 16, 1, PROCESSES_MAX)
                                      : value_count(values, "autovacuum_max_workers", 3, 1, PROCESSES_MAX);
     counts.backends += version >= 17 ? 2 : 1; /* the autovacuum launcher, and the slot sync worker */
     if (version >= 12)
         counts.backends += value_count(values, "max_wal_senders", 10, 0, PROCESSES_MAX);
     counts.processes = counts.backends + (version >= 18 ? 38 : version >= 17 ? 6 : version >= 14 ? 5 : 4);
-    counts.prepared = value_count(values, "max_prepared_transactions", 0, 0, PROCESSES_MAX);
+    counts.prepared = value_count(values, "max_prepared_transactions", prepared_if_unset, 0, PROCESSES_MAX);
     counts.query_bytes = value_size(values, "track_activity_query_size", version >= 11 ? 1 : 0, 1024, 100,
                                     version >= 13 ? 1048576 : 102400);
     return counts;
@@ -73,7 +73,7 @@ static void check_backends(Values *values, const Counts *counts)
 
 static uint64_t buffer_bytes(unsigned version, const Counts *counts)
 {
-    uint64_t io_lock = version >= 14 ? 16 : 32, sync_request = version >= 12 ? 32 : 24;
+    uint64_t io_lock = version >= 14 ? 16 : 32, sync_request = version >= 17 ? 32 : version >= 12 ? 24 : 20;
 
     return counts->buffers *
                (BLOCK_BYTES + BUFFER_DESCRIPTOR + io_lock + CHECKPOINT_SORT_ITEM + sync_request) +
@@ -110,11 +110,27 @@ static uint64_t predicate_lock_bytes(Values *values, const Counts *counts)
            hash_table_bytes(transactions, SERIALIZABLE_XID);
 }
 
-static uint64_t process_bytes(const Counts *counts)
+static uint64_t process_bytes(Values *values, const Counts *counts)
 {
-    return (counts->processes + counts->prepared) * (PGPROC + PROC_ARRAY_ENTRY) +
-           counts->processes * (SEMAPHORE + SIGNAL_AND_QUEUE_SLOTS + BACKEND_STATUS + counts->query_bytes) +
-           counts->prepared * GLOBAL_TRANSACTION + counts->workers * WORKER_SLOT;
+    uint64_t known = value_boolean(values, "hot_standby", true) ? KNOWN_TRANSACTIONS : 0;
+    uint64_t worker_slot = values->version >= 17 ? 1488 : values->version >= 11 ? 560 : 368;
+
+    return (counts->processes + counts->prepared) * (PGPROC + known) +
+           counts->processes * (SEMAPHORE + SIGNAL_AND_QUEUE_SLOTS) + counts->prepared * GLOBAL_TRANSACTION +
+           counts->workers * worker_slot;
+}
+
+/* A row of pg_stat_activity, with two names and the SSL and GSS details. Before 17 there is one for each
+ * kind of auxiliary process, and there are more kinds than ever run at once. */
+static uint64_t backend_status_bytes(unsigned version, const Counts *counts)
+{
+    uint64_t rows = version >= 17 ? counts->processes
+                                  : counts->backends + (version >= 15   ? 6
+                                                        : version >= 14 ? 8
+                                                                        : 7);
+    uint64_t row_bytes = version >= 12 ? 440 + 128 + 328 + 67 : 328 + 128 + 200;
+
+    return rows * (row_bytes + counts->query_bytes);
 }
 
 static uint64_t wal_bytes(Values *values, const Counts *counts, uint64_t wal_segment_bytes)
@@ -192,18 +208,31 @@ static uint64_t asynchronous_io_bytes(Values *values, const Counts *counts)
     return bytes;
 }
 
+static void warn_of_version(Estimate *estimate, unsigned version)
+{
+    size_t length = strlen(estimate->warning);
+
+    text_print(estimate->warning + length, sizeof estimate->warning - length,
+               "%sPostgreSQL %u is estimated as if it were %d, and may need more", length ? "; " : "",
+               version, VERSION_NEWEST);
+}
+
 int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_segment_bytes, Estimate *ret,
                      Error *error)
 {
     Values values = values_of(settings, version, error);
-    Counts counts = read_counts(&values);
+    CLEANUP(words_free) Words extensions = { 0 };
     Estimate estimate = { 0 };
 
+    extensions_preloaded(&values, &extensions);
+    Counts counts = read_counts(&values, &extensions);
     check_backends(&values, &counts);
     if (values.result < 0)
         return values.result;
 
-    uint64_t bytes = FIXED_BYTES + buffer_bytes(values.version, &counts) + process_bytes(&counts);
+    uint64_t bytes = FIXED_BYTES + buffer_bytes(values.version, &counts);
+    bytes += process_bytes(&values, &counts);
+    bytes += backend_status_bytes(values.version, &counts);
     bytes += lock_bytes(&values, &counts);
     bytes += predicate_lock_bytes(&values, &counts);
     bytes += wal_bytes(&values, &counts, wal_segment_bytes ? wal_segment_bytes : MiB(16));
@@ -213,10 +242,12 @@ int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_se
         bytes += MiB(value_size(&values, "min_dynamic_shared_memory", MiB(1), 0, 0, INT32_MAX));
     if (values.version >= 18)
         bytes += asynchronous_io_bytes(&values, &counts);
-    extensions_estimate(&values, &counts, &estimate);
     if (values.result < 0)
         return values.result;
 
+    extensions_estimate(&extensions, &values, &counts, &estimate);
+    if (values.version > VERSION_NEWEST)
+        warn_of_version(&estimate, values.version);
     estimate.segment_bytes = round_up(bytes + estimate.extension_bytes, BLOCK_BYTES);
     *ret = estimate;
     return 0;

@@ -6,7 +6,7 @@
 typedef struct {
     uint64_t segment_bytes;   /* never under the real size, as far as the extensions are known */
     uint64_t extension_bytes; /* the preloaded libraries' part of it */
-    char warning[512];        /* names unknown extensions and their allowance; else empty */
+    char warning[512]; /* names unknown extensions and their allowance, or too new a major; else empty */
 } Estimate;
 
 /* `version` is the major; 0 is taken as the newest known. `wal_segment_bytes` 0 is the usual 16MB. */

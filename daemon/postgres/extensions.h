@@ -33,5 +33,8 @@ static inline uint64_t hash_table_bytes(uint64_t entries, uint64_t entry_bytes)
     return 1024 + 8 * (MAX(buckets / 256, 256) + buckets) + (entries + 63) * (16 + round_up(entry_bytes, 8));
 }
 
+/* Appends the bare name of each preloaded library, once. */
+void extensions_preloaded(Values *values, Words *names);
+
 /* Fills in `extension_bytes` and `warning`. */
-void extensions_estimate(Values *values, const Counts *counts, Estimate *estimate);
+void extensions_estimate(const Words *names, const Values *values, const Counts *counts, Estimate *estimate);
