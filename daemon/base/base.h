@@ -19,7 +19,7 @@
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `item` is a declarator */
 #define FOR_EACH(item, array, count) \
-    for (__typeof__(&(array)[0]) item = (array); item && item != (array) + (count); item++)
+    for (__typeof__((array)[0]) *item = (array); item && item != (array) + (count); item++)
 
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_pointer)

@@ -22,6 +22,6 @@ static inline uint64_t now_usec(void)
 static inline int msec_until(uint64_t deadline_usec)
 {
     uint64_t now = now_usec();
-    uint64_t msec = deadline_usec > now ? (deadline_usec - now + 999) / 1000 : 0;
+    uint64_t msec = deadline_usec > now ? (deadline_usec - now - 1) / 1000 + 1 : 0;
     return msec > INT32_MAX ? INT32_MAX : (int)msec;
 }

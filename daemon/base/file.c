@@ -161,7 +161,9 @@ int directory_create(const char *path, mode_t mode)
     if (file_exists(path))
         return 0;
     Path parent = path_parent(path);
-    int r = text_equal(parent.text, path) ? 0 : directory_create(parent.text, 0755);
+    int r = text_equal(parent.text, path)
+                ? 0
+                : directory_create(parent.text, text_ends_with(path, "/") ? mode : 0755);
     if (r < 0)
         return r;
     if (mkdir(path, mode) < 0)

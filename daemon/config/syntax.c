@@ -74,6 +74,7 @@ static char *unquote(char *value, const char *end)
 char *syntax_value(char *raw_value, ValueStyle style)
 {
     char *value = raw_value + strspn(raw_value, BLANKS), *at, quote = 0;
+    bool after_blank = true;
 
     if (is_quote(*value)) {
         const char *end = closing_quote(value);
@@ -83,8 +84,9 @@ char *syntax_value(char *raw_value, ValueStyle style)
             return text_trim(unquote(value, end));
     }
     for (at = value; *at; at++) {
-        if (!quote && starts_comment(*at) && (style == VALUE_WORD || at == value || isblank(at[-1])))
+        if (!quote && starts_comment(*at) && (style == VALUE_WORD || after_blank))
             break;
+        after_blank = isblank((unsigned char)*at);
         if (style != VALUE_COMMAND)
             continue;
         if (*at == '\\' && at[1] && quote != '\'')

@@ -1,0 +1,63 @@
+/* Any bytes from a socket give replies that can be written, or requests that the keeper accepts and that
+ * come out the same when a client sends them again. */
+#include <sys/socket.h>
+
+#include "service/call.h"
+#include "service/channel.h"
+#include "service/varlink.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+
+static int stream[2], channel[2];
+
+static void require(bool holds)
+{
+    if (!holds)
+        abort();
+}
+
+static void check_request(const Request *request)
+{
+    AUTO_FREE char *message = call_format(request);
+    Request received;
+    Call again;
+
+    require(channel_send_request(channel[0], request) == 0);
+    require(channel_receive_request(channel[1], &received) == 0);
+    call_parse(message, &again);
+    require(again.kind == CALL_KEEPER && memcmp(&again.request, &received, sizeof received) == 0);
+}
+
+static void check_message(const char *message)
+{
+    Call call;
+
+    call_parse(message, &call);
+    json_auto_t *reply = call.reply;
+    AUTO_FREE char *text = json_dumps(reply, JSON_COMPACT);
+    require((text != NULL) == (call.kind == CALL_ANSWERED || call.kind == CALL_BROKEN));
+    if (call.kind == CALL_KEEPER)
+        check_request(&call.request);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    CLEANUP(inbox_free) Inbox inbox = { 0 };
+    size_t piece_bytes = 1 + bytes / (1 + bytes % 5) % 4096, framed = 0;
+
+    if (!stream[1])
+        require(socketpair(AF_UNIX, SOCK_STREAM, 0, stream) == 0 &&
+                socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel) == 0);
+    bytes = MIN(bytes, VARLINK_CALL_BYTES_MAX);
+    for (size_t sent = 0; sent < bytes; sent += piece_bytes) {
+        ssize_t count = write(stream[0], data + sent, MIN(piece_bytes, bytes - sent));
+        require(inbox_receive(&inbox, stream[1], VARLINK_CALL_BYTES_MAX) == count);
+        for (const char *message; (message = inbox_peek(&inbox)); inbox_pop(&inbox)) {
+            require(memcmp(message, data + framed, strlen(message) + 1) == 0);
+            framed += strlen(message) + 1;
+            check_message(message);
+        }
+    }
+    require(framed + inbox.count == bytes);
+    return 0;
+}
