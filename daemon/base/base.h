@@ -17,9 +17,10 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `item` is a declarator */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define FOR_EACH(item, array, count) \
     for (__typeof__((array)[0]) *item = (array); item && item != (array) + (count); item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_pointer)

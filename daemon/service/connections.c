@@ -114,17 +114,15 @@ static void watch(Connection *connection)
 /* Keeps what the socket does not take. `bytes` may be `unsent` itself. */
 static void transmit(Connection *connection, const char *bytes, size_t count)
 {
-    AUTO_FREE char *before = TAKE(connection->unsent, NULL);
     ssize_t sent = send(connection->fd, bytes, count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    bool gone = sent < 0 && errno != EAGAIN;
+    size_t left = gone ? 0 : count - (size_t)MAX(sent, 0);
+    char *rest = left ? memcpy(must(malloc(left)), bytes + count - left, left) : NULL;
 
-    if (sent < 0 && errno != EAGAIN) {
-        connection->ending = true;
-        return;
-    }
-    connection->unsent_bytes = count - (size_t)MAX(sent, 0);
-    if (connection->unsent_bytes)
-        connection->unsent =
-            memcpy(must(malloc(connection->unsent_bytes)), bytes + MAX(sent, 0), connection->unsent_bytes);
+    free(connection->unsent);
+    connection->unsent = rest;
+    connection->unsent_bytes = left;
+    connection->ending |= gone;
 }
 
 void connection_reply(Connection *connection, const char *text)
@@ -240,7 +238,7 @@ static Connection *find_victim(Connections *all, const User *newcomer)
         bool own = user == newcomer;
         /* Calls that wait are safe from their own user, but must not keep everyone else out. */
         bool may_go = own ? !connection->request
-                          : !own_only && user->connection_count >= newcomer->connection_count + 1 &&
+                          : !own_only && user->connection_count > newcomer->connection_count &&
                                 (!connection->request ||
                                  (user->uid != 0 && user->connection_count > newcomer->connection_count + 1));
         if (may_go && (!victim || user->connection_count > victim->user->connection_count ||
