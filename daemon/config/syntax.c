@@ -151,12 +151,7 @@ static char *next_line(char *buffer, int buffer_bytes, void *stream)
 {
     Reader *reader = stream;
 
-    if (reader->setting)
-        reader->result =
-            syntax_fail(reader->syntax,
-                        "\"%.80s\" is not a setting; write KEY = VALUE on one line, or # before a comment",
-                        reader->setting);
-    while (reader->result == 0 && reader->rest) {
+    while (reader->result == 0 && !reader->setting && reader->rest) {
         char *line = text_trim(strsep(&reader->rest, "\n"));
         reader->syntax->line++;
         if (*line == '[') {
@@ -209,5 +204,9 @@ int syntax_read(Syntax *syntax, const char *text, size_t bytes)
     syntax->line = 0;
     if (ini_parse_stream(next_line, &reader, on_pair, &reader) < 0)
         return error_set(syntax->error, -ENOMEM, "%s: %s", syntax->path, strerror(ENOMEM));
+    if (reader.setting)
+        return syntax_fail(syntax,
+                           "\"%.80s\" is not a setting; write KEY = VALUE on one line, or # before a comment",
+                           reader.setting);
     return reader.result;
 }
