@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "service/call.h"
 #include "service/channel.h"
 #include "service/connections.h"
@@ -24,7 +25,8 @@ typedef struct {
     size_t ticket_count;
     Host host;
     bool host_known;
-    char *pools_reply; /* for the counters in `host`; writing JSON costs more than reading them */
+    char *pools_reply;   /* for the counters in `host`; writing JSON costs more than reading them */
+    char pools_call[96]; /* the last call of GetPools, which a poller repeats byte for byte */
 } Server;
 
 static int read_counters(Server *server, Error *error)
@@ -106,15 +108,22 @@ static void ask_keeper(Server *server, Connection *connection, Request *request)
 
 static void on_message(void *context, Connection *connection, const char *message)
 {
+    Server *server = context;
     Call call;
 
+    if (*message && text_equal(message, server->pools_call)) {
+        answer_pools(server, connection);
+        return;
+    }
     call_parse(message, &call);
+    if (call.kind == CALL_POOLS && !call.oneway && strlen(message) < sizeof server->pools_call)
+        SET(server->pools_call, message);
     connection->oneway = call.oneway;
     connection->ending = call.kind == CALL_BROKEN;
     if (call.kind == CALL_POOLS)
-        answer_pools(context, connection);
+        answer_pools(server, connection);
     else if (call.kind == CALL_KEEPER)
-        ask_keeper(context, connection, &call.request);
+        ask_keeper(server, connection, &call.request);
     else
         connection_reply_json(connection, call.reply);
 }
