@@ -36,6 +36,20 @@ const char *tree_root(void)
     return root;
 }
 
+Path tree_canonical(const char *path)
+{
+    AUTO_FREE char *real = realpath(TREE(path), NULL);
+    const char *inside = real ? text_after(real, root) : NULL;
+    if (inside)
+        return path_format("%s", *inside ? inside : "/");
+
+    const char *slash = strrchr(path, '/');
+    if (!slash || !path[1])
+        return path_format("%s", path);
+    Path parent = tree_canonical(path_parent(path).text);
+    return slash[1] ? path_format("%s%s", parent.text[1] ? parent.text : "", slash) : parent;
+}
+
 void tree_glob(Words *paths, const char *pattern)
 {
     char escaped[2 * sizeof root] = "", *out = escaped;

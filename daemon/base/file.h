@@ -22,6 +22,9 @@ void tree_set_root(const char *directory);
 const char *tree_root(void); /* "" for the running system */
 #define TREE(path) PATH("%s%s", tree_root(), path)
 
+/* With symbolic links resolved, as far as the path exists. */
+Path tree_canonical(const char *path);
+
 /* Appends the sorted matches of a pattern in the tree, without the root. */
 void tree_glob(Words *paths, const char *pattern);
 

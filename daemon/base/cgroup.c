@@ -1,0 +1,116 @@
+#include "base/cgroup.h"
+
+#include "base/file.h"
+
+typedef struct {
+    bool v1;
+    char path[PATH_BYTES]; /* in the hierarchy */
+} Membership;
+
+static bool list_has_hugetlb(char *list)
+{
+    for (char *item; (item = strsep(&list, ","));)
+        if (text_equal(item, "hugetlb"))
+            return true;
+    return false;
+}
+
+static bool find_membership(const char *root, pid_t pid, Membership *ret)
+{
+    AUTO_FREE char *text = NULL;
+    Path path = pid ? path_format("%s/proc/%d/cgroup", root, pid) : path_format("%s/proc/self/cgroup", root);
+
+    *ret = (Membership){ 0 };
+    if (file_read(path.text, &text, NULL) < 0)
+        return false;
+    for (char *cursor = text, *line; !ret->v1 && (line = strsep(&cursor, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (!line)
+            continue;
+        bool unified = !*controllers;
+        ret->v1 = list_has_hugetlb(controllers);
+        if (ret->v1 || unified)
+            SET(ret->path, line);
+    }
+    /* A cgroup outside our namespace has no directory here. */
+    return ret->path[0] == '/' && !text_after(ret->path, "/..");
+}
+
+/* The cgroup's directory, and how much of that path is the mount point. */
+static bool find_directory(const char *root, const Membership *member, Path *ret, size_t *ret_mount_length)
+{
+    AUTO_FREE char *text = NULL;
+    bool found = false;
+
+    if (file_read(PATH("%s/proc/self/mountinfo", root), &text, NULL) < 0)
+        return false;
+    for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
+        char *options = strrchr(line, ' '), *fields[5];
+        if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") || (member->v1 && !list_has_hugetlb(options + 1)))
+            continue;
+        FOR_EACH(field, fields, ARRAY_SIZE(fields))
+            *field = strsep(&line, " ");
+        if (!fields[4])
+            continue;
+
+        /* A container may have only a branch of the hierarchy mounted. The last mount hides earlier ones. */
+        const char *below = text_after(member->path, text_equal(fields[3], "/") ? "" : fields[3]);
+        if (!below || (*below && *below != '/'))
+            continue;
+        *ret = path_format("%s%s%s", root, fields[4], text_equal(below, "/") ? "" : below);
+        *ret_mount_length = strlen(root) + strlen(fields[4]);
+        found = true;
+    }
+    return found;
+}
+
+static uint64_t read_bytes(const char *path, uint64_t otherwise)
+{
+    char text[32];
+    uint64_t bytes;
+
+    /* v1 writes "no limit" as a number near 2^63. */
+    bool is_set = file_read_line(path, text, sizeof text) == 0 && number_parse(text, &bytes) == 0;
+    return is_set && bytes < SIZE_BYTES_MAX ? bytes : otherwise;
+}
+
+CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
+{
+    CgroupLimit tightest = { .limit_bytes = UINT64_MAX, .room_bytes = UINT64_MAX };
+    Membership member;
+    Path directory;
+    size_t mount_length = 0;
+
+    if (!find_membership(root, pid, &member) || !find_directory(root, &member, &directory, &mount_length))
+        return tightest;
+
+    const char *max = member.v1 ? "limit_in_bytes" : "max", *current = member.v1 ? "usage_in_bytes" : "current";
+    SizeText size = size_text(page_bytes);
+    if (page_bytes < MiB(1))
+        size.text[strcspn(size.text, "k")] = 'K';
+
+    for (;; directory = path_parent(directory.text)) {
+        Path stem = path_format("%s/hugetlb.%s", directory.text, size.text);
+        uint64_t on_touch = read_bytes(PATH("%s.%s", stem.text, max), UINT64_MAX);
+        uint64_t on_map = read_bytes(PATH("%s.rsvd.%s", stem.text, max), UINT64_MAX);
+        uint64_t limit = MIN(on_touch, on_map);
+        if (limit != UINT64_MAX) {
+            /* Pages that are mapped and not touched yet will be charged too. */
+            uint64_t touched = read_bytes(PATH("%s.%s", stem.text, current), 0);
+            uint64_t mapped = read_bytes(PATH("%s.rsvd.%s", stem.text, current), 0);
+            uint64_t room = size_sub(limit, MAX(touched, mapped));
+            if (room < tightest.room_bytes) {
+                tightest = (CgroupLimit){ limit, room, .fails_cleanly = on_map <= on_touch };
+                PRINT(tightest.file, "%s.%s%s", stem.text + strlen(root), on_map < on_touch ? "rsvd." : "", max);
+            }
+        }
+        if (strlen(directory.text) <= mount_length)
+            break;
+    }
+
+    /* Only the true root has release_agent (v1), and only it lacks cgroup.type (v2). */
+    tightest.sees_root = member.v1 ? file_exists(PATH("%s/release_agent", directory.text))
+                                   : !file_exists(PATH("%s/cgroup.type", directory.text));
+    return tightest;
+}

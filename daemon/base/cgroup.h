@@ -1,0 +1,17 @@
+/* The hugetlb controller's limits, v1 and v2. In base/ because libhugekeep.so needs the same arithmetic. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/size.h"
+
+typedef struct {
+    uint64_t limit_bytes; /* the tightest limit; UINT64_MAX if none is visible */
+    uint64_t room_bytes;  /* what it leaves */
+    bool fails_cleanly;   /* a reservation limit makes mmap() fail first, so there is no SIGBUS */
+    bool sees_root;       /* the whole hierarchy was visible, so no limit is hidden above it */
+    char file[PATH_BYTES]; /* where the tightest limit is set */
+} CgroupLimit;
+
+/* For a process (0: this one), over its cgroup and every visible ancestor. Paths start at `root`. */
+CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes);

@@ -1,0 +1,249 @@
+#include "kernel/kernel.h"
+
+#include "base/file.h"
+
+#define POOLS_DIRECTORY "/sys/kernel/mm/hugepages"
+#define NODES_DIRECTORY "/sys/devices/system/node"
+#define MEMINFO_PATH "/proc/meminfo"
+
+typedef struct {
+    char text[8192];
+} Meminfo;
+
+static int read_number(Kernel *kernel, const char *path, uint64_t *ret)
+{
+    char text[32];
+    int r = kernel->read(kernel, path, text, sizeof text);
+    return r < 0 ? r : number_parse(text_trim(text), ret);
+}
+
+PoolPath kernel_pool_path(uint64_t page_bytes, int node)
+{
+    PoolPath path;
+
+    if (node == ALL_NODES)
+        PRINT(path.text, POOLS_DIRECTORY "/hugepages-%" PRIu64 "kB/nr_hugepages", page_bytes >> 10);
+    else
+        PRINT(path.text, NODES_DIRECTORY "/node%d/hugepages/hugepages-%" PRIu64 "kB/nr_hugepages", node,
+              page_bytes >> 10);
+    return path;
+}
+
+/* Replaces the file name in `path`. */
+static int read_counter(Kernel *kernel, PoolPath *path, const char *name, uint64_t *ret)
+{
+    char *file = strrchr(path->text, '/') + 1;
+    text_set(file, sizeof path->text - (size_t)(file - path->text), name);
+    return read_number(kernel, path->text, ret);
+}
+
+static int read_share(Kernel *kernel, PoolPath *path, PoolNode *ret)
+{
+    int r = read_counter(kernel, path, "nr_hugepages", &ret->total);
+    if (r == 0)
+        r = read_counter(kernel, path, "free_hugepages", &ret->free);
+    return r < 0 ? r : read_counter(kernel, path, "surplus_hugepages", &ret->surplus);
+}
+
+/* Without /sys, as in some containers, the default pool can still be read and set in /proc. */
+static int read_pool_from_meminfo(Kernel *kernel, Pool *pool)
+{
+    Meminfo meminfo;
+    int r = kernel->read(kernel, MEMINFO_PATH, meminfo.text, sizeof meminfo.text);
+    if (r < 0)
+        return r;
+
+    pool->total = field_number(meminfo.text, "HugePages_Total");
+    pool->free = field_number(meminfo.text, "HugePages_Free");
+    pool->reserved = field_number(meminfo.text, "HugePages_Rsvd");
+    pool->surplus = field_number(meminfo.text, "HugePages_Surp");
+    return 0;
+}
+
+int kernel_read_pool(Kernel *kernel, Pool *pool)
+{
+    PoolPath path = kernel_pool_path(pool->page_bytes, ALL_NODES);
+    PoolNode whole = { 0 };
+
+    int r = read_share(kernel, &path, &whole);
+    if (r == 0)
+        r = read_counter(kernel, &path, "resv_hugepages", &pool->reserved);
+    if (r < 0)
+        return r == -ENOENT && pool->is_default ? read_pool_from_meminfo(kernel, pool) : r;
+    pool->total = whole.total;
+    pool->free = whole.free;
+    pool->surplus = whole.surplus;
+    if (read_counter(kernel, &path, "nr_overcommit_hugepages", &pool->overcommit) < 0)
+        pool->overcommit = 0;
+
+    if (pool->node_count == 1) {
+        whole.id = pool->nodes[0].id;
+        pool->nodes[0] = whole;
+        return 0;
+    }
+    for (size_t i = 0; i < pool->node_count && r == 0; i++) {
+        path = kernel_pool_path(pool->page_bytes, (int)pool->nodes[i].id);
+        r = read_share(kernel, &path, &pool->nodes[i]);
+    }
+    return r;
+}
+
+static void add_pool(Host *host, uint64_t page_bytes)
+{
+    if (!page_bytes || host->pool_count == POOLS_MAX || host_find_pool(host, page_bytes) >= 0)
+        return;
+
+    size_t at = host->pool_count++;
+    for (; at > 0 && host->pools[at - 1].page_bytes > page_bytes; at--)
+        host->pools[at].page_bytes = host->pools[at - 1].page_bytes;
+    host->pools[at].page_bytes = page_bytes;
+}
+
+/* The numbers that follow `prefix` in a directory's names, one a call; false after the last. */
+static bool next_numbered(char **names, const char *prefix, uint64_t *ret)
+{
+    for (char *name; (name = strsep(names, "\n"));) {
+        const char *digits = text_after(name, prefix);
+        if (digits && *digits >= '0' && *digits <= '9') {
+            *ret = strtoull(digits, NULL, 10);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int read_pools(Kernel *kernel, uint64_t default_bytes, Host *host, Error *error)
+{
+    char names[4096], *cursor = names;
+    NodeSet nodes = 0;
+    uint64_t number;
+
+    add_pool(host, default_bytes);
+    if (kernel->list(kernel, POOLS_DIRECTORY, names, sizeof names) == 0)
+        while (next_numbered(&cursor, "hugepages-", &number))
+            add_pool(host, KiB(number));
+    cursor = names;
+    if (kernel->list(kernel, NODES_DIRECTORY, names, sizeof names) == 0)
+        while (next_numbered(&cursor, "node", &number))
+            nodes |= number < NODES_MAX ? UINT64_C(1) << number : 0;
+
+    FOR_EACH(pool, host->pools, host->pool_count) {
+        pool->is_default = pool->page_bytes == default_bytes;
+        /* A node with no memory has no such file. */
+        for (unsigned id = 0; id < NODES_MAX; id++)
+            if (nodes_have(nodes, id) && read_number(kernel, kernel_pool_path(pool->page_bytes, (int)id).text, &number) == 0)
+                pool->nodes[pool->node_count++].id = id;
+        int r = kernel_read_pool(kernel, pool);
+        if (r < 0)
+            return error_set(error, r, "cannot read the counters beside %s: %s",
+                             kernel_pool_path(pool->page_bytes, ALL_NODES).text, strerror(-r));
+    }
+    return 0;
+}
+
+static uint64_t available_in(const Meminfo *meminfo)
+{
+    return KiB(field_number(meminfo->text, field_find(meminfo->text, "MemAvailable") ? "MemAvailable" : "MemFree"));
+}
+
+int kernel_read_available(Kernel *kernel, uint64_t *ret_bytes)
+{
+    Meminfo meminfo;
+    int r = kernel->read(kernel, MEMINFO_PATH, meminfo.text, sizeof meminfo.text);
+    if (r == 0)
+        *ret_bytes = available_in(&meminfo);
+    return r;
+}
+
+static void read_overcommit(Kernel *kernel, Host *host)
+{
+    uint64_t mode = 0, fixed_kb = 0, percent = 50;
+
+    read_number(kernel, "/proc/sys/vm/overcommit_memory", &mode);
+    host->strict_overcommit = mode == 2;
+    if (!host->strict_overcommit)
+        return;
+    read_number(kernel, "/proc/sys/vm/overcommit_kbytes", &fixed_kb);
+    read_number(kernel, "/proc/sys/vm/overcommit_ratio", &percent);
+    host->commit_percent = fixed_kb ? 0 : (unsigned)percent;
+}
+
+int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
+{
+    Meminfo meminfo;
+    int r = kernel->read(kernel, MEMINFO_PATH, meminfo.text, sizeof meminfo.text);
+    if (r < 0)
+        return error_set(error, r, "cannot read %s: %s; is /proc mounted?", TREE(MEMINFO_PATH), strerror(-r));
+
+    *ret = (Host){
+        .memory_bytes = KiB(field_number(meminfo.text, "MemTotal")),
+        .available_bytes = available_in(&meminfo),
+        .commit_limit_bytes = KiB(field_number(meminfo.text, "CommitLimit")),
+        .committed_bytes = KiB(field_number(meminfo.text, "Committed_AS")),
+    };
+    read_overcommit(kernel, ret);
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        kernel_read_knob(kernel, knob, &ret->knobs[knob]);
+    if (kernel->read(kernel, "/proc/sys/kernel/random/boot_id", ret->boot_id, sizeof ret->boot_id) == 0)
+        text_trim(ret->boot_id);
+    return read_pools(kernel, KiB(field_number(meminfo.text, "Hugepagesize")), ret, error);
+}
+
+int kernel_resize_pool(Kernel *kernel, Pool *pool, int node, uint64_t pages)
+{
+    char value[24];
+
+    PRINT(value, "%" PRIu64, pages);
+    int r = kernel->write(kernel, kernel_pool_path(pool->page_bytes, node).text, value);
+    if ((r == -EROFS || r == -ENOENT || r == -EACCES) && pool->is_default && node == ALL_NODES &&
+        kernel->write(kernel, NR_HUGEPAGES_PATH, value) == 0)
+        r = 0;
+    int read_back = kernel_read_pool(kernel, pool);
+    return r < 0 ? r : read_back;
+}
+
+int kernel_compact(Kernel *kernel)
+{
+    return kernel->write(kernel, "/proc/sys/vm/compact_memory", "1");
+}
+
+int kernel_drop_page_cache(Kernel *kernel)
+{
+    return kernel->write(kernel, "/proc/sys/vm/drop_caches", "1");
+}
+
+const char *kernel_knob_path(Knob knob)
+{
+    return knob == KNOB_THP ? THP_PATH : SHM_GROUP_PATH;
+}
+
+int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
+{
+    char text[128];
+
+    *ret = (KnobValue){ 0 };
+    int r = kernel->read(kernel, kernel_knob_path(knob), text, sizeof text);
+    if (r < 0)
+        return r;
+
+    /* A choice reads "always [madvise] never". */
+    char *value = strchr(text, '[') ? strchr(text, '[') + 1 : text;
+    value[strcspn(value, "]\n")] = '\0';
+    SET(ret->text, value);
+    return 0;
+}
+
+bool kernel_says_off(Kernel *kernel)
+{
+    char line[4096], *cursor = line;
+    bool off = false;
+
+    if (kernel->read(kernel, "/proc/cmdline", line, sizeof line) < 0)
+        return false;
+    for (char *word; (word = strsep(&cursor, " \t\n"));) {
+        const char *value = text_after(word, "hugekeep=");
+        if (value)
+            off = text_equal(value, "off") || text_equal(value, "0") || text_equal(value, "no") || text_equal(value, "false");
+    }
+    return off;
+}
