@@ -47,7 +47,8 @@ static bool find_directory(const char *root, const Membership *member, Path *ret
         return false;
     for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
         char *options = strrchr(line, ' '), *fields[5];
-        if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") || (member->v1 && !list_has_hugetlb(options + 1)))
+        if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") ||
+            (member->v1 && !list_has_hugetlb(options + 1)))
             continue;
         FOR_EACH(field, fields, ARRAY_SIZE(fields))
             *field = strsep(&line, " ");
@@ -85,7 +86,8 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
     if (!find_membership(root, pid, &member) || !find_directory(root, &member, &directory, &mount_length))
         return tightest;
 
-    const char *max = member.v1 ? "limit_in_bytes" : "max", *current = member.v1 ? "usage_in_bytes" : "current";
+    const char *max = member.v1 ? "limit_in_bytes" : "max",
+               *current = member.v1 ? "usage_in_bytes" : "current";
     SizeText size = size_text(page_bytes);
     if (page_bytes < MiB(1))
         size.text[strcspn(size.text, "k")] = 'K';
@@ -102,7 +104,8 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
             uint64_t room = size_sub(limit, MAX(touched, mapped));
             if (room < tightest.room_bytes) {
                 tightest = (CgroupLimit){ limit, room, .fails_cleanly = on_map <= on_touch };
-                PRINT(tightest.file, "%s.%s%s", stem.text + strlen(root), on_map < on_touch ? "rsvd." : "", max);
+                PRINT(tightest.file, "%s.%s%s", stem.text + strlen(root), on_map < on_touch ? "rsvd." : "",
+                      max);
             }
         }
         if (strlen(directory.text) <= mount_length)

@@ -6,10 +6,10 @@
 #include "base/size.h"
 
 typedef struct {
-    uint64_t limit_bytes; /* the tightest limit; UINT64_MAX if none is visible */
-    uint64_t room_bytes;  /* what it leaves */
-    bool fails_cleanly;   /* a reservation limit makes mmap() fail first, so there is no SIGBUS */
-    bool sees_root;       /* the whole hierarchy was visible, so no limit is hidden above it */
+    uint64_t limit_bytes;  /* the tightest limit; UINT64_MAX if none is visible */
+    uint64_t room_bytes;   /* what it leaves */
+    bool fails_cleanly;    /* a reservation limit makes mmap() fail first, so there is no SIGBUS */
+    bool sees_root;        /* the whole hierarchy was visible, so no limit is hidden above it */
     char file[PATH_BYTES]; /* where the tightest limit is set */
 } CgroupLimit;
 

@@ -1,7 +1,7 @@
 /* Turns leads (a process, a layout's directory, a memory, a section) into clusters, each counted once. */
 #include "base/file.h"
-#include "kernel/mounts.h"
 #include "keeper/round.h"
+#include "kernel/mounts.h"
 #include "postgres/layouts.h"
 
 /* Anyone can start processes named postgres, and each costs a child to look at. */
@@ -40,7 +40,8 @@ bool may_reserve(const Config *config, uid_t uid)
         else if (path)
             owner = owner_of_path(path);
         else if (section->name)
-            owner = owner_of_path(section->name[0] == '/' ? section->name : PATH(DEBIAN_CONF_ROOT "/%s", section->name));
+            owner = owner_of_path(section->name[0] == '/' ? section->name
+                                                          : PATH(DEBIAN_CONF_ROOT "/%s", section->name));
         if (section->enabled && owner.uid == uid)
             return true;
     }
@@ -97,7 +98,8 @@ Cluster *candidate_add(Round *round, Cluster *candidate, bool owner_is_known)
     if (is_process && !candidate->site.usage.pid)
         return NULL;
 
-    Cluster *cluster = find_twin(round, candidate->owner, candidate->owner_is_guess, candidate->site.data_directory);
+    Cluster *cluster =
+        find_twin(round, candidate->owner, candidate->owner_is_guess, candidate->site.data_directory);
     if (cluster) {
         if (candidate->debian && !cluster->debian)
             SET(cluster->name, candidate->name);
@@ -112,7 +114,8 @@ Cluster *candidate_add(Round *round, Cluster *candidate, bool owner_is_known)
     cluster->ours = cluster->owner_is_guess || is_discovery_user(round->keeper->config, cluster->owner.uid) ||
                     (*tree_root() && cluster->owner.uid == geteuid());
     if (!cluster->name[0])
-        SET(cluster->name, cluster->site.data_directory[0] ? cluster->site.data_directory : cluster->site.conf);
+        SET(cluster->name,
+            cluster->site.data_directory[0] ? cluster->site.data_directory : cluster->site.conf);
     return cluster;
 }
 
@@ -126,11 +129,13 @@ static void discover_running(Round *round)
         if (!postmaster->in_container) {
             if (postmaster->owner.uid == 0 && !*tree_root())
                 continue;
-            if (!is_discovery_user(round->keeper->config, postmaster->owner.uid) && ++strangers > STRANGERS_MAX)
+            if (!is_discovery_user(round->keeper->config, postmaster->owner.uid) &&
+                ++strangers > STRANGERS_MAX)
                 continue;
             candidate_add(round, &candidate, true);
         }
-        if ((postmaster->in_container || candidate.site.problem == -EXDEV) && round->contained_count < STRANGERS_MAX)
+        if ((postmaster->in_container || candidate.site.problem == -EXDEV) &&
+            round->contained_count < STRANGERS_MAX)
             *APPEND(round->contained, round->contained_count) = *postmaster;
     }
 }

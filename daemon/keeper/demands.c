@@ -4,15 +4,16 @@
 static bool is_described(const Cluster *cluster)
 {
     const ClusterConfig *config = &cluster->config;
-    return config->shared_buffers_bytes || config->options.count || config->postgres || config->data_directory ||
-           config->postgresql_conf;
+    return config->shared_buffers_bytes || config->options.count || config->postgres ||
+           config->data_directory || config->postgresql_conf;
 }
 
 Skip cluster_skip(const Round *round, const Cluster *cluster)
 {
     const Site *site = &cluster->site;
     const Record *record = cluster->record == NO_RECORD ? NULL : &round->state.records[cluster->record];
-    bool is_there = site->exists || site->has_conf || site->postponed || site->problem < 0 || (record && record->existed);
+    bool is_there =
+        site->exists || site->has_conf || site->postponed || site->problem < 0 || (record && record->existed);
     bool is_starting = record && record->until_usec > round->now_usec;
 
     if (!cluster->ours)
@@ -42,9 +43,11 @@ uint64_t cluster_pages(const Round *round, const Cluster *cluster)
     const Size *size = &cluster->size;
     int pool = host_find_pool(&round->host, size->memory.page_bytes);
 
-    if (size->sizing == SIZING_NONE || size->memory.huge_pages == HUGE_PAGES_OFF || size->memory.sysv || pool < 0)
+    if (size->sizing == SIZING_NONE || size->memory.huge_pages == HUGE_PAGES_OFF || size->memory.sysv ||
+        pool < 0)
         return 0;
-    return pages_for(size_add(size->segment_bytes, cluster->config.extension_overhead_bytes), round->host.pools[pool].page_bytes);
+    return pages_for(size_add(size->segment_bytes, cluster->config.extension_overhead_bytes),
+                     round->host.pools[pool].page_bytes);
 }
 
 static bool still_runs(const Record *record)
@@ -55,7 +58,8 @@ static bool still_runs(const Record *record)
 /* Its owner's child could not tell whether it runs. */
 static bool is_out_of_sight(const Cluster *cluster)
 {
-    return cluster->site.usage.pid ? !cluster->site.usage.visible : cluster->site.problem < 0 || cluster->site.postponed;
+    return cluster->site.usage.pid ? !cluster->site.usage.visible
+                                   : cluster->site.problem < 0 || cluster->site.postponed;
 }
 
 Pages cluster_mapped(const Round *round, const Cluster *cluster)
@@ -72,7 +76,8 @@ Pages cluster_mapped(const Round *round, const Cluster *cluster)
         mapped = record->mapped;
     }
     /* Its mappings are hidden, but the kernel tells anyone that it has touched huge pages. */
-    if (record && usage->pid && !usage->visible && !memcmp(&mapped, &(Pages){ 0 }, sizeof mapped) && process_touches_huge_pages(usage->pid)) {
+    if (record && usage->pid && !usage->visible && !memcmp(&mapped, &(Pages){ 0 }, sizeof mapped) &&
+        process_touches_huge_pages(usage->pid)) {
         mapped = record->grant;
         pool = host_find_pool(&round->host, cluster->size.memory.page_bytes);
         if (pool >= 0 && !mapped.in[pool])
@@ -89,7 +94,9 @@ static GrantRule cluster_rule(const Round *round, const Cluster *cluster, Skip s
     bool is_asked = cluster == round->asked;
 
     /* After a backend crash, all of a running server's pages look free for a moment. */
-    if (!(is_asked && round->asked_by_itself) && (usage->pid ? !usage->settled : is_out_of_sight(cluster) && still_runs(&round->state.records[cluster->record])))
+    if (!(is_asked && round->asked_by_itself) &&
+        (usage->pid ? !usage->settled
+                    : is_out_of_sight(cluster) && still_runs(&round->state.records[cluster->record])))
         return GRANT_LIVE;
     if (round->releasing)
         return is_asked || !round->asked ? GRANT_REVIEWED : GRANT_PINNED;
@@ -123,7 +130,9 @@ static Demand demand_for_record(const Round *round, const Record *record)
 {
     int pool = host_find_pool(&round->host, record->size.memory.page_bytes);
     bool releases_all = round->releasing && !round->asked;
-    Demand demand = { .kind = record->kind, .name = record->name, .had = record->grant, .rule = GRANT_PINNED };
+    Demand demand = {
+        .kind = record->kind, .name = record->name, .had = record->grant, .rule = GRANT_PINNED
+    };
 
     if (record->kind != DEMAND_CLUSTER && pool >= 0 && !releases_all) {
         demand.pool = (size_t)pool;
@@ -177,8 +186,10 @@ void round_end_loans(Round *round)
             continue;
 
         uint64_t rise = size_sub(others.in[p], round->state.others.in[p]);
-        bool is_replaced = loan->pid && request && request->kind == REQUEST_RESERVE && request->pid == loan->pid;
-        if (rise < loan->grant.in[p] && loan->until_usec > round->now_usec && (!loan->pid || still_runs(loan)) && !is_replaced)
+        bool is_replaced =
+            loan->pid && request && request->kind == REQUEST_RESERVE && request->pid == loan->pid;
+        if (rise < loan->grant.in[p] && loan->until_usec > round->now_usec &&
+            (!loan->pid || still_runs(loan)) && !is_replaced)
             continue;
         round->state.others.in[p] += MIN(rise, loan->grant.in[p]);
         round->state.ledgers[p].neighbours += loan->grant.in[p];

@@ -22,14 +22,17 @@ void round_add_change(Round *round, const char *path, const char *from, const ch
 void round_add_pool_change(Round *round, size_t pool, uint64_t pages)
 {
     if (pages != round->initial.in[pool])
-        round_add_change(round, kernel_pool_path(round->host.pools[pool].page_bytes, ALL_NODES).text, PATH("%" PRIu64, round->initial.in[pool]), PATH("%" PRIu64, pages));
+        round_add_change(round, kernel_pool_path(round->host.pools[pool].page_bytes, ALL_NODES).text,
+                         PATH("%" PRIu64, round->initial.in[pool]), PATH("%" PRIu64, pages));
 }
 
 void round_refused(Round *round, const char *path, int r)
 {
-    const char *remedy = r == -EROFS ? "; it is mounted read-only, as in a container: run hugekeep on the host, or mount it writable"
-                         : r == -EACCES || r == -EPERM ? "; run hugekeep as the host's root"
-                                                       : "";
+    const char *remedy =
+        r == -EROFS
+            ? "; it is mounted read-only, as in a container: run hugekeep on the host, or mount it writable"
+        : r == -EACCES || r == -EPERM ? "; run hugekeep as the host's root"
+                                      : "";
     AUTO_FREE char *text = text_format("cannot write %s: %s%s", path, strerror(-r), remedy);
 
     if (!words_have(&round->errors, text))
@@ -60,7 +63,8 @@ static void resize_pools(Round *round, bool *stuck)
     /* The largest pages first, while there are still unbroken stretches of memory. */
     for (size_t p = round->host.pool_count; p-- > 0;) {
         Pool *pool = &round->host.pools[p];
-        if (stuck[p] || round->plan.target.in[p] <= pool_persistent(pool) || pool_grow(round, pool, round->plan.target.in[p]))
+        if (stuck[p] || round->plan.target.in[p] <= pool_persistent(pool) ||
+            pool_grow(round, pool, round->plan.target.in[p]))
             continue;
         stuck[p] = round->plan.capped[p];
         round->plan.capped[p] = true;

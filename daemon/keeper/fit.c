@@ -10,10 +10,12 @@ static uint64_t claims_against(const State *state, const Allocation *allocation)
 
     for (size_t i = 0; i < state->count; i++) {
         const Record *record = &state->records[i];
-        bool counts = record->kind == DEMAND_CLUSTER || (record->kind == DEMAND_LOAN && record->until_usec > now_usec() &&
-                                                         (record->owner.uid != allocation->uid || allocation->own_record != NO_RECORD));
+        bool counts = record->kind == DEMAND_CLUSTER ||
+                      (record->kind == DEMAND_LOAN && record->until_usec > now_usec() &&
+                       (record->owner.uid != allocation->uid || allocation->own_record != NO_RECORD));
         if (counts && (int)i != allocation->own_record)
-            claimed = size_add(claimed, size_sub(record->grant.in[allocation->pool], record->mapped.in[allocation->pool]));
+            claimed = size_add(
+                claimed, size_sub(record->grant.in[allocation->pool], record->mapped.in[allocation->pool]));
     }
     return claimed;
 }
@@ -24,7 +26,8 @@ static PoolNode nodes_sum(const Pool *pool, const Allocation *allocation)
 
     if (pool->node_count < 2)
         return (PoolNode){ .total = pool->total, .free = pool->free };
-    NodeSet nodes = (allocation->nodes ? allocation->nodes : NODES_ALL) & (allocation->pid ? process_nodes(allocation->pid) : NODES_ALL);
+    NodeSet nodes = (allocation->nodes ? allocation->nodes : NODES_ALL) &
+                    (allocation->pid ? process_nodes(allocation->pid) : NODES_ALL);
     FOR_EACH(node, pool->nodes, pool->node_count)
         if (nodes_have(nodes, node->id)) {
             sum.total += node->total;
@@ -43,30 +46,41 @@ Fit fit_judge(const Host *host, const State *state, const Allocation *allocation
 
     fit.unclaimed = MIN(size_sub(pool_available(pool), claimed), local.free);
     /* Freed pages pay off the surplus before they return to the pool. */
-    uint64_t usable = size_sub(pool_available(pool), claimed) + size_sub(allocation->own_pages, pool->surplus);
+    uint64_t usable =
+        size_sub(pool_available(pool), claimed) + size_sub(allocation->own_pages, pool->surplus);
     uint64_t usable_locally = MIN(local.free + allocation->own_pages, local.total);
 
     CgroupLimit limit = { .limit_bytes = UINT64_MAX, .room_bytes = UINT64_MAX };
     if (allocation->pid)
         limit = cgroup_limit(tree_root(), allocation->pid, pool->page_bytes);
-    uint64_t allowed = MIN(limit.room_bytes / pool->page_bytes + allocation->own_pages, limit.limit_bytes / pool->page_bytes);
+    uint64_t allowed = MIN(limit.room_bytes / pool->page_bytes + allocation->own_pages,
+                           limit.limit_bytes / pool->page_bytes);
 
     if (pages > allowed)
-        fit.reason = reason_make("cgroup-limit", "%s (%s), but %s leaves %s; raise that limit", need.text, SIZE(size_mul(pages, pool->page_bytes)), limit.file, SIZE(allowed * pool->page_bytes));
+        fit.reason = reason_make("cgroup-limit", "%s (%s), but %s leaves %s; raise that limit", need.text,
+                                 SIZE(size_mul(pages, pool->page_bytes)), limit.file,
+                                 SIZE(allowed * pool->page_bytes));
     else if (pages > usable)
-        fit.reason = reason_make("pool-short", "%s, but the pool has %" PRIu64 " for it%s", need.text, usable,
-                                 claimed && pool_available(pool) ? PATH(" (%" PRIu64 " more are granted to others)", MIN(claimed, pool_available(pool))) : "");
+        fit.reason =
+            reason_make("pool-short", "%s, but the pool has %" PRIu64 " for it%s", need.text, usable,
+                        claimed && pool_available(pool) ? PATH(" (%" PRIu64 " more are granted to others)",
+                                                               MIN(claimed, pool_available(pool)))
+                                                        : "");
     else if (pages > usable_locally)
-        fit.reason = reason_make("numa-short", "%s, but the NUMA nodes that it may use have %" PRIu64 "; bind it to more nodes, or set `nodes` to its own", need.text, usable_locally);
+        fit.reason = reason_make("numa-short",
+                                 "%s, but the NUMA nodes that it may use have %" PRIu64
+                                 "; bind it to more nodes, or set `nodes` to its own",
+                                 need.text, usable_locally);
     fit.fits = !fit.reason.id;
     return fit;
 }
 
 static json_t *answer_json(const Fit *fit, bool is_sized, uint64_t pages, uint64_t page_bytes)
 {
-    return json_pack("{sb so so so so so so}", "fits", fit->fits, "pages", json_count_if(is_sized, pages), "page_bytes",
-                     json_count_if(page_bytes, page_bytes), "available", json_count(fit->available), "unclaimed",
-                     json_count(fit->unclaimed), "reason_id", json_text(fit->reason.id), "reason", json_text(fit->reason.words.text));
+    return json_pack("{sb so so so so so so}", "fits", fit->fits, "pages", json_count_if(is_sized, pages),
+                     "page_bytes", json_count_if(page_bytes, page_bytes), "available",
+                     json_count(fit->available), "unclaimed", json_count(fit->unclaimed), "reason_id",
+                     json_text(fit->reason.id), "reason", json_text(fit->reason.words.text));
 }
 
 /* `refusal` is why a reservation was not made, or NULL. */
@@ -74,12 +88,17 @@ json_t *answer_for_size(const Host *host, const State *state, const Request *req
 {
     int pool = host_find_pool(host, request->page_bytes);
     if (pool < 0) {
-        Fit fit = { .reason = reason_make("no-page-size", "this kernel has no huge pages%s", request->page_bytes ? PATH(" of %s", SIZE(request->page_bytes)) : "") };
+        Fit fit = { .reason =
+                        reason_make("no-page-size", "this kernel has no huge pages%s",
+                                    request->page_bytes ? PATH(" of %s", SIZE(request->page_bytes)) : "") };
         return answer_json(&fit, false, 0, request->page_bytes);
     }
 
     uint64_t page_bytes = host->pools[pool].page_bytes;
-    Allocation allocation = { (size_t)pool, pages_for(request->size_bytes, page_bytes), 0, NO_RECORD, request->uid, request->pid, request->nodes };
+    Allocation allocation = {
+        (size_t)pool,  pages_for(request->size_bytes, page_bytes), 0, NO_RECORD, request->uid, request->pid,
+        request->nodes
+    };
     Fit fit = fit_judge(host, state, &allocation);
     if (refusal && refusal->id) {
         fit.fits = false;
@@ -88,7 +107,8 @@ json_t *answer_for_size(const Host *host, const State *state, const Request *req
     return answer_json(&fit, true, allocation.pages, page_bytes);
 }
 
-/* A stopped cluster has no cgroup yet; its caller, as a unit's ExecStartPre=, is in the one that it will get. */
+/* A stopped cluster has no cgroup yet; its caller, as a unit's ExecStartPre=, is in the one that it will get.
+ */
 Fit cluster_fit(const Round *round, const Cluster *cluster, const Request *caller)
 {
     const Usage *usage = &cluster->site.usage;
@@ -114,10 +134,12 @@ Fit cluster_fit(const Round *round, const Cluster *cluster, const Request *calle
 
     /* The plan knows why the pool is short, or why the cluster will not use it. */
     Reason reason = cluster_reason(round, cluster);
-    if (cluster_skip(round, cluster) == WANTS_PAGES && round->plan.demands[cluster->record].shortfall == SHORT_NONE) {
+    if (cluster_skip(round, cluster) == WANTS_PAGES &&
+        round->plan.demands[cluster->record].shortfall == SHORT_NONE) {
         bool kernel_was_short = round->state.records[cluster->record].shortfall == SHORT_KERNEL;
-        reason = kernel_was_short ? shortfall_reason(round, &round->plan.demands[cluster->record], SHORT_KERNEL, "")
-                                  : reason_make(fit.reason.id, "%s; run `hugekeep apply`", fit.reason.words.text);
+        reason = kernel_was_short
+                     ? shortfall_reason(round, &round->plan.demands[cluster->record], SHORT_KERNEL, "")
+                     : reason_make(fit.reason.id, "%s; run `hugekeep apply`", fit.reason.words.text);
     }
     fit.fits = false;
     fit.reason = reason;
@@ -130,14 +152,14 @@ json_t *answer_for_cluster(const Round *round, const Cluster *cluster)
     int pool = host_find_pool(&round->host, cluster->size.memory.page_bytes);
     bool is_sized = cluster->size.sizing != SIZING_NONE && pool >= 0;
 
-    return answer_json(&fit, is_sized, cluster_pages(round, cluster), is_sized ? round->host.pools[pool].page_bytes : 0);
+    return answer_json(&fit, is_sized, cluster_pages(round, cluster),
+                       is_sized ? round->host.pools[pool].page_bytes : 0);
 }
 
-json_t *answer_quickly(Kernel *kernel, const Host *host, const char *runtime_directory, const Request *request)
+json_t *answer_quickly(const Host *host, const char *runtime_directory, const Request *request)
 {
     CLEANUP(state_free) State state = { 0 };
 
-    (void)kernel;
     if (request->cluster[0] || request->data_directory[0] || process_is_postgres(request->pid))
         return NULL;
 

@@ -48,7 +48,8 @@ static bool leaves_enough(const Growth *growth, uint64_t pages)
 {
     const Keeper *keeper = growth->round->keeper;
     uint64_t available_bytes = 0;
-    uint64_t keep_bytes = amount_bytes(keeper->config->policy.keep_available, growth->round->host.memory_bytes);
+    uint64_t keep_bytes =
+        amount_bytes(keeper->config->policy.keep_available, growth->round->host.memory_bytes);
 
     kernel_read_available(keeper->kernel, &available_bytes);
     return size_sub(available_bytes, keep_bytes) >= size_mul(pages, growth->pool->page_bytes);
@@ -64,7 +65,8 @@ static bool climb(Growth *growth, int node, const uint64_t *count, uint64_t goal
         if (is_over(growth) || !leaves_enough(growth, step))
             return false;
         growth->refused = !resize(growth->round, pool, node, next);
-        round_notify(growth->round, &(Notice){ NOTICE_PROGRESS, LOG_DEBUG, "", NULL, pool->page_bytes, pool->total, growth->target });
+        round_notify(growth->round, &(Notice){ NOTICE_PROGRESS, LOG_DEBUG, "", NULL, pool->page_bytes,
+                                               pool->total, growth->target });
         if (*count < next)
             return false;
     }
@@ -99,15 +101,19 @@ static void retry_after(Growth *growth, const char *what, int (*prepare)(Kernel 
     if (is_over(growth))
         return;
     int r = prepare ? prepare(growth->round->keeper->kernel) : 0;
-    for (int tries = 0, fruitless = 0; r == 0 && tries < RETRIES_MAX && fruitless < FRUITLESS_RETRIES_MAX && !is_over(growth); tries++) {
+    for (int tries = 0, fruitless = 0;
+         r == 0 && tries < RETRIES_MAX && fruitless < FRUITLESS_RETRIES_MAX && !is_over(growth); tries++) {
         uint64_t last = pool->total;
         attempt(growth);
         fruitless = pool->total > last ? 0 : fruitless + 1;
     }
 
-    AUTO_FREE char *text = text_format("%s pool: %s %s; at %" PRIu64 " of %" PRIu64 " pages", SIZE(pool->page_bytes), what,
-                                       r < 0 ? PATH("failed (%s)", strerror(-r)) : PATH("gained %" PRIu64, size_sub(pool->total, before)), pool->total, growth->target);
-    round_notify(growth->round, &(Notice){ NOTICE_STEP, LOG_NOTICE, text, NULL, pool->page_bytes, pool->total, growth->target });
+    AUTO_FREE char *text = text_format(
+        "%s pool: %s %s; at %" PRIu64 " of %" PRIu64 " pages", SIZE(pool->page_bytes), what,
+        r < 0 ? PATH("failed (%s)", strerror(-r)) : PATH("gained %" PRIu64, size_sub(pool->total, before)),
+        pool->total, growth->target);
+    round_notify(growth->round, &(Notice){ NOTICE_STEP, LOG_NOTICE, text, NULL, pool->page_bytes, pool->total,
+                                           growth->target });
 }
 
 static bool may_drop_caches(const Round *round)
@@ -115,7 +121,8 @@ static bool may_drop_caches(const Round *round)
     DropCaches policy = round->keeper->config->drop_caches;
     bool for_start = round->mode == PLAN_RESERVE && round->asked && !round->asked->site.usage.settled;
 
-    return policy == DROP_CACHES_ALWAYS || (policy == DROP_CACHES_STARTING && (for_start || (round->booting && round->mode == PLAN_FULL)));
+    return policy == DROP_CACHES_ALWAYS ||
+           (policy == DROP_CACHES_STARTING && (for_start || (round->booting && round->mode == PLAN_FULL)));
 }
 
 static int drop_and_compact(Kernel *kernel)

@@ -70,8 +70,9 @@ static void choose_nodes(Round *round)
         present |= UINT64_C(1) << node->id;
     round->nodes = config->policy.nodes & present ? config->policy.nodes : NODES_ALL;
     if (present && config->policy.nodes != NODES_ALL && config->policy.nodes & ~present)
-        words_add_format(&round->warnings, "%s: nodes: this host has no memory on node %d; using %s", config->nodes_place,
-                         __builtin_ctzll(config->policy.nodes & ~present), round->nodes == NODES_ALL ? "all nodes" : "the others");
+        words_add_format(&round->warnings, "%s: nodes: this host has no memory on node %d; using %s",
+                         config->nodes_place, __builtin_ctzll(config->policy.nodes & ~present),
+                         round->nodes == NODES_ALL ? "all nodes" : "the others");
     if (!request || request->kind != REQUEST_RESERVE || (round->asked && round->asked->site.usage.settled))
         return;
 
@@ -101,8 +102,10 @@ static int gather(Round *round, Error *error)
         return r;
 
     const Request *request = round->request;
-    if (round->asked && request->kind == REQUEST_RESERVE && request->uid != 0 && request->uid != geteuid() && request->uid != round->asked->owner.uid)
-        return error_set(error, -EPERM, "%s is not a cluster of %s's", round->asked->name, owner_name(request->uid).text);
+    if (round->asked && request->kind == REQUEST_RESERVE && request->uid != 0 && request->uid != geteuid() &&
+        request->uid != round->asked->owner.uid)
+        return error_set(error, -EPERM, "%s is not a cluster of %s's", round->asked->name,
+                         owner_name(request->uid).text);
 
     round_recall(round);
     if (!round->releasing)
@@ -123,10 +126,12 @@ static int enact(Round *round, Aftermath *ret_aftermath, Error *error)
 
     *ret_aftermath = (Aftermath){ .repaired = round->repaired && round->mode == PLAN_GENTLE };
     FOR_EACH(demand, round->plan.demands, round->plan.demand_count)
-        ret_aftermath->pending |= (demand->kind == DEMAND_LOAN && demand->pages) || demand->shortfall == SHORT_HEADROOM ||
+        ret_aftermath->pending |= (demand->kind == DEMAND_LOAN && demand->pages) ||
+                                  demand->shortfall == SHORT_HEADROOM ||
                                   demand->shortfall == SHORT_KEEP_AVAILABLE;
     FOR_EACH(cluster, round->clusters, round->cluster_count)
-        ret_aftermath->pending |= cluster->site.postponed || (cluster->site.usage.visible && !cluster->site.usage.settled);
+        ret_aftermath->pending |=
+            cluster->site.postponed || (cluster->site.usage.visible && !cluster->site.usage.settled);
     return 0;
 }
 
@@ -166,14 +171,17 @@ int keeper_plan(const Keeper *keeper, const Focus *focus, json_t **ret, Error *e
 int keeper_apply(const Keeper *keeper, ApplyCause cause, Aftermath *ret_aftermath, json_t **ret, Error *error)
 {
     CLEANUP(round_free) Round round = { .keeper = keeper, .reuses_sizes = cause == APPLY_FOLLOW };
-    AUTO_CLOSE int lock_fd = lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
+    AUTO_CLOSE int lock_fd =
+        lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
 
     int r = lock_fd < 0 ? lock_fd : begin(&round, error);
     if (r < 0)
         return r;
     round.booting = cause != APPLY_FOLLOW && no_cluster_has_started(&round.state);
     round.skips_late_paths = round.booting && cause == APPLY_STARTUP;
-    round.mode = cause == APPLY_ASKED ? PLAN_FULL : cause == APPLY_STARTUP ? PLAN_GENTLE : unattended_mode(keeper);
+    round.mode = cause == APPLY_ASKED     ? PLAN_FULL
+                 : cause == APPLY_STARTUP ? PLAN_GENTLE
+                                          : unattended_mode(keeper);
     r = gather(&round, error);
     if (r < 0)
         return r;
@@ -193,16 +201,23 @@ int keeper_apply(const Keeper *keeper, ApplyCause cause, Aftermath *ret_aftermat
 int keeper_release(const Keeper *keeper, const char *only_cluster, json_t **ret, Error *error)
 {
     Request request = { .kind = REQUEST_APPLY };
-    CLEANUP(round_free) Round round = { .keeper = keeper, .mode = PLAN_WATCH, .releasing = true, .request = only_cluster ? &request : NULL };
+    CLEANUP(round_free)
+    Round round = {
+        .keeper = keeper, .mode = PLAN_WATCH, .releasing = true, .request = only_cluster ? &request : NULL
+    };
 
     AUTO_CLOSE int daemon_fd = only_cluster ? -1 : lock_daemon(keeper->places.runtime_directory, error);
     if (daemon_fd == -EBUSY)
-        return error_set(error, -EBUSY, "%s and would take the pages again; stop it first, or release one cluster with --cluster", error->text);
+        return error_set(
+            error, -EBUSY,
+            "%s and would take the pages again; stop it first, or release one cluster with --cluster",
+            error->text);
     if (daemon_fd < 0 && !only_cluster)
         return daemon_fd;
 
     SET(request.cluster, only_cluster);
-    AUTO_CLOSE int lock_fd = lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
+    AUTO_CLOSE int lock_fd =
+        lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
     int r = lock_fd < 0 ? lock_fd : begin(&round, error);
     if (r == 0)
         r = gather(&round, error);
@@ -217,8 +232,12 @@ int keeper_release(const Keeper *keeper, const char *only_cluster, json_t **ret,
         record->released = true;
     }
     FOR_EACH(cluster, round.clusters, round.cluster_count)
-        if (cluster->site.usage.huge_bytes && cluster->record != NO_RECORD && (!round.asked || cluster == round.asked))
-            words_add_format(&round.warnings, "%s is running on %s of huge pages, which stay; release again once it has stopped", cluster->name, SIZE(cluster->site.usage.huge_bytes));
+        if (cluster->site.usage.huge_bytes && cluster->record != NO_RECORD &&
+            (!round.asked || cluster == round.asked))
+            words_add_format(
+                &round.warnings,
+                "%s is running on %s of huge pages, which stay; release again once it has stopped",
+                cluster->name, SIZE(cluster->site.usage.huge_bytes));
     r = enact(&round, NULL, error);
     if (r == 0)
         *ret = round_report(&round);
@@ -256,7 +275,8 @@ int keeper_status(const Keeper *keeper, json_t **ret, Error *error)
 
 static json_t *answer(const Round *round, const Reason *refusal)
 {
-    return round->asked ? answer_for_cluster(round, round->asked) : answer_for_size(&round->host, &round->state, round->request, refusal);
+    return round->asked ? answer_for_cluster(round, round->asked)
+                        : answer_for_size(&round->host, &round->state, round->request, refusal);
 }
 
 int keeper_ask(const Keeper *keeper, const Request *request, json_t **ret, Error *error)
@@ -278,21 +298,31 @@ static int add_loan(Round *round, Error *error)
     FOR_EACH(record, round->state.records, round->state.count)
         loans += record->kind == DEMAND_LOAN && record->until_usec && record->owner.uid == request->uid;
     if (loans >= LOANS_A_USER_MAX)
-        return error_set(error, -EBUSY, "%s has %zu reservations that are not mapped yet; they end after 60 s", owner_name(request->uid).text, loans);
+        return error_set(error, -EBUSY,
+                         "%s has %zu reservations that are not mapped yet; they end after 60 s",
+                         owner_name(request->uid).text, loans);
 
     /* Pages that the caller's cgroup forbids would serve no one. */
-    if (pool >= 0 && request->size_bytes <= cgroup_limit(tree_root(), request->pid, round->host.pools[pool].page_bytes).room_bytes)
+    if (pool >= 0 &&
+        request->size_bytes <=
+            cgroup_limit(tree_root(), request->pid, round->host.pools[pool].page_bytes).room_bytes)
         round_add_loan(round);
     return 0;
 }
 
-int keeper_reserve(const Keeper *keeper, const Request *request, Aftermath *ret_aftermath, json_t **ret, Error *error)
+int keeper_reserve(const Keeper *keeper, const Request *request, Aftermath *ret_aftermath, json_t **ret,
+                   Error *error)
 {
-    CLEANUP(round_free) Round round = { .keeper = keeper, .request = request, .mode = PLAN_RESERVE, .reuses_sizes = true };
+    CLEANUP(round_free)
+    Round round = { .keeper = keeper, .request = request, .mode = PLAN_RESERVE, .reuses_sizes = true };
 
     if (!may_reserve(keeper->config, request->uid))
-        return error_set(error, -EPERM, "%s may not reserve: only root, [discovery] users and the owners of configured clusters may", owner_name(request->uid).text);
-    AUTO_CLOSE int lock_fd = lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
+        return error_set(
+            error, -EPERM,
+            "%s may not reserve: only root, [discovery] users and the owners of configured clusters may",
+            owner_name(request->uid).text);
+    AUTO_CLOSE int lock_fd =
+        lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
     int r = lock_fd < 0 ? lock_fd : begin(&round, error);
     if (r == 0)
         r = gather(&round, error);
@@ -311,7 +341,8 @@ int keeper_reserve(const Keeper *keeper, const Request *request, Aftermath *ret_
 
     Reason refusal = { 0 };
     if (round.loan != NO_RECORD)
-        refusal = shortfall_reason(&round, &round.plan.demands[round.loan], round.plan.demands[round.loan].shortfall, "Ask for less");
+        refusal = shortfall_reason(&round, &round.plan.demands[round.loan],
+                                   round.plan.demands[round.loan].shortfall, "Ask for less");
     *ret = answer(&round, &refusal);
     return 0;
 }

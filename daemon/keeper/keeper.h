@@ -41,6 +41,9 @@ typedef struct {
     uint64_t memory_bytes;
 } Focus;
 
+/* Whether it names one cluster, in place of discovery. */
+bool focus_is_pointed(const Focus *focus);
+
 typedef enum {
     APPLY_ASKED,   /* the whole plan */
     APPLY_STARTUP, /* the whole plan at boot, else gently */
@@ -56,11 +59,13 @@ typedef struct {
 /* All return 0 with the JSON of docs/socket.md, or a negative errno: -EINVAL for a request or config that
  * cannot be right, -ESRCH for an unknown cluster, -EPERM. A shortfall or a refused write is in the JSON. */
 int keeper_plan(const Keeper *keeper, const Focus *focus, json_t **ret, Error *error);
-int keeper_apply(const Keeper *keeper, ApplyCause cause, Aftermath *ret_aftermath, json_t **ret, Error *error);
+int keeper_apply(const Keeper *keeper, ApplyCause cause, Aftermath *ret_aftermath, json_t **ret,
+                 Error *error);
 int keeper_release(const Keeper *keeper, const char *only_cluster, json_t **ret, Error *error);
 int keeper_status(const Keeper *keeper, json_t **ret, Error *error);
 int keeper_ask(const Keeper *keeper, const Request *request, json_t **ret, Error *error);
-int keeper_reserve(const Keeper *keeper, const Request *request, Aftermath *ret_aftermath, json_t **ret, Error *error);
+int keeper_reserve(const Keeper *keeper, const Request *request, Aftermath *ret_aftermath, json_t **ret,
+                   Error *error);
 
 /* Changes when something that the plan depends on, and that inotify cannot see, has changed. Cheap. */
 uint64_t keeper_fingerprint(Kernel *kernel);

@@ -24,7 +24,8 @@ static KnobValue group_wanted(const Round *round)
     gid_t group = 0;
 
     if (text_equal(setting, "auto")) {
-        bool is_free = text_equal(now, "0") || text_equal(now, round->state.knobs[KNOB_SHM_GROUP].written.text);
+        bool is_free =
+            text_equal(now, "0") || text_equal(now, round->state.knobs[KNOB_SHM_GROUP].written.text);
         group = is_free ? clusters_group(round) : 0;
         if (!group)
             return value;
@@ -78,7 +79,10 @@ static int set_knob(Round *round, Knob knob, KnobValue wanted, Error *error)
     }
     round_add_change(round, path, before.text, wanted.text);
     if (knob == KNOB_THP && text_equal(before.text, "never") && !round->releasing)
-        words_add_format(&round->warnings, "transparent huge pages were set to never, and are %s now; to leave them alone, write `thp = keep` under [kernel]", wanted.text);
+        words_add_format(&round->warnings,
+                         "transparent huge pages were set to never, and are %s now; to leave them alone, "
+                         "write `thp = keep` under [kernel]",
+                         wanted.text);
     return 0;
 }
 

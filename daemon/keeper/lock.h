@@ -8,3 +8,6 @@ int lock_writers(const char *runtime_directory, uint64_t deadline_usec, Error *e
 
 /* Held by the daemon for as long as it runs. Returns the descriptor, or -EBUSY. */
 int lock_daemon(const char *runtime_directory, Error *error);
+
+/* The process that holds it, or 0. Not for the daemon itself, which would lose the lock. */
+pid_t daemon_pid(const char *runtime_directory);

@@ -33,5 +33,4 @@ json_t *pools_json(const Host *host);
 
 /* Answers an Ask by size from the keeper's last account, with no privileges. NULL if that account is out of
  * date or the request needs more; the keeper then has to look. */
-json_t *answer_quickly(Kernel *kernel, const Host *host, const char *runtime_directory,
-                       const Request *request);
+json_t *answer_quickly(const Host *host, const char *runtime_directory, const Request *request);

@@ -12,8 +12,8 @@ typedef struct {
     Owner owner;
     bool owner_is_guess; /* its files are root's, or not there yet */
     bool debian, takes_unnamed;
-    bool configured; /* by a section, or by the keys before any */
-    bool ours;       /* configured, or it belongs to one of [discovery] users */
+    bool configured;      /* by a section, or by the keys before any */
+    bool ours;            /* configured, or it belongs to one of [discovery] users */
     ClusterConfig config; /* borrows its strings */
     Site site;
     Size size;
@@ -33,8 +33,8 @@ struct Round {
     const Request *request; /* or NULL */
     PlanMode mode;
     bool skips_late_paths, booting;
-    bool reuses_sizes;       /* runs no binary for a cluster whose fingerprint is the known one */
-    bool releasing;          /* everything, or the asked cluster */
+    bool reuses_sizes; /* runs no binary for a cluster whose fingerprint is the known one */
+    bool releasing;    /* everything, or the asked cluster */
     uint64_t now_usec, deadline_usec;
 
     /* The two places where enacting touches anything but the Kernel. */
@@ -45,10 +45,10 @@ struct Round {
     State state;
     Cluster *clusters;
     size_t cluster_count;
-    Cluster *asked;           /* the request's cluster, or NULL */
-    bool asked_by_itself;     /* the request came from its postmaster */
-    int loan;                 /* the request's record, or NO_RECORD */
-    Postmaster *contained;    /* postmasters in containers */
+    Cluster *asked;        /* the request's cluster, or NULL */
+    bool asked_by_itself;  /* the request came from its postmaster */
+    int loan;              /* the request's record, or NO_RECORD */
+    Postmaster *contained; /* postmasters in containers */
     size_t contained_count;
     Plan plan;
     NodeSet nodes; /* where pools grow */
@@ -76,7 +76,6 @@ typedef enum {
 /* survey.c: which clusters there are */
 int round_survey(Round *round, Error *error);
 int round_observe(Round *round, Error *error);
-bool focus_is_pointed(const Focus *focus);
 Cluster *round_find_cluster(const Round *round, const char *name);
 
 /* candidates.c: whose a cluster is, and where */
@@ -152,6 +151,7 @@ json_t *answer_for_cluster(const Round *round, const Cluster *cluster);
 json_t *cluster_json(const Round *round, const Cluster *cluster, const Reason *reason);
 json_t *reserves_json(const Round *round);
 json_t *memory_json(const Round *round);
+json_t *knob_json(Knob knob, KnobValue value);
 json_t *words_json(const Words *words);
 json_t *round_report(const Round *round);
 json_t *round_status(const Round *round);

@@ -2,16 +2,23 @@
 #include "base/file.h"
 #include "keeper/round.h"
 
-typedef enum { BY_DIRECTORY, BY_NAME, BY_UNNAMED_KEYS, MATCHES } Match;
+typedef enum {
+    BY_DIRECTORY,
+    BY_NAME,
+    BY_UNNAMED_KEYS,
+    MATCHES
+} Match;
 
 static bool matches(const Cluster *cluster, const Record *record, Match match)
 {
     bool same_owner = record->owner.uid == cluster->owner.uid;
 
     if (match == BY_DIRECTORY)
-        return same_owner && record->data_directory[0] && text_equal(record->data_directory, cluster->site.data_directory);
+        return same_owner && record->data_directory[0] &&
+               text_equal(record->data_directory, cluster->site.data_directory);
     if (match == BY_NAME)
-        return text_equal(record->name, cluster->name) && (same_owner || cluster->configured || cluster->debian);
+        return text_equal(record->name, cluster->name) &&
+               (same_owner || cluster->configured || cluster->debian);
     return record->takes_unnamed && cluster->takes_unnamed;
 }
 
@@ -23,8 +30,8 @@ static void pair_known(Round *round)
         FOR_EACH(cluster, round->clusters, round->cluster_count)
             for (size_t i = 0; i < round->state.count && cluster->record == NO_RECORD; i++) {
                 Record *record = &round->state.records[i];
-                if (!cluster->ours || !cluster->config.enabled || paired[i] || record->kind != DEMAND_CLUSTER ||
-                    !matches(cluster, record, match))
+                if (!cluster->ours || !cluster->config.enabled || paired[i] ||
+                    record->kind != DEMAND_CLUSTER || !matches(cluster, record, match))
                     continue;
                 paired[i] = true;
                 cluster->record = (int)i;
@@ -99,12 +106,15 @@ void cluster_take_size(Cluster *cluster, Record *record)
         return;
     }
 
-    cluster->has_new_fault = fresh.fault != FAULT_NONE && !text_equal(fresh.message.text, record->size.message.text);
+    cluster->has_new_fault =
+        fresh.fault != FAULT_NONE && !text_equal(fresh.message.text, record->size.message.text);
 
     /* A probe can fail where the server would not, so a size that has surely grown is not held on to. */
-    bool has_outgrown = fresh.fault == FAULT_PROBE && fresh.memory.shared_buffers_bytes > record->size.memory.shared_buffers_bytes;
+    bool has_outgrown = fresh.fault == FAULT_PROBE &&
+                        fresh.memory.shared_buffers_bytes > record->size.memory.shared_buffers_bytes;
     bool is_in_doubt = fresh.fault != FAULT_NONE && fresh.fault != FAULT_NO_BINARY && !has_outgrown;
-    if (record->size.sizing == SIZING_NONE || (fresh.sizing != SIZING_NONE && !(is_in_doubt && record->size.sizing == SIZING_EXACT))) {
+    if (record->size.sizing == SIZING_NONE ||
+        (fresh.sizing != SIZING_NONE && !(is_in_doubt && record->size.sizing == SIZING_EXACT))) {
         record->size = fresh;
         record->existed = cluster->site.exists;
         return;
@@ -125,12 +135,17 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
     *ret = (Size){ .version = site->version, .fault = FAULT_MISSING };
     if (site->problem < 0) {
         ret->fault = FAULT_UNREADABLE;
-        error_set(&ret->message, 0, "cannot read %s%s: %s%s", where, geteuid() ? "" : PATH(" as %s", owner_name(cluster->owner.uid).text),
-                  site->problem == -ETIME ? "no answer in time" : strerror(-site->problem), geteuid() ? "; run this as root or as its owner" : "");
+        error_set(&ret->message, 0, "cannot read %s%s: %s%s", where,
+                  geteuid() ? "" : PATH(" as %s", owner_name(cluster->owner.uid).text),
+                  site->problem == -ETIME ? "no answer in time" : strerror(-site->problem),
+                  geteuid() ? "; run this as root or as its owner" : "");
     } else if (site->postponed && (record->size.sizing != SIZING_NONE || !site->has_conf)) {
         error_set(&ret->message, 0, "%s is not mounted yet, or is on the network", where);
     } else if (!site->exists && record->existed) {
-        error_set(&ret->message, 0, "%s is gone or is being rebuilt; if it is gone for good, run `hugekeep release --cluster` with its name", where);
+        error_set(&ret->message, 0,
+                  "%s is gone or is being rebuilt; if it is gone for good, run `hugekeep release --cluster` "
+                  "with its name",
+                  where);
     }
     return ret->message.text[0];
 }
@@ -138,7 +153,8 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
 static void size_cluster(const Round *round, Cluster *cluster, Record *record)
 {
     const Focus *focus = round->focus;
-    bool is_fresh_asked = cluster == round->asked && round->request->kind == REQUEST_RESERVE && !round->asked_by_itself;
+    bool is_fresh_asked =
+        cluster == round->asked && round->request->kind == REQUEST_RESERVE && !round->asked_by_itself;
     /* Another user's binary and libraries are not for the caller to run. */
     bool is_ours_to_run = geteuid() == 0 || cluster->owner.uid == geteuid() || cluster->owner_is_guess;
     bool may_run_binary = is_ours_to_run && !*tree_root() && !(focus && focus->estimate);
@@ -167,12 +183,14 @@ static void take_asked_size(const Round *round, Cluster *cluster)
     const Request *request = round->request;
     Size *size = &cluster->size;
     bool agrees = size->sizing == SIZING_EXACT && size->memory.huge_pages != HUGE_PAGES_OFF &&
-                  host_find_pool(&round->host, size->memory.page_bytes) == host_find_pool(&round->host, request->page_bytes);
+                  host_find_pool(&round->host, size->memory.page_bytes) ==
+                      host_find_pool(&round->host, request->page_bytes);
 
     size->segment_bytes = MAX(request->size_bytes, agrees ? size->segment_bytes : 0);
     size->sizing = SIZING_EXACT;
     size->fault = FAULT_NONE;
-    size->memory = (MemorySettings){ size->memory.shared_buffers_bytes, HUGE_PAGES_TRY, request->page_bytes, false };
+    size->memory =
+        (MemorySettings){ size->memory.shared_buffers_bytes, HUGE_PAGES_TRY, request->page_bytes, false };
 }
 
 void round_size(Round *round)

@@ -8,7 +8,14 @@
 #define ACCOUNT_FILE "account.json"
 #define LAST_GOOD_FILE "last-good.json"
 
-typedef enum { FIELD_TEXT, FIELD_FLAG, FIELD_UNSIGNED, FIELD_COUNT, FIELD_CHOICE, FIELD_PAGES } FieldType;
+typedef enum {
+    FIELD_TEXT,
+    FIELD_FLAG,
+    FIELD_UNSIGNED,
+    FIELD_COUNT,
+    FIELD_CHOICE,
+    FIELD_PAGES
+} FieldType;
 
 typedef struct {
     const char *key;
@@ -18,8 +25,15 @@ typedef struct {
     const char *const *choices; /* an enum's names, ended by NULL */
 } Field;
 
-#define FIELD(key, type, member, ...) { key, type, offsetof(Record, member), sizeof(((Record *)0)->member), __VA_ARGS__ }
-#define NAMES(...) (const char *const[]){ __VA_ARGS__, NULL }
+#define FIELD(key, type, member, ...)                                                   \
+    {                                                                                   \
+        key, type, offsetof(Record, member), sizeof(((Record *)0)->member), __VA_ARGS__ \
+    }
+#define NAMES(...)        \
+    (const char *const[]) \
+    {                     \
+        __VA_ARGS__, NULL \
+    }
 
 static const Field FIELDS[] = {
     FIELD("name", FIELD_TEXT, name, true, NULL),
@@ -126,7 +140,8 @@ static json_t *records_to_json(const Host *host, const State *state, bool lastin
         json_t *object = json_object();
         FOR_EACH(field, FIELDS, ARRAY_SIZE(FIELDS))
             if (field->lasts || !lasting)
-                json_object_set_new(object, field->key, field_to_json(host, field, (char *)record + field->offset));
+                json_object_set_new(object, field->key,
+                                    field_to_json(host, field, (char *)record + field->offset));
         json_array_append_new(array, object);
     }
     return array;
@@ -192,7 +207,9 @@ static json_t *load_or_warn(const char *directory, const char *name, Words *warn
     int r = load_file(path.text, &root);
     if (r < 0 && r != -ENOENT && warnings)
         words_add_format(warnings, "%s: %s; going on without it", path.text,
-                         r == -EBADMSG ? "damaged" : r == -EPROTONOSUPPORT ? "written by a later release" : strerror(-r));
+                         r == -EBADMSG           ? "damaged"
+                         : r == -EPROTONOSUPPORT ? "written by a later release"
+                                                 : strerror(-r));
     return root;
 }
 
@@ -201,9 +218,10 @@ static void account_from_json(const Host *host, const json_t *account, State *st
     state->has_account = true;
     records_from_json(host, json_object_get(account, "records"), false, state);
     for (size_t p = 0; p < host->pool_count; p++) {
-        const json_t *pool = json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
-        state->ledgers[p] = (Ledger){ pool != NULL, json_count_at(pool, "baseline"), json_count_at(pool, "ceiling"),
-                                      json_count_at(pool, "neighbours") };
+        const json_t *pool =
+            json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
+        state->ledgers[p] = (Ledger){ pool != NULL, json_count_at(pool, "baseline"),
+                                      json_count_at(pool, "ceiling"), json_count_at(pool, "neighbours") };
         state->in_use.in[p] = json_count_at(pool, "in_use");
         state->others.in[p] = json_count_at(pool, "others");
     }
@@ -217,19 +235,21 @@ static void account_from_json(const Host *host, const json_t *account, State *st
 static json_t *account_to_json(const Host *host, const State *state)
 {
     json_t *pools = json_object();
-    json_t *account = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "pools", pools,
-                                "records", records_to_json(host, state, false));
+    json_t *account = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "pools",
+                                pools, "records", records_to_json(host, state, false));
 
     for (size_t p = 0; p < host->pool_count; p++) {
         const Ledger *ledger = &state->ledgers[p];
-        json_object_set_new(pools, SIZE(host->pools[p].page_bytes),
-                            json_pack("{so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
-                                      json_count(ledger->ceiling), "neighbours", json_count(ledger->neighbours),
-                                      "in_use", json_count(state->in_use.in[p]), "others", json_count(state->others.in[p])));
+        json_object_set_new(
+            pools, SIZE(host->pools[p].page_bytes),
+            json_pack("{so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
+                      json_count(ledger->ceiling), "neighbours", json_count(ledger->neighbours), "in_use",
+                      json_count(state->in_use.in[p]), "others", json_count(state->others.in[p])));
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
-        json_object_set_new(account, KNOB_KEYS[knob], json_pack("{ss ss}", "original", state->knobs[knob].original.text,
-                                                                "written", state->knobs[knob].written.text));
+        json_object_set_new(account, KNOB_KEYS[knob],
+                            json_pack("{ss ss}", "original", state->knobs[knob].original.text, "written",
+                                      state->knobs[knob].written.text));
     return account;
 }
 
@@ -242,22 +262,26 @@ void state_load(const Places *places, const Host *host, State *ret, Words *warni
     if (account && text_equal(json_string_at(account, "boot_id"), host->boot_id))
         account_from_json(host, account, ret);
 
-    json_auto_t *lasting = places->state_directory ? load_or_warn(places->state_directory, STATE_FILE, warnings) : NULL;
-    records_from_json(host, json_object_get(lasting, "clusters"), !text_equal(json_string_at(lasting, "boot_id"), host->boot_id), ret);
+    json_auto_t *lasting =
+        places->state_directory ? load_or_warn(places->state_directory, STATE_FILE, warnings) : NULL;
+    records_from_json(host, json_object_get(lasting, "clusters"),
+                      !text_equal(json_string_at(lasting, "boot_id"), host->boot_id), ret);
 }
 
 int state_save(const Places *places, const Host *host, const State *state, Words *warnings, Error *error)
 {
     json_auto_t *account = account_to_json(host, state);
-    json_auto_t *lasting = json_pack("{si ss so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "clusters",
-                                     records_to_json(host, state, true));
+    json_auto_t *lasting = json_pack("{si ss so}", "version", FORMAT_VERSION, "boot_id", host->boot_id,
+                                     "clusters", records_to_json(host, state, true));
 
     int r = save_file(places->runtime_directory, ACCOUNT_FILE, account, 0644, false);
     if (r < 0)
-        return error_set(error, r, "cannot write %s/" ACCOUNT_FILE ": %s", places->runtime_directory, strerror(-r));
+        return error_set(error, r, "cannot write %s/" ACCOUNT_FILE ": %s", places->runtime_directory,
+                         strerror(-r));
     r = warnings ? save_file(places->state_directory, STATE_FILE, lasting, 0644, true) : 0;
     if (r < 0)
-        words_add_format(warnings, "cannot write %s/" STATE_FILE ": %s; clusters will not be remembered after a reboot",
+        words_add_format(warnings,
+                         "cannot write %s/" STATE_FILE ": %s; clusters will not be remembered after a reboot",
                          places->state_directory, strerror(-r));
     return 0;
 }
@@ -274,7 +298,8 @@ void last_good_save(const Places *places, const Config *config)
     json_auto_t *root = json_pack("{si so}", "version", FORMAT_VERSION, "files", files);
 
     FOR_EACH(source, config->sources, config->source_count)
-        json_array_append_new(files, json_pack("{so so}", "path", json_text(source->path), "text", json_text(source->text)));
+        json_array_append_new(
+            files, json_pack("{so so}", "path", json_text(source->path), "text", json_text(source->text)));
     save_file(places->state_directory, LAST_GOOD_FILE, root, 0600, true);
 }
 

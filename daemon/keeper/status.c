@@ -11,10 +11,15 @@ json_t *pools_json(const Host *host)
     FOR_EACH(pool, host->pools, host->pool_count) {
         json_t *nodes = json_array();
         FOR_EACH(node, pool->nodes, pool->node_count)
-            json_array_append_new(nodes, json_pack("{si so so so}", "node", node->id, "total", json_count(node->total), "free", json_count(node->free), "surplus", json_count(node->surplus)));
-        json_array_append_new(pools, json_pack("{so so so so so so so sb so}", "page_bytes", json_count(pool->page_bytes), "total", json_count(pool->total),
-                                               "free", json_count(pool->free), "reserved", json_count(pool->reserved), "surplus", json_count(pool->surplus),
-                                               "available", json_count(pool_available(pool)), "overcommit", json_count(pool->overcommit), "default", pool->is_default, "nodes", nodes));
+            json_array_append_new(nodes, json_pack("{si so so so}", "node", node->id, "total",
+                                                   json_count(node->total), "free", json_count(node->free),
+                                                   "surplus", json_count(node->surplus)));
+        json_array_append_new(
+            pools, json_pack("{so so so so so so so sb so}", "page_bytes", json_count(pool->page_bytes),
+                             "total", json_count(pool->total), "free", json_count(pool->free), "reserved",
+                             json_count(pool->reserved), "surplus", json_count(pool->surplus), "available",
+                             json_count(pool_available(pool)), "overcommit", json_count(pool->overcommit),
+                             "default", pool->is_default, "nodes", nodes));
     }
     return pools;
 }
@@ -34,14 +39,16 @@ static json_t *nodes_json(const Host *host, const Usage *usage)
 static json_t *cgroup_json(const Round *round, const Cluster *cluster)
 {
     const Usage *usage = &cluster->site.usage;
-    int pool = host_find_pool(&round->host, usage->page_bytes ? usage->page_bytes : cluster->size.memory.page_bytes);
+    int pool =
+        host_find_pool(&round->host, usage->page_bytes ? usage->page_bytes : cluster->size.memory.page_bytes);
     if (!usage->pid || pool < 0)
         return json_null();
 
     CgroupLimit limit = cgroup_limit(tree_root(), usage->pid, round->host.pools[pool].page_bytes);
     if (limit.limit_bytes == UINT64_MAX)
         return json_null();
-    return json_pack("{so so sb}", "file", json_text(limit.file), "limit_bytes", json_count(limit.limit_bytes), "fails_cleanly", limit.fails_cleanly);
+    return json_pack("{so so sb}", "file", json_text(limit.file), "limit_bytes",
+                     json_count(limit.limit_bytes), "fails_cleanly", limit.fails_cleanly);
 }
 
 static json_t *cluster_status(const Round *round, const Cluster *cluster)
@@ -54,11 +61,16 @@ static json_t *cluster_status(const Round *round, const Cluster *cluster)
     bool touches = usage->pid && !usage->visible && process_touches_huge_pages(usage->pid);
 
     json_object_set_new(object, "pid", json_count_if(usage->pid, (uint64_t)usage->pid));
-    json_object_set_new(object, "on_huge_pages", json_boolean_if(is_proven || touches, usage->huge_bytes || touches));
+    json_object_set_new(object, "on_huge_pages",
+                        json_boolean_if(is_proven || touches, usage->huge_bytes || touches));
     json_object_set_new(object, "mapped_page_bytes", json_count_if(usage->huge_bytes, usage->page_bytes));
-    json_object_set_new(object, "mapped_pages", json_count_if(is_proven, pages_for(usage->huge_bytes, usage->page_bytes)));
+    json_object_set_new(object, "mapped_pages",
+                        json_count_if(is_proven, pages_for(usage->huge_bytes, usage->page_bytes)));
     json_object_set_new(object, "wants_pages", json_boolean(cluster_skip(round, cluster) == WANTS_PAGES));
-    json_object_set_new(object, "next_start_fits", json_boolean_if(cluster_pages(round, cluster) || cluster_skip(round, cluster) == SKIPPED_PAGE_SIZE, fit.fits));
+    json_object_set_new(
+        object, "next_start_fits",
+        json_boolean_if(cluster_pages(round, cluster) || cluster_skip(round, cluster) == SKIPPED_PAGE_SIZE,
+                        fit.fits));
     json_object_set_new(object, "nodes", nodes_json(&round->host, usage));
     json_object_set_new(object, "cgroup", cgroup_json(round, cluster));
     json_object_set_new(object, "text_bytes", json_count_if(usage->visible, usage->text_bytes));
@@ -73,14 +85,12 @@ static uint64_t idle_pages(const Round *round, size_t p)
 
     FOR_EACH(demand, round->plan.demands, round->plan.demand_count) {
         uint64_t need = demand->pool == p && demand->held.in[p] >= demand->pages ? demand->pages : 0;
-        planned[demand->kind] += MAX(demand->mapped.in[p], demand->rule == GRANT_LIVE ? demand->held.in[p] : need);
+        planned[demand->kind] +=
+            MAX(demand->mapped.in[p], demand->rule == GRANT_LIVE ? demand->held.in[p] : need);
     }
-    return size_sub(round->host.pools[p].total, planned[DEMAND_CLUSTER] + MAX(round->plan.others.in[p] + planned[DEMAND_LOAN], planned[DEMAND_RESERVE]));
-}
-
-static json_t *knob_json(Knob knob, KnobValue value)
-{
-    return knob == KNOB_SHM_GROUP && value.text[0] ? json_integer(strtoll(value.text, NULL, 10)) : json_text(value.text);
+    return size_sub(round->host.pools[p].total,
+                    planned[DEMAND_CLUSTER] +
+                        MAX(round->plan.others.in[p] + planned[DEMAND_LOAN], planned[DEMAND_RESERVE]));
 }
 
 json_t *round_status(const Round *round)
@@ -100,7 +110,8 @@ json_t *round_status(const Round *round)
     json_object_set_new(status, "thp", knob_json(KNOB_THP, round->host.knobs[KNOB_THP]));
     json_object_set_new(status, "thp_wanted", knob_json(KNOB_THP, knob_wanted(round, KNOB_THP)));
     json_object_set_new(status, "shm_group", knob_json(KNOB_SHM_GROUP, round->host.knobs[KNOB_SHM_GROUP]));
-    json_object_set_new(status, "shm_group_wanted", knob_json(KNOB_SHM_GROUP, knob_wanted(round, KNOB_SHM_GROUP)));
+    json_object_set_new(status, "shm_group_wanted",
+                        knob_json(KNOB_SHM_GROUP, knob_wanted(round, KNOB_SHM_GROUP)));
     json_object_set_new(status, "clusters", clusters);
     json_object_set_new(status, "reserves", reserves_json(round));
     json_object_set_new(status, "memory", memory_json(round));

@@ -26,13 +26,15 @@ static Cluster *find_by_directory(const Round *round, const char *directory)
 
     FOR_EACH(cluster, round->clusters, round->cluster_count) {
         bool is_callers = round->request && cluster->owner.uid == round->request->uid;
-        if (text_equal(cluster->site.data_directory, directory) && (!found || is_callers || cluster->ours > found->ours))
+        if (text_equal(cluster->site.data_directory, directory) &&
+            (!found || is_callers || cluster->ours > found->ours))
             found = cluster;
     }
     return found;
 }
 
-/* Also by its data directory, and by Debian's name or unit instance ("15-main") where a section renamed it. */
+/* Also by its data directory, and by Debian's name or unit instance ("15-main") where a section renamed it.
+ */
 Cluster *round_find_cluster(const Round *round, const char *name)
 {
     Cluster *found = find_by_name(round, name);
@@ -44,7 +46,8 @@ Cluster *round_find_cluster(const Round *round, const char *name)
     if (*separator == '-')
         *separator = '/';
     FOR_EACH(cluster, round->clusters, round->cluster_count)
-        if (cluster->configured && text_equal(cluster->site.conf, PATH(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text)))
+        if (cluster->configured &&
+            text_equal(cluster->site.conf, PATH(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text)))
             return cluster;
     return find_by_name(round, debian.text);
 }
@@ -76,14 +79,16 @@ static void amend(Cluster *cluster, const ClusterConfig *section)
         config->shared_buffers_bytes = section->shared_buffers_bytes;
         config->shared_buffers_place = section->shared_buffers_place;
     }
-    config->extension_overhead_bytes = MAX(config->extension_overhead_bytes, section->extension_overhead_bytes);
+    config->extension_overhead_bytes =
+        MAX(config->extension_overhead_bytes, section->extension_overhead_bytes);
     config->priority = config->priority ? config->priority : section->priority;
     config->enabled &= section->enabled;
 }
 
 static void remove_cluster(Round *round, Cluster *cluster)
 {
-    memmove(cluster, cluster + 1, (size_t)(round->clusters + --round->cluster_count - cluster) * sizeof *cluster);
+    memmove(cluster, cluster + 1,
+            (size_t)(round->clusters + --round->cluster_count - cluster) * sizeof *cluster);
 }
 
 /* `known` is the discovered cluster that the section is about, or NULL. */
@@ -91,10 +96,12 @@ static void add_section(Round *round, const ClusterConfig *section, Cluster *kno
 {
     Cluster candidate = { 0 };
     const char *name = section->name ? section->name : "";
-    bool has_user = section->user && owner_find(section->user, &candidate.owner) == 0 && candidate.owner.uid != 0;
+    bool has_user =
+        section->user && owner_find(section->user, &candidate.owner) == 0 && candidate.owner.uid != 0;
 
     if (section->user && !has_user)
-        words_add_format(&round->warnings, "%s: user: \"%s\" is root or does not exist; using the owner of the data directory",
+        words_add_format(&round->warnings,
+                         "%s: user: \"%s\" is root or does not exist; using the owner of the data directory",
                          section->place, section->user);
     if (known && !section->data_directory && (!has_user || candidate.owner.uid == known->owner.uid)) {
         amend(known, section);
@@ -135,7 +142,8 @@ static int rank_as_the_one(const Cluster *cluster)
 {
     if (!cluster->ours || !cluster->config.enabled)
         return 0;
-    if (!cluster->site.exists && !cluster->site.postponed && cluster->site.problem == 0 && !cluster->configured)
+    if (!cluster->site.exists && !cluster->site.postponed && cluster->site.problem == 0 &&
+        !cluster->configured)
         return 1;
     return cluster->site.usage.pid || cluster->site.dormancy == AWAKE ? 3 : 2;
 }
@@ -146,7 +154,8 @@ static int add_unnamed(Round *round, const ClusterConfig *section, Error *error)
     Cluster *one = NULL;
     int best = 1;
 
-    FOR_EACH(cluster, round->clusters, section->data_directory || section->postgresql_conf ? 0 : round->cluster_count) {
+    FOR_EACH(cluster, round->clusters,
+             section->data_directory || section->postgresql_conf ? 0 : round->cluster_count) {
         if (rank_as_the_one(cluster) > best)
             words_free(&names);
         if (rank_as_the_one(cluster) >= best) {
@@ -160,7 +169,9 @@ static int add_unnamed(Round *round, const ClusterConfig *section, Error *error)
         return 0;
     }
 
-    error_set(error, 0, "%s: keys before any section describe the host's one cluster, but it has %zu (%s, %s%s); put them under [cluster NAME]",
+    error_set(error, 0,
+              "%s: keys before any section describe the host's one cluster, but it has %zu (%s, %s%s); put "
+              "them under [cluster NAME]",
               section->place, names.count, names.items[0], names.items[1], names.count > 2 ? ", ..." : "");
     if (!round->keeper->is_daemon && round->mode == PLAN_FULL)
         return -EINVAL;
@@ -214,7 +225,10 @@ static int add_pointed(Round *round, Error *error)
     if (focus->conf && !site->has_conf)
         return error_set(error, -EINVAL, "--postgresql-conf %s: there is no such file", focus->conf);
     if (!site->exists && !site->has_conf && !is_described)
-        return error_set(error, -EINVAL, "-D %s: no cluster is there; to plan for one that is yet to be made, add its settings with -c", focus->data_directory);
+        return error_set(
+            error, -EINVAL,
+            "-D %s: no cluster is there; to plan for one that is yet to be made, add its settings with -c",
+            focus->data_directory);
 
     Path conf_directory = path_parent(site->conf);
     if (layout_debian_name(conf_directory.text) || !cluster->name[0])
@@ -248,11 +262,14 @@ static int add_asked_directory(Round *round, Error *error)
     if (directory[0] != '/')
         return error_set(error, -EINVAL, "the data directory \"%s\" is not an absolute path", directory);
     if (!may_reserve(round->keeper->config, request->uid))
-        return error_set(error, -EPERM, "%s is no known cluster, and only those who may reserve can have it looked at", directory);
+        return error_set(error, -EPERM,
+                         "%s is no known cluster, and only those who may reserve can have it looked at",
+                         directory);
 
     Cluster candidate = { .owner = owner_of_path(directory) };
     if (!is_root && candidate.owner.uid != request->uid)
-        return error_set(error, -EPERM, "%s is not a directory of %s's", directory, owner_name(request->uid).text);
+        return error_set(error, -EPERM, "%s is not a directory of %s's", directory,
+                         owner_name(request->uid).text);
     SET(candidate.site.data_directory, directory);
     round->asked = candidate_add(round, &candidate, candidate.owner.uid != 0);
     if (!round->asked->site.exists && !round->asked->configured && round->asked->site.problem == 0)
@@ -269,7 +286,8 @@ static int find_asked(Round *round, Error *error)
     if (request->cluster[0]) {
         round->asked = round_find_cluster(round, request->cluster);
         if (!round->asked)
-            return error_set(error, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them", request->cluster);
+            return error_set(error, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them",
+                             request->cluster);
         return 0;
     }
     FOR_EACH(cluster, round->clusters, round->cluster_count)

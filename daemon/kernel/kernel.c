@@ -131,7 +131,8 @@ static int read_pools(Kernel *kernel, uint64_t default_bytes, Host *host, Error 
         pool->is_default = pool->page_bytes == default_bytes;
         /* A node with no memory has no such file. */
         for (unsigned id = 0; id < NODES_MAX; id++)
-            if (nodes_have(nodes, id) && read_number(kernel, kernel_pool_path(pool->page_bytes, (int)id).text, &number) == 0)
+            if (nodes_have(nodes, id) &&
+                read_number(kernel, kernel_pool_path(pool->page_bytes, (int)id).text, &number) == 0)
                 pool->nodes[pool->node_count++].id = id;
         int r = kernel_read_pool(kernel, pool);
         if (r < 0)
@@ -143,7 +144,8 @@ static int read_pools(Kernel *kernel, uint64_t default_bytes, Host *host, Error 
 
 static uint64_t available_in(const Meminfo *meminfo)
 {
-    return KiB(field_number(meminfo->text, field_find(meminfo->text, "MemAvailable") ? "MemAvailable" : "MemFree"));
+    return KiB(
+        field_number(meminfo->text, field_find(meminfo->text, "MemAvailable") ? "MemAvailable" : "MemFree"));
 }
 
 int kernel_read_available(Kernel *kernel, uint64_t *ret_bytes)
@@ -243,7 +245,8 @@ bool kernel_says_off(Kernel *kernel)
     for (char *word; (word = strsep(&cursor, " \t\n"));) {
         const char *value = text_after(word, "hugekeep=");
         if (value)
-            off = text_equal(value, "off") || text_equal(value, "0") || text_equal(value, "no") || text_equal(value, "false");
+            off = text_equal(value, "off") || text_equal(value, "0") || text_equal(value, "no") ||
+                  text_equal(value, "false");
     }
     return off;
 }

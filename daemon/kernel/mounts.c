@@ -13,7 +13,8 @@ typedef struct {
 
 static bool is_remote(const struct mntent *mount)
 {
-    static const char *const types[] = { "nfs", "cifs", "smb", "ceph", "glusterfs", "lustre", "fuse.", "autofs", "afs", "gfs2", "ocfs2" };
+    static const char *const types[] = { "nfs",   "cifs",   "smb", "ceph", "glusterfs", "lustre",
+                                         "fuse.", "autofs", "afs", "gfs2", "ocfs2" };
 
     FOR_EACH(type, types, ARRAY_SIZE(types))
         if (text_after(mount->mnt_type, *type))

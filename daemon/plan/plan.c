@@ -1,6 +1,15 @@
 #include "plan/plan.h"
 
-const char *const SHORTFALL_IDS[] = { "none", "max-memory", "keep-available", "commit-limit", "kernel-short", "held-back-for-memory", "held-back-while-running", "pages-taken", "not-following", NULL };
+const char *const SHORTFALL_IDS[] = { "none",
+                                      "max-memory",
+                                      "keep-available",
+                                      "commit-limit",
+                                      "kernel-short",
+                                      "held-back-for-memory",
+                                      "held-back-while-running",
+                                      "pages-taken",
+                                      "not-following",
+                                      NULL };
 
 /* What has been admitted so far. */
 typedef struct {
@@ -74,7 +83,8 @@ static Shortfall limit_in_the_way(const Plan *plan, const Demand *demand, bool i
         return SHORT_KEEP_AVAILABLE;
 
     if (host->strict_overcommit && host->commit_percent) {
-        uint64_t spare_bytes = size_sub(host->commit_limit_bytes, size_add(host->committed_bytes, keep_bytes));
+        uint64_t spare_bytes =
+            size_sub(host->commit_limit_bytes, size_add(host->committed_bytes, keep_bytes));
         *ret_allowed_bytes = size_add(present_bytes, size_mul(spare_bytes / host->commit_percent, 100));
         if (after_bytes > *ret_allowed_bytes)
             return SHORT_COMMIT_LIMIT;

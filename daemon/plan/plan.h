@@ -17,7 +17,11 @@ typedef enum {
     PLAN_WATCH,   /* never grow */
 } PlanMode;
 
-typedef enum { DEMAND_CLUSTER, DEMAND_RESERVE, DEMAND_LOAN } DemandKind;
+typedef enum {
+    DEMAND_CLUSTER,
+    DEMAND_RESERVE,
+    DEMAND_LOAN
+} DemandKind;
 
 /* What becomes of the last grant. */
 typedef enum {

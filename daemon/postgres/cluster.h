@@ -5,7 +5,12 @@
 #include "postgres/settings.h"
 
 /* Why a stopped cluster is known not to start at boot. */
-typedef enum { AWAKE, DORMANT_START_CONF, DORMANT_UNIT, DORMANT_UPGRADED } Dormancy;
+typedef enum {
+    AWAKE,
+    DORMANT_START_CONF,
+    DORMANT_UNIT,
+    DORMANT_UPGRADED
+} Dormancy;
 
 /* What is known goes in; cluster_locate() fills in the rest. Unknown is "" or 0. */
 typedef struct {
@@ -15,10 +20,10 @@ typedef struct {
     unsigned version;
     Usage usage; /* a pid that goes in is a postmaster to start from */
 
-    int problem;     /* a negative errno: why that postmaster is no cluster, or the directory is unreadable */
-    bool exists;     /* initdb has been run there */
+    int problem; /* a negative errno: why that postmaster is no cluster, or the directory is unreadable */
+    bool exists; /* initdb has been run there */
     bool has_conf;
-    bool postponed;  /* not looked at: not mounted yet, or on the network */
+    bool postponed; /* not looked at: not mounted yet, or on the network */
     bool patroni;
     bool started_this_boot;
     Dormancy dormancy;
@@ -30,7 +35,12 @@ int cluster_locate(Owner owner, bool booting, Site *site);
 /* Looks again at site->usage alone. */
 void cluster_observe(Owner owner, Site *site);
 
-typedef enum { SIZING_NONE, SIZING_EXACT, SIZING_ESTIMATE, SIZING_LAST } Sizing;
+typedef enum {
+    SIZING_NONE,
+    SIZING_EXACT,
+    SIZING_ESTIMATE,
+    SIZING_LAST
+} Sizing;
 
 /* Why a size is not exact. */
 typedef enum {
@@ -52,7 +62,7 @@ typedef struct {
     uint64_t extension_bytes;
     MemorySettings memory;
     Fault fault;
-    Error message;         /* the fault, in words */
+    Error message; /* the fault, in words */
     char warning[512];
     char place[PATH_BYTES]; /* where shared_buffers is set */
     uint64_t fingerprint;   /* of all that the size depends on */

@@ -16,11 +16,11 @@ typedef struct {
 static const Layout LAYOUTS[] = {
     { DEBIAN_CONF_ROOT "/[0-9]*/*", NULL, NULL },
     { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", "postgresql-V.service" }, /* PGDG RPMs */
-    { "/var/lib/pgsql/data", "/usr/bin/postgres", "postgresql.service" }, /* RHEL, Fedora, SUSE */
+    { "/var/lib/pgsql/data", "/usr/bin/postgres", "postgresql.service" },    /* RHEL, Fedora, SUSE */
     { "/var/lib/postgres/data", "/usr/bin/postgres", "postgresql.service" }, /* Arch */
-    { "/var/lib/postgresql/[0-9]*/data", NULL, NULL },   /* Alpine */
-    { "/var/lib/postgresql/data", NULL, NULL },          /* the Docker image */
-    { "/var/lib/postgresql/[0-9]*/docker", NULL, NULL }, /* the same, from 18 */
+    { "/var/lib/postgresql/[0-9]*/data", NULL, NULL },                       /* Alpine */
+    { "/var/lib/postgresql/data", NULL, NULL },                              /* the Docker image */
+    { "/var/lib/postgresql/[0-9]*/docker", NULL, NULL },                     /* the same, from 18 */
 };
 
 static const char *const VERSIONED_BINARIES[] = {
@@ -29,7 +29,8 @@ static const char *const VERSIONED_BINARIES[] = {
     "/usr/libexec/postgresqlV/postgres",
     "/usr/pgsql-V/bin/postgres",
 };
-static const char *const PLAIN_BINARIES[] = { "/usr/bin/postgres", "/usr/local/pgsql/bin/postgres", "/usr/local/bin/postgres" };
+static const char *const PLAIN_BINARIES[] = { "/usr/bin/postgres", "/usr/local/pgsql/bin/postgres",
+                                              "/usr/local/bin/postgres" };
 
 /* Files in which a distribution lets the administrator move the data directory. */
 static const struct {
@@ -57,7 +58,8 @@ typedef struct {
 static Path with_version(const char *template, unsigned version)
 {
     const char *v = strchr(template, 'V');
-    return v ? path_format("%.*s%u%s", (int)(v - template), template, version, v + 1) : path_format("%s", template);
+    return v ? path_format("%.*s%u%s", (int)(v - template), template, version, v + 1)
+             : path_format("%s", template);
 }
 
 const char *layout_debian_name(const char *directory)
@@ -74,7 +76,8 @@ static void add_moved(Words *directories, const char *path, const char *key)
 
     for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
         CLEANUP(words_free) Words words = { 0 };
-        const char *value = words_split(&words, line) == 0 && words.count ? text_after(words.items[0], key) : NULL;
+        const char *value =
+            words_split(&words, line) == 0 && words.count ? text_after(words.items[0], key) : NULL;
         const char *in_home = value ? text_after(value, "~postgres") : NULL;
         if (in_home)
             words_add_format(directories, "/var/lib/pgsql%s", in_home);

@@ -17,7 +17,8 @@ static void start_from_process(Site *site)
     char binary[PATH_BYTES] = "";
 
     site->problem = process_data_directory(site->usage.pid, site->data_directory);
-    if (site->problem < 0 || readlink(TREE(PATH("/proc/%d/exe", site->usage.pid)), binary, sizeof binary - 1) < 0)
+    if (site->problem < 0 ||
+        readlink(TREE(PATH("/proc/%d/exe", site->usage.pid)), binary, sizeof binary - 1) < 0)
         return;
     /* After a package upgrade, the next start runs the new file of that name. */
     if (text_ends_with(binary, " (deleted)"))
@@ -62,7 +63,8 @@ static void learn_from_last_start(Site *site)
 
     /* A copied data directory brings along the postmaster.opts of its source. */
     const Setting *conf = settings_find(&last, "config_file"), *given = settings_find(&last, "-D");
-    Path given_directory = tree_canonical(given && given->value[0] == '/' ? given->value : site->data_directory);
+    Path given_directory =
+        tree_canonical(given && given->value[0] == '/' ? given->value : site->data_directory);
     bool is_own = site->usage.pid || text_equal(given_directory.text, site->data_directory);
     if (!site->conf[0] && is_own && conf && conf->value[0] == '/')
         SET(site->conf, conf->value);
@@ -97,7 +99,8 @@ static void read_data_directory(Site *site, pid_t likely_pid)
 
     site->usage = usage_observe(site->data_directory, likely_pid);
     time_t boot_time = (time_t)((clock_usec(CLOCK_REALTIME) - clock_usec(CLOCK_BOOTTIME)) / SECONDS(1));
-    site->started_this_boot = site->usage.pid || (stat(in_data(site, "postmaster.opts").text, &opts) == 0 && opts.st_mtime > boot_time && opts.st_mtime <= time(NULL));
+    site->started_this_boot = site->usage.pid || (stat(in_data(site, "postmaster.opts").text, &opts) == 0 &&
+                                                  opts.st_mtime > boot_time && opts.st_mtime <= time(NULL));
     learn_from_last_start(site);
 
     if (!site->conf[0] && (file_exists(in_data(site, "postgresql.conf").text) ||
@@ -137,12 +140,14 @@ static void locate_as_owner(void *report, const void *argument)
 
 int cluster_locate(Owner owner, bool booting, Site *site)
 {
-    int r = errand_run(owner, &(Errand){ locate_as_owner, &booting, site, sizeof *site, LOCATE_TIMEOUT_USEC, NULL });
+    int r = errand_run(owner,
+                       &(Errand){ locate_as_owner, &booting, site, sizeof *site, LOCATE_TIMEOUT_USEC, NULL });
 
     TRUST_TEXT(site->data_directory);
     TRUST_TEXT(site->conf);
     TRUST_TEXT(site->binary);
-    bool *flags[] = { &site->exists, &site->has_conf, &site->postponed, &site->patroni, &site->started_this_boot };
+    bool *flags[] = { &site->exists, &site->has_conf, &site->postponed, &site->patroni,
+                      &site->started_this_boot };
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         trust_bool(*flag);
     usage_trust(&site->usage);
@@ -164,7 +169,8 @@ void cluster_observe(Owner owner, Site *site)
     Usage usage = { 0 };
 
     if (!site->data_directory[0] || site->postponed || site->problem == -ETIME ||
-        errand_run(owner, &(Errand){ observe_as_owner, site, &usage, sizeof usage, LOCATE_TIMEOUT_USEC, NULL }) < 0)
+        errand_run(owner,
+                   &(Errand){ observe_as_owner, site, &usage, sizeof usage, LOCATE_TIMEOUT_USEC, NULL }) < 0)
         return;
     usage_trust(&usage);
     site->usage = usage;

@@ -43,7 +43,8 @@ static uint64_t estimate_with(const Site *site, const Settings *files, const Set
 }
 
 /* Where a start may or may not be given `more`, the larger start is the one to be ready for. */
-static void add_unless_smaller(const Site *site, const Settings *files, Settings *options, const Settings *more)
+static void add_unless_smaller(const Site *site, const Settings *files, Settings *options,
+                               const Settings *more)
 {
     CLEANUP(settings_free) Settings with = { 0 };
 
@@ -54,7 +55,8 @@ static void add_unless_smaller(const Site *site, const Settings *files, Settings
 }
 
 /* Patroni passes some limits on the command line, and writes their pending values to postgresql.conf. */
-static void add_patroni_limits(const Site *site, const Settings *files, const Settings *last, Settings *options)
+static void add_patroni_limits(const Site *site, const Settings *files, const Settings *last,
+                               Settings *options)
 {
     CLEANUP(settings_free) Settings pending = { 0 };
 
@@ -84,7 +86,8 @@ static void add_patroni_limits(const Site *site, const Settings *files, const Se
     json_object_foreach(json_object_get(json_object_get(root, "postgresql"), "parameters"), name, value) {
         AUTO_FREE char *scalar = json_dumps(value, JSON_ENCODE_ANY);
         if (scalar && !json_is_null(value) && !json_is_object(value) && !json_is_array(value))
-            settings_add(&dynamic, name, json_is_string(value) ? json_string_value(value) : scalar, path.text);
+            settings_add(&dynamic, name, json_is_string(value) ? json_string_value(value) : scalar,
+                         path.text);
     }
     if (estimate_with(site, files, &dynamic) > estimate_with(site, files, options))
         add_unless_smaller(site, files, options, &dynamic);
@@ -128,7 +131,8 @@ int options_next_start(const Site *site, const Settings *files, Settings *option
 {
     CLEANUP(words_free) Words arguments = { 0 };
     CLEANUP(settings_free) Settings last = { 0 };
-    Path place = site->usage.pid ? path_format("its command line") : path_format("%s/postmaster.opts", site->data_directory);
+    Path place = site->usage.pid ? path_format("its command line")
+                                 : path_format("%s/postmaster.opts", site->data_directory);
 
     if (site->exists && options_last_arguments(site, &arguments) == 0)
         settings_read_arguments(&last, arguments.items + 1, arguments.count - 1, place.text, NULL);

@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/size.h"
 
@@ -110,40 +110,13 @@ int owner_become(Owner owner)
     return setuid(0) == 0 ? -EPERM : 0;
 }
 
-static void close_between(unsigned first, unsigned last)
-{
-#ifdef SYS_close_range
-    if (first > last || syscall(SYS_close_range, first, last, 0) == 0)
-        return;
-#endif
-    for (unsigned fd = first, end = (unsigned)getdtablesize(); fd <= last && fd < end; fd++)
-        close((int)fd);
-}
-
-void close_all_except(int first_fd, int second_fd)
-{
-    const int kept[] = { MIN(first_fd, second_fd), MAX(first_fd, second_fd) };
-    unsigned next = 3;
-
-    FOR_EACH(fd, kept, ARRAY_SIZE(kept)) {
-        if (*fd < (int)next)
-            continue;
-        close_between(next, (unsigned)*fd - 1);
-        next = (unsigned)*fd + 1;
-    }
-    close_between(next, ~0U);
-}
-
 static _Noreturn void run_child(Owner owner, const Errand *errand, void *report, int alive_fd)
 {
-    int null_fd = open("/dev/null", O_RDWR);
     struct rlimit stack;
 
     /* A session of its own: one kill ends it all, and root's terminal is out of the owner's reach. */
     setsid();
-    for (int fd = 0; fd < 3; fd++)
-        if (dup2(null_fd, fd) < 0)
-            close(fd);
+    silence_standard_streams();
     close_all_except(alive_fd, errand->kept_fd ? *errand->kept_fd : -1);
     /* PostgreSQL refuses a max_stack_depth above the limit that it runs under. */
     if (getrlimit(RLIMIT_STACK, &stack) == 0)
@@ -177,7 +150,8 @@ int errand_run(Owner owner, const Errand *errand)
         return -errno;
     AUTO_CLOSE int read_fd = ends[0], write_fd = ends[1];
 
-    void *shared = mmap(NULL, errand->report_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *shared =
+        mmap(NULL, errand->report_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return -errno;
     memcpy(shared, errand->report, errand->report_bytes);

@@ -26,9 +26,6 @@ Owner owner_of_path(const char *path);
 /* For good, with the owner's groups. Does nothing unless we are root. */
 int owner_become(Owner owner);
 
-/* Closes every descriptor from 3 up but these; -1 stands for none. */
-void close_all_except(int first_fd, int second_fd);
-
 typedef struct {
     void (*run)(void *report, const void *argument);
     const void *argument;

@@ -46,8 +46,8 @@ static int refuse_shared_memory(void)
     /* PostgreSQL 18 maps exactly 1MB to learn what io_uring can do, and the answer changes the size. */
     FOR_EACH(call, calls, ARRAY_SIZE(calls))
         if (r == 0)
-            r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOMEM), *call, 2, SCMP_A3(SCMP_CMP_MASKED_EQ, flags, flags),
-                                 SCMP_A1(SCMP_CMP_NE, MiB(1), 0));
+            r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOMEM), *call, 2,
+                                 SCMP_A3(SCMP_CMP_MASKED_EQ, flags, flags), SCMP_A1(SCMP_CMP_NE, MiB(1), 0));
     if (r == 0)
         r = seccomp_load(filter);
     seccomp_release(filter);
@@ -74,7 +74,8 @@ static _Noreturn void execute(const Probe *probe, const Run *run, char *const *a
     int r = geteuid() == 0 ? -EPERM : refuse_shared_memory();
     if (r == 0)
         execve(arguments[0], arguments, environment.items);
-    dprintf(STDERR_FILENO, "cannot %s %s: %s\n", r < 0 ? "confine" : "run", arguments[0], strerror(r < 0 ? -r : errno));
+    dprintf(STDERR_FILENO, "cannot %s %s: %s\n", r < 0 ? "confine" : "run", arguments[0],
+            strerror(r < 0 ? -r : errno));
     _exit(127);
 }
 
@@ -117,7 +118,9 @@ static int run_finish(Run *run, uint64_t deadline_usec)
 /* The last lines of the output on one line, without the time stamps and levels in front. */
 static void add_own_words(Run *run, Error *error)
 {
-    static const char *const levels[] = { "FATAL:  ", "PANIC:  ", "ERROR:  ", "LOG:  ", "DETAIL:  ", "HINT:  " };
+    static const char *const levels[] = {
+        "FATAL:  ", "PANIC:  ", "ERROR:  ", "LOG:  ", "DETAIL:  ", "HINT:  "
+    };
     const char *separator = ": ";
     size_t length = strlen(run->output);
     char *cursor = run->output + (length > 700 ? length - 700 : 0);
@@ -160,7 +163,8 @@ static int make_scratch(Run *run, Error *error)
         r = -errno;
     }
     run->scratch[0] = '\0';
-    return error_set(error, r, "cannot make a scratch directory in $TMPDIR, /tmp or /dev/shm: %s", strerror(-r));
+    return error_set(error, r, "cannot make a scratch directory in $TMPDIR, /tmp or /dev/shm: %s",
+                     strerror(-r));
 }
 
 static int put(const Run *run, const char *name, const char *bytes, size_t count, Error *error)
@@ -249,9 +253,18 @@ static int start_server(const Probe *probe, Run *run, bool bare, uint64_t deadli
 {
     /* Nothing here changes the size; all of it keeps the probe off what the real server owns. */
     static const char *const isolation[] = {
-        "ssl=off", "huge_pages=off", "listen_addresses=", "unix_socket_directories=.", "unix_socket_group=",
-        "external_pid_file=probe.pid", "logging_collector=off", "log_destination=stderr", "lc_messages=C",
-        "log_min_messages=warning", "log_error_verbosity=default", "log_line_prefix=",
+        "ssl=off",
+        "huge_pages=off",
+        "listen_addresses=",
+        "unix_socket_directories=.",
+        "unix_socket_group=",
+        "external_pid_file=probe.pid",
+        "logging_collector=off",
+        "log_destination=stderr",
+        "lc_messages=C",
+        "log_min_messages=warning",
+        "log_error_verbosity=default",
+        "log_line_prefix=",
     };
     CLEANUP(words_free) Words arguments = { 0 };
 
@@ -266,7 +279,8 @@ static int start_server(const Probe *probe, Run *run, bool bare, uint64_t deadli
             words_add_format(&arguments, "-c%s=%s", option->name, option->value);
     FOR_EACH(setting, isolation, ARRAY_SIZE(isolation))
         words_add_format(&arguments, "-c%s", *setting);
-    words_add_format(&arguments, "-cconfig_file=%s", probe->conf ? probe->conf : PATH("%s/postgresql.conf", run->scratch));
+    words_add_format(&arguments, "-cconfig_file=%s",
+                     probe->conf ? probe->conf : PATH("%s/postgresql.conf", run->scratch));
     words_add_format(&arguments, "-cdata_directory=%s", run->scratch);
     if (probe->version >= 12)
         words_add(&arguments, "-cshared_memory_type=mmap");

@@ -36,7 +36,11 @@ static bool read_stat(pid_t pid, bool must_be_postgres, unsigned field, uint64_t
     return true;
 }
 
-enum { STAT_PARENT = 4, STAT_CODE_START = 26, STAT_CODE_END = 27 };
+enum {
+    STAT_PARENT = 4,
+    STAT_CODE_START = 26,
+    STAT_CODE_END = 27
+};
 
 bool process_is_postgres(pid_t pid)
 {
@@ -131,7 +135,8 @@ int process_data_directory(pid_t pid, char ret[PATH_BYTES])
     } else {
         ret[length] = '\0';
         if (!*tree_root() && stat(link.text, &seen) == 0 &&
-            (stat(ret, &named) < 0 ? errno != EACCES : seen.st_ino != named.st_ino || seen.st_dev != named.st_dev))
+            (stat(ret, &named) < 0 ? errno != EACCES
+                                   : seen.st_ino != named.st_ino || seen.st_dev != named.st_dev))
             return seen.st_nlink ? -EXDEV : -ENOEXEC;
     }
     return strstr(ret, "/" SCRATCH_PREFIX) ? -ENOEXEC : 0;
@@ -165,8 +170,9 @@ static void read_mappings(Usage *usage)
             usage->page_bytes = KiB(field_number(line, "KernelPageSize"));
             usage->huge_bytes += mapping_bytes;
         } else if (code_bytes) {
-            uint64_t huge_bytes = KiB(field_number(line, "AnonHugePages") + field_number(line, "FilePmdMapped") +
-                                      field_number(line, "ShmemPmdMapped"));
+            uint64_t huge_bytes =
+                KiB(field_number(line, "AnonHugePages") + field_number(line, "FilePmdMapped") +
+                    field_number(line, "ShmemPmdMapped"));
             usage->text_huge_bytes += MIN(huge_bytes, code_bytes);
         }
     }

@@ -10,7 +10,8 @@
 #define BLOCK_BYTES 8192
 #define WATCHES_MAX 32
 
-const char *const FAULT_IDS[] = { "none", "no-binary", "config-error", "probe-failed", "unreadable", "missing", NULL };
+const char *const FAULT_IDS[] = { "none",    "no-binary", "config-error", "probe-failed", "unreadable",
+                                  "missing", NULL };
 
 typedef struct {
     Settings files, options, all;
@@ -57,7 +58,8 @@ static int read_inputs(const SizeQuery *query, Inputs *inputs, Size *size)
     if (r == 0)
         r = options_next_start(query->site, &inputs->files, &inputs->options, error);
     if (r == 0 && query->options)
-        r = settings_read_arguments(&inputs->options, query->options->items, query->options->count, query->options_place, error);
+        r = settings_read_arguments(&inputs->options, query->options->items, query->options->count,
+                                    query->options_place, error);
     if (r < 0)
         return r;
 
@@ -65,9 +67,11 @@ static int read_inputs(const SizeQuery *query, Inputs *inputs, Size *size)
     if (least_blocks && read_memory(inputs, size) == 0 &&
         (least_blocks * BLOCK_BYTES > size->memory.shared_buffers_bytes ||
          (!inputs->uses_conf && settings_find(&inputs->options, "shared_buffers") == inputs->options.items)))
-        settings_add(&inputs->options, "shared_buffers", PATH("%" PRIu64 "kB", least_blocks * (BLOCK_BYTES >> 10)), query->least_place);
+        settings_add(&inputs->options, "shared_buffers",
+                     PATH("%" PRIu64 "kB", least_blocks * (BLOCK_BYTES >> 10)), query->least_place);
     for (size_t i = 0; query->what_if && i < query->what_if->count && r == 0; i++)
-        r = settings_read_arguments(&inputs->options, (char *[]){ "-c", query->what_if->items[i] }, 2, "-c", error);
+        r = settings_read_arguments(&inputs->options, (char *[]){ "-c", query->what_if->items[i] }, 2, "-c",
+                                    error);
     return r < 0 ? r : read_memory(inputs, size);
 }
 
@@ -94,7 +98,9 @@ static uint64_t wal_segment_bytes(const Site *site)
         if (strlen(entry->d_name) == 24 && strspn(entry->d_name, "0123456789ABCDEF") == 24)
             fstatat(dirfd(wal), entry->d_name, &status, 0);
     closedir(wal);
-    return __builtin_popcountll((uint64_t)status.st_size) == 1 && (uint64_t)status.st_size >= MiB(1) ? (uint64_t)status.st_size : 0;
+    return __builtin_popcountll((uint64_t)status.st_size) == 1 && (uint64_t)status.st_size >= MiB(1)
+               ? (uint64_t)status.st_size
+               : 0;
 }
 
 static uint64_t fingerprint(const Site *site, const Settings *all)
@@ -103,7 +109,8 @@ static uint64_t fingerprint(const Site *site, const Settings *all)
     uint64_t hash = hash_text(HASH_START, site->binary);
 
     stat(TREE(site->binary), &binary);
-    const uint64_t facts[] = { binary.st_ino, (uint64_t)binary.st_ctime, site->version, site->exists, wal_segment_bytes(site) };
+    const uint64_t facts[] = { binary.st_ino, (uint64_t)binary.st_ctime, site->version, site->exists,
+                               wal_segment_bytes(site) };
     hash = hash_bytes(hash, facts, sizeof facts);
     FOR_EACH(setting, all->items, all->count)
         hash = hash_text(hash_text(hash, setting->name), setting->value);
@@ -192,7 +199,8 @@ static void size_as_owner(void *report, const void *argument)
         take_probe(query, &inputs, size);
     } else if (query->may_run_binary) {
         size->fault = FAULT_NO_BINARY;
-        error_set(&size->message, 0, "no server binary was found; name one with `postgres =` or --postgres for the exact size");
+        error_set(&size->message, 0,
+                  "no server binary was found; name one with `postgres =` or --postgres for the exact size");
     }
     if (size->sizing != SIZING_EXACT)
         take_estimate(site, &inputs, size);
@@ -201,7 +209,8 @@ static void size_as_owner(void *report, const void *argument)
 void cluster_size(Owner owner, const SizeQuery *query, Size *ret)
 {
     *ret = (Size){ .version = query->site->version };
-    int r = errand_run(owner, &(Errand){ size_as_owner, query, ret, sizeof *ret, PROBE_TIMEOUT_USEC + SECONDS(4), query->watch_fd });
+    int r = errand_run(owner, &(Errand){ size_as_owner, query, ret, sizeof *ret,
+                                         PROBE_TIMEOUT_USEC + SECONDS(4), query->watch_fd });
 
     TRUST_TEXT(ret->message.text);
     TRUST_TEXT(ret->warning);
@@ -209,11 +218,12 @@ void cluster_size(Owner owner, const SizeQuery *query, Size *ret)
     trust_bool(&ret->unchanged);
     trust_bool(&ret->memory.sysv);
     bool is_sane = (unsigned)ret->sizing <= SIZING_ESTIMATE && (unsigned)ret->fault < FAULT_COUNT &&
-                   (unsigned)ret->memory.huge_pages <= HUGE_PAGES_ON && ret->segment_bytes <= SIZE_BYTES_MAX &&
-                   (!ret->unchanged || query->known_fingerprint);
+                   (unsigned)ret->memory.huge_pages <= HUGE_PAGES_ON &&
+                   ret->segment_bytes <= SIZE_BYTES_MAX && (!ret->unchanged || query->known_fingerprint);
     if (r == 0 && is_sane)
         return;
 
     *ret = (Size){ .version = query->site->version, .fault = FAULT_PROBE };
-    error_set(&ret->message, 0, "reading its config as %s %s", owner_name(owner.uid).text, r == -ETIME ? "took too long" : "failed");
+    error_set(&ret->message, 0, "reading its config as %s %s", owner_name(owner.uid).text,
+              r == -ETIME ? "took too long" : "failed");
 }

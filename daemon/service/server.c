@@ -95,7 +95,7 @@ static void ask_keeper(Server *server, Connection *connection, Request *request)
     request->pid = connection->peer.pid;
 
     if (request->kind == REQUEST_ASK && read_counters(server, NULL) >= 0) {
-        json_t *answer = answer_quickly(kernel_cached(), &server->host, server->runtime_directory, request);
+        json_t *answer = answer_quickly(&server->host, server->runtime_directory, request);
         if (answer) {
             connection_reply_json(connection, varlink_reply(answer));
             return;

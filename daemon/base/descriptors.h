@@ -1,0 +1,7 @@
+/* What a child must not inherit. */
+#pragma once
+
+/* Closes every descriptor from 3 up but these; -1 stands for none. */
+void close_all_except(int first_fd, int second_fd);
+
+void silence_standard_streams(void);

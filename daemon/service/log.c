@@ -1,0 +1,65 @@
+#include "service/log.h"
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <stdarg.h>
+#include <systemd/sd-journal.h>
+
+#include "base/file.h"
+
+static bool to_journal, to_syslog;
+
+void log_open(bool also_syslog)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+
+    to_journal = stream && fstat(STDERR_FILENO, &status) == 0 &&
+                 text_equal(stream, PATH("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino));
+    to_syslog = also_syslog;
+    if (to_syslog)
+        openlog("hugekeep", LOG_PID, LOG_DAEMON);
+}
+
+static int send_to_journal(const Notice *notice, const char *line)
+{
+    CLEANUP(words_free) Words fields = { 0 };
+    struct iovec parts[8];
+
+    words_add_format(&fields, "MESSAGE=%s", line);
+    words_add_format(&fields, "PRIORITY=%d", notice->level);
+    words_add(&fields, "SYSLOG_IDENTIFIER=hugekeep");
+    if (notice->cluster)
+        words_add_format(&fields, "HUGEKEEP_CLUSTER=%s", notice->cluster);
+    if (notice->page_bytes) {
+        words_add_format(&fields, "HUGEKEEP_PAGE_BYTES=%" PRIu64, notice->page_bytes);
+        words_add_format(&fields, "HUGEKEEP_PAGES=%" PRIu64, notice->pages);
+    }
+    if (notice->target)
+        words_add_format(&fields, "HUGEKEEP_TARGET=%" PRIu64, notice->target);
+    for (size_t i = 0; i < fields.count; i++)
+        parts[i] = (struct iovec){ fields.items[i], strlen(fields.items[i]) };
+    return sd_journal_sendv(parts, (int)fields.count);
+}
+
+void log_notice(const Notice *notice)
+{
+    if (notice->kind == NOTICE_PROGRESS)
+        return;
+
+    AUTO_FREE char *line = text_printable(notice->text);
+    if (to_syslog)
+        syslog(notice->level, "%s", line);
+    if (to_syslog || !to_journal || send_to_journal(notice, line) < 0)
+        fprintf(stderr, "hugekeep: %s\n", line);
+}
+
+void log_line(int level, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    log_notice(&(Notice){ .kind = NOTICE_RESULT, .level = level, .text = text });
+}
