@@ -1,0 +1,197 @@
+# Shared by the system tests. Each test has a directory $T, a config, a runtime directory and the machine's
+# pools to itself. Its clusters belong to a stock account that owns no real ones.
+# shellcheck disable=SC2034 # the variables are for the tests
+
+bats_require_minimum_version 1.5.0
+
+OWNER=daemon
+NEIGHBOUR=bin
+POOL=/sys/kernel/mm/hugepages/hugepages-2048kB
+THP=/sys/kernel/mm/transparent_hugepage/enabled
+SHM_GROUP=/proc/sys/vm/hugetlb_shm_group
+DEBIAN_BIN=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
+TOOLS=$BUILD/tests/tools
+
+# For a test that leaves the kernel alone.
+sandbox_setup() {
+    ((EUID == 0)) || skip "needs root, to act as the clusters' owners"
+    T=$(mktemp -d /tmp/hugekeep-test.XXXXXX)
+    chmod 755 "$T"
+    install -d -o "$OWNER" -g "$OWNER" "$T/home"
+    # A copy, since other users may not be able to reach the build.
+    cp "$HUGEKEEP" "$T/"
+    [[ ! -f $BUILD/libhugekeep.so ]] || cp "$BUILD/libhugekeep.so" "$T/"
+    cd "$T" || return
+    export HUGEKEEP_RUNTIME_DIR=$T/run
+    STARTED=()
+    configure </dev/null
+}
+
+sandbox_teardown() {
+    [[ -n ${T:-} ]] || return 0
+    local pid file
+    stop_daemon
+    for pid in "${STARTED[@]}"; do
+        kill -KILL "$pid" 2>/dev/null && wait "$pid" 2>/dev/null
+    done || true
+    while read -r file; do
+        pid=$(head -n 1 "$file")
+        [[ $(readlink "/proc/$pid/cwd") == "$T"/* ]] && kill -QUIT "$pid" && eventually is_gone "$pid"
+    done < <(find "$T" -name postmaster.pid) || true
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || tail -n 20 "$T"/*.log "$T"/home/*.log 2>/dev/null || true
+    cd /
+    rm -rf "$T"
+}
+
+# For a test that changes the pools: it starts with empty ones, and everything is put back.
+pools_setup() {
+    ((EUID == 0)) || skip "needs root, to change the pools"
+    [[ -w $POOL/nr_hugepages ]] || skip "needs a writable pool of 2MB pages"
+    exec {LOCK}>/run/lock/hugekeep-tests.lock
+    flock "$LOCK"
+    local file
+    for file in /sys/kernel/mm/hugepages/*/nr_hugepages; do
+        (($(<"$file") == 0)) || skip "this machine's huge pages are in service ($file)"
+    done
+    SAVED=("$(thp)" "$(<"$SHM_GROUP")" "$(<"$POOL/nr_overcommit_hugepages")")
+    echo 0 >"$SHM_GROUP"
+    echo 0 >"$POOL/nr_overcommit_hugepages"
+    sandbox_setup
+}
+
+pools_teardown() {
+    sandbox_teardown
+    [[ -n ${SAVED:-} ]] || return 0
+    echo 0 | tee /sys/kernel/mm/hugepages/*/nr_hugepages >/dev/null
+    echo "${SAVED[0]}" >"$THP"
+    echo "${SAVED[1]}" >"$SHM_GROUP"
+    echo "${SAVED[2]}" >"$POOL/nr_overcommit_hugepages"
+}
+
+# The config is stdin, with $OWNER as the discovery user.
+configure() {
+    { cat && printf '\n[discovery]\nusers = %s\n' "$OWNER"; } >"$T/hugekeep.conf"
+}
+
+hugekeep() {
+    "$T/hugekeep" --config "$T/hugekeep.conf" "$@"
+}
+
+as() {
+    local user=$1
+    shift
+    setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
+}
+
+# Polls, so that a test waits for an event and never for a time.
+eventually() {
+    local deadline=$((SECONDS + ${PATIENCE:-60}))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || { "$@"; return; }
+        sleep 0.1
+    done
+}
+
+is() {
+    [[ $1 == "$2" ]] || { echo "got '$1', expected '$2'" >&2; return 1; }
+}
+
+contains() {
+    [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2; return 1; }
+}
+
+is_gone() { ! grep -qv '^[0-9]* (.*) Z' "/proc/$1/stat" 2>/dev/null; }
+thp() { sed 's/.*\[\(.*\)\].*/\1/' "$THP"; }
+pool() { cat /proc/sys/vm/nr_hugepages; }
+pool_is() { is "$(pool)" "$1"; }
+set_pool() { echo "$1" >/proc/sys/vm/nr_hugepages; }
+
+# field COMMAND NAME KEY [FLAG...]: one member of a cluster, as `plan` or `status` gives it.
+field() {
+    hugekeep "$1" --json "${@:4}" 2>/dev/null | jq -r --arg name "$2" ".clusters[] | select(.name == \$name) | .$3"
+}
+
+field_is() { is "$(field "$1" "$2" "$3")" "$4"; }
+
+# Every directory of server programs that is installed.
+all_bins() {
+    local bin
+    for bin in /opt/hugekeep-test/postgresql-*/bin /usr/lib/postgresql/*/bin; do
+        [[ ! -x $bin/postgres ]] || echo "$bin"
+    done
+}
+
+# make_cluster NAME [BIN] [SETTING...]: a stopped cluster in $T/home/NAME. initdb runs once for each BIN.
+make_cluster() {
+    local data=$T/home/$1 bin=${2:-$DEBIAN_BIN}
+    local template=$BATS_RUN_TMPDIR/initdb${bin//\//-}
+    if [[ ! -d $template ]]; then
+        as "$OWNER" "$bin/initdb" -N -A trust -U postgres --locale=C -D "$data" >/dev/null
+        cp -a "$data" "$template"
+    else
+        cp -a "$template" "$data"
+    fi
+    echo "$bin" >"$T/$1.bin"
+    append_conf "$1" "listen_addresses = ''" "unix_socket_directories = '$data'" "fsync = off" "${@:3}"
+}
+
+append_conf() { printf '%s\n' "${@:2}" >>"$T/home/$1/postgresql.conf"; }
+
+# The section that tells hugekeep of a cluster.
+section() {
+    printf '[cluster %s]\ndata_directory = %s\npostgres = %s/postgres\n' "$1" "$T/home/$1" "$(<"$T/$1.bin")"
+    printf '%s\n' "${@:2}"
+}
+
+# pg NAME start|stop|restart [PG_CTL_FLAG...]
+pg() {
+    as "$OWNER" "$(<"$T/$1.bin")/pg_ctl" -s -w -D "$T/home/$1" -l "$T/home/$1.log" "${@:2}" 3>&-
+}
+
+sql() { "$DEBIAN_BIN/psql" -XAtq -h "$T/home/$1" -U postgres -c "$2"; }
+postmaster() { head -n 1 "$T/home/$1/postmaster.pid"; }
+on_huge_pages() { grep -q anon_hugepage "/proc/$(postmaster "$1")/maps"; }
+
+# The postmaster starts over, and maps its segment again.
+crash_backend() {
+    local before
+    before=$(pgrep -P "$(postmaster "$1")" -f checkpointer)
+    kill -KILL "$before"
+    eventually is_gone "$before"
+    eventually sql "$1" 'select 1'
+}
+
+start_daemon() {
+    "$T/hugekeep" serve --config "$T/hugekeep.conf" "$@" >>"$T/daemon.log" 2>&1 3>&- &
+    DAEMON=$!
+    # A write goes in line behind the first apply, and this one is refused before it changes anything.
+    eventually daemon_has_applied
+}
+
+daemon_has_applied() {
+    contains "$(hugekeep ask --reserve --cluster no-such-cluster 2>&1)" 'there is no cluster' &&
+        [[ $(<"$HUGEKEEP_RUNTIME_DIR/hugekeep.pid") == "$DAEMON" ]] &&
+        hugekeep status --json | jq -e .daemon &&
+        contains "$(hugekeep ask --reserve --cluster no-such-cluster 2>&1)" 'there is no cluster'
+}
+
+stop_daemon() {
+    [[ -n ${DAEMON:-} ]] || return 0
+    kill -CONT "$DAEMON" 2>/dev/null && kill "$DAEMON" && wait "$DAEMON" || true
+    DAEMON=
+}
+
+# call METHOD [PARAMETERS] [USER]: the daemon's reply.
+call() {
+    printf '{"method":"%s","parameters":%s}\0' "$1" "${2:-{\}}" |
+        as "${3:-root}" socat -t 60 - "UNIX-CONNECT:$HUGEKEEP_RUNTIME_DIR/hugekeep.sock" | tr '\0' '\n'
+}
+
+# A neighbour that maps PAGES pages of 2MB until its pid, $HOLDER, is killed.
+hold_pages() {
+    rm -f "$T/held"
+    "$TOOLS/hold_pages" "$1" >"$T/held" 3>&- &
+    HOLDER=$!
+    STARTED+=("$HOLDER")
+    eventually test -s "$T/held"
+}
