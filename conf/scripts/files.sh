@@ -1,0 +1,65 @@
+#!/bin/sh
+# make install and make uninstall: one list of files serves both.
+# INITSCRIPT picks the initscript: lsb, openrc or none. The default suits this machine.
+set -eu
+action=$1
+: "${BUILD:?}" "${PREFIX:?}" "${UNITDIR:?}" "${DESTDIR=}"
+umask 022
+
+if [ -z "${INITSCRIPT-}" ]; then
+    INITSCRIPT=lsb
+    if [ -z "$DESTDIR" ] && [ -d /run/openrc ]; then INITSCRIPT=openrc; fi
+fi
+
+# Of the folders that a file leaves empty, only those that can be ours go.
+remove() {
+    rm -f "$1"
+    folder=${1%/*}
+    while case $folder in */hugekeep | */hugekeep/* | *.service.d) true ;; *) false ;; esac; do
+        rmdir "$folder" 2>/dev/null || break
+        folder=${folder%/*}
+    done
+}
+
+# copy MODE SOURCE TARGET
+copy() {
+    if [ "$action" = uninstall ]; then
+        remove "$DESTDIR$3"
+    else
+        install -D -m "$1" "$2" "$DESTDIR$3"
+    fi
+}
+
+# As copy, for a text that names /usr/bin/hugekeep or /usr/lib/hugekeep.
+relocate() {
+    copy "$@"
+    [ "$action" = uninstall ] || sed -i -E "s,/usr/(bin|lib)/hugekeep,$PREFIX/\1/hugekeep,g" "$DESTDIR$3"
+}
+
+# A config belongs to the administrator: it is never replaced, and removed only if it is as we left it.
+config() {
+    if [ "$action" = uninstall ]; then
+        if cmp -s "$1" "$DESTDIR$2"; then remove "$DESTDIR$2"; fi
+    elif [ ! -e "$DESTDIR$2" ] && [ ! -L "$DESTDIR$2" ]; then
+        copy 644 "$1" "$2"
+    fi
+}
+
+copy 755 "$BUILD/hugekeep" "$PREFIX/bin/hugekeep"
+if [ -d daemon/preload ]; then
+    copy 644 "$BUILD/libhugekeep.so" "$PREFIX/lib/hugekeep/libhugekeep.so"
+fi
+if [ -f conf/hugekeep.conf ]; then config conf/hugekeep.conf /etc/hugekeep/hugekeep.conf; fi
+
+for unit in systemd/hugekeep*; do
+    relocate 644 "$unit" "$UNITDIR/${unit#systemd/}"
+done
+# systemd applies postgresql-.service.d to every postgresql-NN.service.
+for unit in postgresql postgresql@ postgresql-; do
+    relocate 644 systemd/postgresql.drop-in.conf "$UNITDIR/$unit.service.d/hugekeep.conf"
+done
+copy 644 systemd/patroni.drop-in.conf "$UNITDIR/patroni.service.d/hugekeep.conf"
+copy 644 systemd/tmpfiles.conf "$PREFIX/lib/tmpfiles.d/hugekeep.conf"
+relocate 755 systemd/ask-for-unit "$PREFIX/lib/hugekeep/ask-for-unit"
+copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"
+[ "$INITSCRIPT" = none ] || relocate 755 "conf/init/hugekeep.$INITSCRIPT" /etc/init.d/hugekeep

@@ -1,0 +1,65 @@
+# make test        unit tests, a few seconds of fuzzing, system tests (as root)
+# make test-unit, make test-system, make test-boot
+#                  one layer; ONLY=NAME keeps the files whose names contain NAME
+# make fuzz        each fuzz target for FUZZ_SECONDS
+# make lint        formatting, static analysis, compiler warnings
+# Each installs the Debian packages that it lacks, from the lists in tests/packages/.
+
+FUZZ_SECONDS ?= 600
+GUEST_JOBS ?= 2
+
+only = $(foreach file,$(1),$(if $(ONLY),$(if $(findstring $(ONLY),$(notdir $(file))),$(file)),$(file)))
+
+UNIT_HELPERS := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(call only,$(wildcard tests/unit/*_test.c)))
+FUZZERS := $(patsubst %.c,$(BUILD)/fuzzed/%,$(call only,$(wildcard tests/fuzz/*_fuzz.c)))
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+SYSTEM_TESTS := $(call only,$(wildcard tests/system/*.bats))
+BOOT_TESTS := $(call only,$(wildcard tests/boot/*.bats))
+
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+$(eval $(call variant,$(BUILD)/sanitized,$$(CC),$$(SANITIZE)))
+$(eval $(call variant,$(BUILD)/fuzzed,clang,$$(SANITIZE) -fsanitize=fuzzer-no-link))
+$(BUILD)/sanitized/helpers.a: $(UNIT_HELPERS:%.c=$(BUILD)/sanitized/%.o)
+
+$(UNIT_TESTS): %: %.o $(BUILD)/sanitized/helpers.a $(BUILD)/sanitized/daemon.a
+	$(CC) $(SANITIZE) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(FUZZERS): %: %.o $(BUILD)/fuzzed/daemon.a
+	clang $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(TOOLS): %: %.o $(BUILD)/daemon.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+tools: $(TOOLS)
+
+# $(call prepare,LISTS,TARGETS): a make of its own, since the packages must be there before it starts.
+prepare = $(NEED) conf/packages.txt $(1:%=tests/packages/%.txt) && $(MAKE) -s $(2)
+RUN := BUILD='$(abspath $(BUILD))' tests/run.sh
+
+test:
+	@+$(call prepare,test,all $(TOOLS) $(UNIT_TESTS) $(FUZZERS))
+	@FUZZ_SECONDS=3 $(RUN) $(UNIT_TESTS) $(FUZZERS) $(SYSTEM_TESTS)
+
+test-unit:
+	@+$(call prepare,test,$(UNIT_TESTS))
+	@$(RUN) $(UNIT_TESTS)
+
+test-system:
+	@+$(call prepare,test,all $(TOOLS))
+	@$(RUN) $(SYSTEM_TESTS)
+
+test-boot:
+	@+$(call prepare,boot,all $(MANUALS) $(TOOLS))
+	@JOBS=$(GUEST_JOBS) $(RUN) $(BOOT_TESTS)
+
+fuzz:
+	@+$(call prepare,test,$(FUZZERS))
+	@FUZZ_SECONDS=$(FUZZ_SECONDS) $(RUN) $(FUZZERS)
+
+lint:
+	@$(NEED) conf/packages.txt tests/packages/lint.txt
+	@tests/lint.sh $(COMPILE)
+
+.PHONY: tools test test-unit test-system test-boot fuzz lint
+include $(wildcard tests/*/*.mk)
