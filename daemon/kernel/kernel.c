@@ -29,20 +29,27 @@ PoolPath kernel_pool_path(uint64_t page_bytes, int node)
     return path;
 }
 
-/* Replaces the file name in `path`. */
-static int read_counter(Kernel *kernel, PoolPath *path, const char *name, uint64_t *ret)
+/* Replaces the file name in `path`. A counter that is part of a `whole` of 0 is not read, as GetPools pays
+ * for each. */
+static int read_counter(Kernel *kernel, PoolPath *path, const char *name, uint64_t whole, uint64_t *ret)
 {
+    *ret = 0;
+    if (!whole)
+        return 0;
+
     char *file = strrchr(path->text, '/') + 1;
     text_set(file, sizeof path->text - (size_t)(file - path->text), name);
     return read_number(kernel, path->text, ret);
 }
 
-static int read_share(Kernel *kernel, PoolPath *path, PoolNode *ret)
+static int read_share(Kernel *kernel, PoolPath *path, const PoolNode *whole, PoolNode *ret)
 {
-    int r = read_counter(kernel, path, "nr_hugepages", &ret->total);
+    int r = read_counter(kernel, path, "nr_hugepages", whole->total, &ret->total);
     if (r == 0)
-        r = read_counter(kernel, path, "free_hugepages", &ret->free);
-    return r < 0 ? r : read_counter(kernel, path, "surplus_hugepages", &ret->surplus);
+        r = read_counter(kernel, path, "free_hugepages", MIN(whole->free, ret->total), &ret->free);
+    if (r == 0)
+        r = read_counter(kernel, path, "surplus_hugepages", MIN(whole->surplus, ret->total), &ret->surplus);
+    return r;
 }
 
 /* Without /sys, as in some containers, the default pool can still be read and set in /proc. */
@@ -62,19 +69,19 @@ static int read_pool_from_meminfo(Kernel *kernel, Pool *pool)
 
 int kernel_read_pool(Kernel *kernel, Pool *pool)
 {
+    static const PoolNode unknown = { .total = UINT64_MAX, .free = UINT64_MAX, .surplus = UINT64_MAX };
     PoolPath path = kernel_pool_path(pool->page_bytes, ALL_NODES);
     PoolNode whole = { 0 };
 
-    int r = read_share(kernel, &path, &whole);
+    int r = read_share(kernel, &path, &unknown, &whole);
     if (r == 0)
-        r = read_counter(kernel, &path, "resv_hugepages", &pool->reserved);
+        r = read_counter(kernel, &path, "resv_hugepages", whole.free, &pool->reserved);
     if (r < 0)
         return r == -ENOENT && pool->is_default ? read_pool_from_meminfo(kernel, pool) : r;
     pool->total = whole.total;
     pool->free = whole.free;
     pool->surplus = whole.surplus;
-    if (read_counter(kernel, &path, "nr_overcommit_hugepages", &pool->overcommit) < 0)
-        pool->overcommit = 0;
+    read_counter(kernel, &path, "nr_overcommit_hugepages", UINT64_MAX, &pool->overcommit);
 
     if (pool->node_count == 1) {
         whole.id = pool->nodes[0].id;
@@ -83,7 +90,7 @@ int kernel_read_pool(Kernel *kernel, Pool *pool)
     }
     for (size_t i = 0; i < pool->node_count && r == 0; i++) {
         path = kernel_pool_path(pool->page_bytes, (int)pool->nodes[i].id);
-        r = read_share(kernel, &path, &pool->nodes[i]);
+        r = read_share(kernel, &path, &whole, &pool->nodes[i]);
     }
     return r;
 }
