@@ -48,7 +48,7 @@ $(BUILD)/hugekeep: $(BUILD)/daemon/main.o $(BUILD)/daemon.a
 
 # It runs inside postgres, so it links libc and nothing else.
 $(BUILD)/libhugekeep.so: $(PRELOAD_SOURCES:%.c=$(BUILD)/pic/%.o) $(BUILD)/pic/base.a
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,--gc-sections -o $@ $^
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,now,--gc-sections -o $@ $^
 
 $(MANUALS): $(BUILD)/%: docs/%.scd
 	@mkdir -p $(@D)

@@ -1,3 +1,4 @@
+/* This also runs inside postgres, so it reads with stdio: file_read() may abort, and needs glibc 2.33. */
 #include "base/cgroup.h"
 
 #include "base/file.h"
@@ -6,6 +7,29 @@ typedef struct {
     bool v1;
     char path[PATH_BYTES]; /* in the hierarchy */
 } Membership;
+
+typedef struct {
+    FILE *file;
+    char *text;
+    size_t capacity;
+} Lines;
+
+static char *next_line(Lines *lines)
+{
+    if (!lines->file || getline(&lines->text, &lines->capacity, lines->file) <= 0)
+        return NULL;
+    lines->text[strcspn(lines->text, "\n")] = '\0';
+    return lines->text;
+}
+
+static void lines_close(Lines *lines)
+{
+    if (lines->file)
+        fclose(lines->file);
+    free(lines->text);
+}
+
+#define LINES(name, path) CLEANUP(lines_close) Lines name = { .file = fopen(path, "re") }
 
 static bool list_has_hugetlb(char *list)
 {
@@ -17,13 +41,11 @@ static bool list_has_hugetlb(char *list)
 
 static bool find_membership(const char *root, pid_t pid, Membership *ret)
 {
-    AUTO_FREE char *text = NULL;
     Path path = pid ? path_format("%s/proc/%d/cgroup", root, pid) : path_format("%s/proc/self/cgroup", root);
+    LINES(lines, path.text);
 
     *ret = (Membership){ 0 };
-    if (file_read(path.text, &text, NULL) < 0)
-        return false;
-    for (char *cursor = text, *line; !ret->v1 && (line = strsep(&cursor, "\n"));) {
+    for (char *line; !ret->v1 && (line = next_line(&lines));) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
         if (!line)
@@ -40,12 +62,10 @@ static bool find_membership(const char *root, pid_t pid, Membership *ret)
 /* The cgroup's directory, and how much of that path is the mount point. */
 static bool find_directory(const char *root, const Membership *member, Path *ret, size_t *ret_mount_length)
 {
-    AUTO_FREE char *text = NULL;
+    LINES(lines, PATH("%s/proc/self/mountinfo", root));
     bool found = false;
 
-    if (file_read(PATH("%s/proc/self/mountinfo", root), &text, NULL) < 0)
-        return false;
-    for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
+    for (char *line; (line = next_line(&lines));) {
         char *options = strrchr(line, ' '), *fields[5];
         if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") ||
             (member->v1 && !list_has_hugetlb(options + 1)))
@@ -68,12 +88,12 @@ static bool find_directory(const char *root, const Membership *member, Path *ret
 
 static uint64_t read_bytes(const char *path, uint64_t otherwise)
 {
-    char text[32];
+    LINES(lines, path);
+    const char *text = next_line(&lines);
     uint64_t bytes;
 
-    /* v1 writes "no limit" as a number near 2^63. */
-    bool is_set = file_read_line(path, text, sizeof text) == 0 && number_parse(text, &bytes) == 0;
-    return is_set && bytes < SIZE_BYTES_MAX ? bytes : otherwise;
+    /* "No limit" is "max", or a number near 2^63, which is out of range. */
+    return text && size_parse(PATH("%sB", text), &bytes) == 0 ? bytes : otherwise;
 }
 
 CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
@@ -92,7 +112,10 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
     if (page_bytes < MiB(1))
         size.text[strcspn(size.text, "k")] = 'K';
 
+    bool sees_all = true;
     for (;; directory = path_parent(directory.text)) {
+        /* A directory that is covered or closed to us may hold a limit. */
+        sees_all &= file_exists(PATH("%s/cgroup.procs", directory.text));
         Path stem = path_format("%s/hugetlb.%s", directory.text, size.text);
         uint64_t on_touch = read_bytes(PATH("%s.%s", stem.text, max), UINT64_MAX);
         uint64_t on_map = read_bytes(PATH("%s.rsvd.%s", stem.text, max), UINT64_MAX);
@@ -113,7 +136,7 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
     }
 
     /* Only the true root has release_agent (v1), and only it lacks cgroup.type (v2). */
-    tightest.sees_root = member.v1 ? file_exists(PATH("%s/release_agent", directory.text))
-                                   : !file_exists(PATH("%s/cgroup.type", directory.text));
+    tightest.sees_root = sees_all && (member.v1 ? file_exists(PATH("%s/release_agent", directory.text))
+                                                : !file_exists(PATH("%s/cgroup.type", directory.text)));
     return tightest;
 }

@@ -13,6 +13,8 @@ static const Command COMMANDS[] = {
     { "status", command_status, "Show pools and clusters", "", NULL, EXIT_USAGE },
     { "ask", command_ask, "Would this allocation get huge pages now?", "", NULL, EXIT_USAGE },
     { "release", command_release, "Give back the unused pages that hugekeep added", "", NULL, EXIT_USAGE },
+    { "exec", command_exec, "Run a server, pg_ctl or initdb with libhugekeep.so", "", " -- COMMAND...",
+      EXIT_USAGE },
 };
 
 static const char *const FORMATS[] = { "text", "json", "cmdline", "sysctl", "kubernetes", "prometheus" };
@@ -58,6 +60,7 @@ static const Flag FLAGS[] = {
     { "reserve", 0, NULL, " ask ", TAKE_SWITCH, AT(reserve), "have the daemon make it fit" },
     { "timeout", 0, "SECONDS", " ask ", TAKE_SECONDS, 0, "wait no longer than this (default: 60)" },
     { "daemonize", 0, NULL, " serve ", TAKE_SWITCH, AT(daemonize), "return once ready, and log to syslog" },
+    { "huge-text", 0, NULL, " exec ", TAKE_SWITCH, AT(huge_text), "put the server's code on huge pages too" },
     { "config", 0, "FILE", NULL, TAKE_PATH, AT(config_file), "read this file alone, not /etc/hugekeep" },
     { "runtime-dir", 0, "DIR", NULL, TAKE_PATH, AT(places.runtime_directory),
       "the socket and the lock (default: /run/hugekeep)" },

@@ -173,7 +173,8 @@ static void read_mappings(Usage *usage)
             uint64_t huge_bytes =
                 KiB(field_number(line, "AnonHugePages") + field_number(line, "FilePmdMapped") +
                     field_number(line, "ShmemPmdMapped"));
-            usage->text_huge_bytes += MIN(huge_bytes, code_bytes);
+            /* Which of the mapping's pages are small is not told, so they count against the code. */
+            usage->text_huge_bytes += size_sub(code_bytes, size_sub(mapping_bytes, huge_bytes));
         }
     }
     fclose(smaps);

@@ -1,0 +1,191 @@
+/* The calls that the library replaces: a request for huge pages gets pages that can all be used, or ENOMEM.
+ */
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include "base/cgroup.h"
+#include "preload/preload.h"
+
+#define EXPORT_AS(name) __asm__(name) __attribute__((visibility("default")))
+
+/* Named apart from their symbols, since the headers may turn mmap into mmap64. */
+void *guarded_mmap(void *address, size_t bytes, int protection, int flags, int fd, long offset)
+    EXPORT_AS("mmap");
+void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
+    EXPORT_AS("mmap64");
+int guarded_shmget(key_t key, size_t bytes, int flags) EXPORT_AS("shmget");
+
+typedef struct {
+    uint64_t pages, page_bytes;
+    bool needs_touch;
+    Path daemon_problem;
+} Segment;
+
+static Path describe(const Segment *segment)
+{
+    return path_format("%s of huge pages (%" PRIu64 " of %s)", SIZE(segment->pages * segment->page_bytes),
+                       segment->pages, SIZE(segment->page_bytes));
+}
+
+/* False for a request that is left to the kernel. Both calls give the page size in the same bits. */
+static bool segment_from(size_t bytes, int flags, Segment *ret)
+{
+    unsigned shift = (unsigned)flags >> MAP_HUGE_SHIFT & MAP_HUGE_MASK;
+
+    *ret = (Segment){ .page_bytes = shift ? UINT64_C(1) << shift
+                                          : KiB(number_after("/proc/meminfo", "Hugepagesize:")) };
+    ret->pages = pages_for(bytes, ret->page_bytes);
+    return ret->pages && (uint64_t)bytes <= SIZE_BYTES_MAX && process_is_server();
+}
+
+static bool wants_touch(const CgroupLimit *limit)
+{
+    const char *mode = getenv("HUGEKEEP_TOUCH");
+
+    if (mode && (text_equal(mode, "always") || text_equal(mode, "never")))
+        return text_equal(mode, "always");
+    if (mode && *mode && !text_equal(mode, "auto"))
+        say("HUGEKEEP_TOUCH: \"%s\" is not auto, always or never; using auto", mode);
+    /* The kernel reserves pages for the host as a whole, so others can use up a node's. */
+    return !limit->sees_root || nodes_are_confined();
+}
+
+static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
+{
+    if (segment->pages <= limit->room_bytes / segment->page_bytes)
+        return true;
+    say("PostgreSQL needs %s, but %s is %s%s, so it gets none; raise that limit (in a pod, the hugepages "
+        "limit in `resources`), or set huge_pages = off",
+        describe(segment).text, limit->file, limit->limit_bytes ? SIZE(limit->limit_bytes) : "0",
+        limit->room_bytes < limit->limit_bytes ? PATH(" and leaves %s", SIZE(limit->room_bytes)) : "");
+    return false;
+}
+
+/* Before the kernel is asked, since the new segment would count as used. */
+static bool admit(Segment *segment)
+{
+    CgroupLimit limit = cgroup_limit("", 0, segment->page_bytes);
+    if (!limit_allows(segment, &limit))
+        return false;
+
+    int r =
+        reserve_pages(segment->pages * segment->page_bytes, segment->page_bytes, &segment->daemon_problem);
+    if (r == -ETIMEDOUT)
+        say("going on without the daemon: %s", TAKE(segment->daemon_problem, (Path){ "" }).text);
+    segment->needs_touch = wants_touch(&limit);
+    return true;
+}
+
+/* Returns the kernel's errno. With no daemon to quote, a short pool is PostgreSQL's to report. */
+static int explain_failure(const Segment *segment)
+{
+    int error = errno;
+
+    if (*segment->daemon_problem.text)
+        say("PostgreSQL needs %s, and the daemon did not reserve them: %s", describe(segment).text,
+            segment->daemon_problem.text);
+    return error;
+}
+
+static bool is_usable(const Segment *segment, void *mapping)
+{
+    uint64_t touched = touch_pages(mapping, segment->pages, segment->page_bytes);
+
+    if (touched < segment->pages)
+        say("PostgreSQL needs %s, but could touch only %s, so it gets none; raise the hugetlb limit of its "
+            "container or of a cgroup above it (in a pod, the hugepages limit in `resources`)%s, or set "
+            "huge_pages = off",
+            describe(segment).text, touched ? SIZE(touched * segment->page_bytes) : "0",
+            nodes_are_confined() ? ", or give its NUMA nodes more pages" : "");
+    return touched == segment->pages;
+}
+
+/* Only new memory, all of which is meant for use, can be touched and given back with no harm. */
+static bool is_new_huge_memory(int protection, int flags)
+{
+    int decisive = MAP_HUGETLB | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+    return (flags & decisive) == (MAP_HUGETLB | MAP_ANONYMOUS) && (protection & PROT_WRITE);
+}
+
+/* Out of line, so that every other mapping is spared its stack. */
+__attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int protection, int flags,
+                                                int fd, int64_t offset)
+{
+    int error = errno;
+    Segment segment;
+
+    if (segment_from(bytes, flags, &segment) && !admit(&segment)) {
+        errno = ENOMEM;
+        return MAP_FAILED;
+    }
+    void *mapping = kernel_mmap(address, bytes, protection, flags, fd, offset);
+    if (mapping == MAP_FAILED) {
+        error = explain_failure(&segment);
+    } else if (segment.needs_touch && !is_usable(&segment, mapping)) {
+        munmap(TAKE(mapping, MAP_FAILED), segment.pages * segment.page_bytes);
+        error = ENOMEM;
+    }
+    errno = error;
+    return mapping;
+}
+
+void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
+{
+    return (is_new_huge_memory(protection, flags) ? map_huge : kernel_mmap)(address, bytes, protection, flags,
+                                                                            fd, offset);
+}
+
+void *guarded_mmap(void *address, size_t bytes, int protection, int flags, int fd, long offset)
+{
+    return (is_new_huge_memory(protection, flags) ? map_huge : kernel_mmap)(address, bytes, protection, flags,
+                                                                            fd, offset);
+}
+
+static int kernel_shmget(key_t key, size_t bytes, int flags)
+{
+    return (int)syscall(SYS_shmget, (long)key, bytes, (long)flags);
+}
+
+static bool is_attached_usable(const Segment *segment, int id)
+{
+    void *mapping = shmat(id, NULL, 0);
+    if (mapping == MAP_FAILED)
+        return true;
+
+    bool usable = is_usable(segment, mapping);
+    shmdt(mapping);
+    return usable;
+}
+
+__attribute__((noinline)) static int create_huge(key_t key, size_t bytes, int flags)
+{
+    int error = errno;
+    Segment segment = { 0 };
+
+    bool is_new =
+        key == IPC_PRIVATE || ((flags & IPC_CREAT) && kernel_shmget(key, 0, 0) < 0 && errno == ENOENT);
+    if (is_new && segment_from(bytes, flags, &segment) && !admit(&segment)) {
+        errno = ENOMEM;
+        return -1;
+    }
+    /* A segment that another process made meanwhile is not ours to touch or remove. */
+    int id = kernel_shmget(key, bytes, flags | (segment.needs_touch ? IPC_EXCL : 0));
+    if (id < 0 && errno == EEXIST && !(flags & IPC_EXCL)) {
+        segment.needs_touch = false;
+        id = kernel_shmget(key, bytes, flags);
+    }
+    if (id < 0) {
+        error = explain_failure(&segment);
+    } else if (segment.needs_touch && !is_attached_usable(&segment, id)) {
+        shmctl(TAKE(id, -1), IPC_RMID, NULL);
+        error = ENOMEM;
+    }
+    errno = error;
+    return id;
+}
+
+int guarded_shmget(key_t key, size_t bytes, int flags)
+{
+    return ((flags & (SHM_HUGETLB | SHM_NORESERVE)) == SHM_HUGETLB ? create_huge : kernel_shmget)(key, bytes,
+                                                                                                  flags);
+}

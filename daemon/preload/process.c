@@ -1,0 +1,88 @@
+/* The process that the library finds itself in. */
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+
+#include "preload/preload.h"
+
+bool process_is_server(void)
+{
+    static const char *const names[] = { "postgres", "postmaster" };
+    Path path = { "" };
+
+    /* Not argv[0], which the server overwrites and a wrapper script shares. */
+    if (readlink("/proc/self/exe", path.text, sizeof path.text - 1) < 0)
+        SET(path.text, (const char *)getauxval(AT_EXECFN));
+    FOR_EACH(name, names, ARRAY_SIZE(names)) {
+        const char *rest = text_after(basename(path.text), *name);
+        /* A package upgrade replaces the file under a running server. */
+        if (rest && (!*rest || text_equal(rest, " (deleted)")))
+            return true;
+    }
+    return false;
+}
+
+/* Early on SIGPIPE still kills, and stderr may be a pipe that no one reads. */
+static void write_without_signal(const char *line, size_t bytes)
+{
+    sigset_t pipe_signal, before;
+
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    sigprocmask(SIG_BLOCK, &pipe_signal, &before);
+    if (write_all(STDERR_FILENO, line, bytes) == -EPIPE)
+        sigtimedwait(&pipe_signal, NULL, &(struct timespec){ 0 });
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+void say(const char *format, ...)
+{
+    char line[2 * PATH_BYTES] = "hugekeep: ";
+    size_t length = strlen(line);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line + length, sizeof line - length, format, arguments);
+    va_end(arguments);
+    for (; line[length]; length++)
+        if ((unsigned char)line[length] < ' ')
+            line[length] = '?';
+    line[length] = '\n';
+    write_without_signal(line, length + 1);
+}
+
+Path line_after(const char *path, const char *prefix)
+{
+    FILE *file = fopen(path, "re");
+    const char *rest = NULL;
+    char line[PATH_BYTES];
+
+    while (file && !rest && fgets(line, sizeof line, file))
+        rest = text_after(line, prefix);
+    if (file)
+        fclose(file);
+    rest = rest ? rest + strspn(rest, " \t") : "";
+    return path_format("%.*s", (int)strcspn(rest, "\n"), rest);
+}
+
+uint64_t number_after(const char *path, const char *prefix)
+{
+    /* Built on glibc 2.38 or later, strtoull() would need that version. */
+    return (uint64_t)strtod(line_after(path, prefix).text, NULL);
+}
+
+void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
+{
+#if defined SYS_mmap2
+    if (offset % 4096 || (uint64_t)offset >> 44) {
+        errno = EINVAL;
+        return MAP_FAILED;
+    }
+    return (void *)syscall(SYS_mmap2, address, bytes, protection, flags, fd, (long)(offset / 4096));
+#elif defined __s390x__
+    return (void *)syscall(SYS_mmap, (long[]){ (long)address, (long)bytes, protection, flags, fd, offset });
+#else
+    return (void *)syscall(SYS_mmap, address, bytes, (long)protection, (long)flags, (long)fd, offset);
+#endif
+}

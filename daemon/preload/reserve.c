@@ -1,0 +1,125 @@
+/* The call to the daemon. */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/clock.h"
+#include "preload/preload.h"
+
+#define TIMEOUT_SECONDS 30 /* half of what pg_ctl waits */
+#define SIGN_OF_LIFE_USEC SECONDS(5)
+
+typedef struct {
+    char text[4 * PATH_BYTES];
+} Reply;
+
+static uint64_t timeout_usec(void)
+{
+    const char *given = getenv("HUGEKEEP_TIMEOUT");
+    char *end;
+
+    if (!given || !*given)
+        return SECONDS(TIMEOUT_SECONDS);
+    double seconds = strtod(given, &end);
+    if (!*end && seconds >= 0 && seconds <= 86400)
+        return (uint64_t)(seconds * 1e6);
+    say("HUGEKEEP_TIMEOUT: \"%s\" is not a number of seconds; using %d", given, TIMEOUT_SECONDS);
+    return SECONDS(TIMEOUT_SECONDS);
+}
+
+static int connect_by(uint64_t deadline_usec)
+{
+    const char *directory = getenv("HUGEKEEP_RUNTIME_DIR");
+    Path path = path_format("%s/hugekeep.sock", directory && *directory ? directory : "/run/hugekeep");
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    AUTO_CLOSE int path_fd = -1;
+
+    if (!SET(address.sun_path, path.text)) {
+        path_fd = open(path.text, O_PATH | O_CLOEXEC);
+        PRINT(address.sun_path, "/proc/self/fd/%d", path_fd);
+    }
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -errno;
+    while (connect(fd, (struct sockaddr *)&address, sizeof address) < 0) {
+        if (errno != EAGAIN)
+            return errno == ENOENT || errno == ENOTDIR ? -ECONNREFUSED : -errno;
+        if (!msec_until(deadline_usec))
+            return -ETIMEDOUT;
+        poll(NULL, 0, 10); /* the backlog is full */
+    }
+    return TAKE(fd, -1);
+}
+
+static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
+{
+    /* It fits an empty socket whole. If the daemon has hung up, its last word is still there to read. */
+    send(fd, message, strlen(message) + 1, MSG_NOSIGNAL);
+
+    for (size_t length = 0; length < sizeof ret->text;) {
+        int msec = msec_until(deadline_usec);
+        if (!msec)
+            return -ETIMEDOUT;
+        poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, msec);
+        ssize_t got = recv(fd, ret->text + length, sizeof ret->text - length, 0);
+        if (got == 0 || (got < 0 && errno != EAGAIN))
+            return -ECONNRESET;
+        length += (size_t)MAX(got, 0);
+        if (memchr(ret->text, '\0', length))
+            return 0;
+    }
+    return -EMSGSIZE;
+}
+
+static Path reserve_message(uint64_t bytes, uint64_t page_bytes)
+{
+    NodeSet nodes = policy_nodes();
+    char list[3 * NODES_MAX + 1] = "", *out = list;
+
+    for (unsigned node = 0; node < NODES_MAX; node++)
+        if (nodes_have(nodes, node))
+            out += sprintf(out, ",%u", node);
+    return path_format("{\"method\":\"io.hugekeep.Reserve\",\"parameters\":{\"size_bytes\":%" PRIu64
+                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s}}",
+                       bytes, page_bytes, nodes ? PATH("\"%s\"", list + 1) : "null");
+}
+
+/* The reply is only quoted in a message, never acted on, so it needs no parser and keeps its escapes. */
+static Path reason_in(const Reply *reply)
+{
+    static const char *const keys[] = { "\"reason\":\"", "\"message\":\"", "\"error\":\"" };
+
+    FOR_EACH(key, keys, ARRAY_SIZE(keys)) {
+        const char *found = strstr(reply->text, *key);
+        if (!found)
+            continue;
+        const char *start = found + strlen(*key), *end = start;
+        while (*end && *end != '"')
+            end += end[0] == '\\' && end[1] ? 2 : 1;
+        return path_format("%.*s", (int)MIN(end - start, PATH_BYTES), start);
+    }
+    return (Path){ "" };
+}
+
+int reserve_pages(uint64_t bytes, uint64_t page_bytes, Path *ret_problem)
+{
+    uint64_t wait_usec = timeout_usec(), start_usec = now_usec();
+    uint64_t greeted_by_usec = start_usec + MIN(wait_usec, SIGN_OF_LIFE_USEC);
+    Reply reply;
+
+    /* Growth may take long, but a daemon that works greets at once. */
+    AUTO_CLOSE int fd = wait_usec ? connect_by(greeted_by_usec) : -ECONNREFUSED;
+    int r = fd < 0 ? fd : call(fd, "{\"method\":\"org.varlink.service.GetInfo\"}", greeted_by_usec, &reply);
+    if (r == 0 && !*reason_in(&reply).text)
+        r = call(fd, reserve_message(bytes, page_bytes).text, start_usec + wait_usec, &reply);
+
+    if (r == 0)
+        *ret_problem = reason_in(&reply);
+    else if (r == -ECONNREFUSED)
+        *ret_problem = (Path){ "" };
+    else
+        *ret_problem = path_format("%s; see `hugekeep status`",
+                                   r == -ETIMEDOUT ? "it did not answer in time" : strerror(-r));
+    return r;
+}
