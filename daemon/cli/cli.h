@@ -84,5 +84,6 @@ int report_print(const Options *options, const json_t *report, bool is_done);
 void plan_print_text(const json_t *report, bool is_done);
 void plan_print_cmdline(const json_t *report);
 void plan_print_sysctl(const json_t *report);
+int plan_print_kubernetes(const json_t *report); /* returns the exit code */
 void status_print_text(const json_t *status);
 void json_print(const json_t *value);

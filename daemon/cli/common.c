@@ -110,6 +110,8 @@ static void warn_of_shortfalls(const json_t *report, const char *key)
 
 int report_print(const Options *options, const json_t *report, bool is_done)
 {
+    if (options->format == FORMAT_KUBERNETES)
+        return plan_print_kubernetes(report);
     if (options->format == FORMAT_TEXT) {
         plan_print_text(report, is_done);
     } else {

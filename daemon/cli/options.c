@@ -6,8 +6,8 @@
 #include "cli/cli.h"
 
 static const Command COMMANDS[] = {
-    { "plan", command_plan, "Print what is needed, why, and what would change", "|cmdline|sysctl", NULL,
-      EXIT_USAGE },
+    { "plan", command_plan, "Print what is needed, why, and what would change", "|cmdline|sysctl|kubernetes",
+      NULL, EXIT_USAGE },
     { "apply", command_apply, "Carry the plan out once", "", NULL, EXIT_USAGE },
     { "serve", command_serve, "Apply, report ready, and answer the socket", "", NULL, EXIT_USAGE },
     { "status", command_status, "Show pools and clusters", "", NULL, EXIT_USAGE },
