@@ -135,12 +135,21 @@ static int enact(Round *round, Aftermath *ret_aftermath, Error *error)
     return 0;
 }
 
-static void pretend_memory(Host *host, uint64_t memory_bytes)
+/* That much memory, all of it free, and empty pools of this kernel's sizes. */
+static void pretend_memory(Round *round, uint64_t memory_bytes)
 {
+    Host *host = &round->host;
+
     host->memory_bytes = host->available_bytes = memory_bytes;
     host->strict_overcommit = false;
-    FOR_EACH(pool, host->pools, host->pool_count)
-        host->available_bytes = size_sub(host->available_bytes, size_mul(pool->total, pool->page_bytes));
+    FOR_EACH(pool, host->pools, host->pool_count) {
+        pool->total = pool->free = pool->reserved = pool->surplus = 0;
+        FOR_EACH(node, pool->nodes, pool->node_count)
+            *node = (PoolNode){ .id = node->id };
+    }
+    round->initial = (Pages){ 0 };
+    FOR_EACH(record, round->state.records, round->state.count)
+        record->grant = (Pages){ 0 };
 }
 
 int keeper_plan(const Keeper *keeper, const Focus *focus, json_t **ret, Error *error)
@@ -153,7 +162,7 @@ int keeper_plan(const Keeper *keeper, const Focus *focus, json_t **ret, Error *e
     if (r < 0)
         return r;
     if (focus->memory_bytes)
-        pretend_memory(&round.host, focus->memory_bytes);
+        pretend_memory(&round, focus->memory_bytes);
     round_decide(&round);
     round_add_warnings(&round);
 

@@ -47,6 +47,7 @@ json_t *cluster_json(const Round *round, const Cluster *cluster, const Reason *r
         object, "running",
         json_boolean_if(site->usage.pid || (!site->postponed && site->problem == 0), site->usage.pid));
     json_object_set_new(object, "huge_pages", json_text(is_sized ? modes[size->memory.huge_pages] : NULL));
+    json_object_set_new(object, "huge_page_size_bytes", json_count_if(is_sized, size->memory.page_bytes));
     json_object_set_new(object, "shared_buffers_bytes",
                         json_count_if(is_sized, size->memory.shared_buffers_bytes));
     json_object_set_new(object, "shared_buffers_source", json_text(size->place));

@@ -28,7 +28,8 @@ int options_last_arguments(const Site *site, Words *ret)
     return 0;
 }
 
-static uint64_t estimate_with(const Site *site, const Settings *files, const Settings *options)
+/* For comparing two starts: any that uses huge pages weighs more than one that does not. */
+static uint64_t weight_with(const Site *site, const Settings *files, const Settings *options)
 {
     CLEANUP(settings_free) Settings all = { 0 };
     Estimate estimate;
@@ -39,7 +40,7 @@ static uint64_t estimate_with(const Site *site, const Settings *files, const Set
     if (estimate_segment(&all, site->version, 0, &estimate, NULL) < 0 ||
         settings_memory(&all, site->version, &memory, NULL) < 0)
         return 0;
-    return memory.huge_pages == HUGE_PAGES_OFF || memory.sysv ? 0 : estimate.segment_bytes;
+    return estimate.segment_bytes + (memory.huge_pages == HUGE_PAGES_OFF || memory.sysv ? 0 : SIZE_BYTES_MAX);
 }
 
 /* Where a start may or may not be given `more`, the larger start is the one to be ready for. */
@@ -50,7 +51,7 @@ static void add_unless_smaller(const Site *site, const Settings *files, Settings
 
     settings_add_all(&with, options);
     settings_add_all(&with, more);
-    if (more->count && estimate_with(site, files, &with) >= estimate_with(site, files, options))
+    if (more->count && weight_with(site, files, &with) >= weight_with(site, files, options))
         settings_add_all(options, more);
 }
 
@@ -89,7 +90,7 @@ static void add_patroni_limits(const Site *site, const Settings *files, const Se
             settings_add(&dynamic, name, json_is_string(value) ? json_string_value(value) : scalar,
                          path.text);
     }
-    if (estimate_with(site, files, &dynamic) > estimate_with(site, files, options))
+    if (weight_with(site, files, &dynamic) > weight_with(site, files, options))
         add_unless_smaller(site, files, options, &dynamic);
 }
 

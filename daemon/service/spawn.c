@@ -14,6 +14,9 @@
 #include "service/log.h"
 #include "service/server.h"
 
+/* Short, or one user's flood of connections would queue ahead of everyone else's. */
+#define BACKLOG 256
+
 static Path socket_path(const Daemon *daemon)
 {
     return path_format("%s/" SOCKET_NAME, daemon->options->places.runtime_directory);
@@ -54,7 +57,7 @@ int socket_open(Daemon *daemon, Error *error)
     daemon->owns_socket =
         daemon->listen_fd >= 0 && bind(daemon->listen_fd, (struct sockaddr *)&address, sizeof address) == 0;
     umask(mask);
-    if (!daemon->owns_socket || listen(daemon->listen_fd, SOMAXCONN) < 0)
+    if (!daemon->owns_socket || listen(daemon->listen_fd, BACKLOG) < 0)
         return error_set(error, -errno, "cannot listen on %s: %s", path.text, strerror(errno));
     return 0;
 }

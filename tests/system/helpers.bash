@@ -164,15 +164,12 @@ crash_backend() {
 start_daemon() {
     "$T/hugekeep" serve --config "$T/hugekeep.conf" "$@" >>"$T/daemon.log" 2>&1 3>&- &
     DAEMON=$!
-    # A write goes in line behind the first apply, and this one is refused before it changes anything.
     eventually daemon_has_applied
 }
 
+# A Reserve waits in line behind the first apply, and one for no cluster changes nothing.
 daemon_has_applied() {
-    contains "$(hugekeep ask --reserve --cluster no-such-cluster 2>&1)" 'there is no cluster' &&
-        [[ $(<"$HUGEKEEP_RUNTIME_DIR/hugekeep.pid") == "$DAEMON" ]] &&
-        hugekeep status --json | jq -e .daemon &&
-        contains "$(hugekeep ask --reserve --cluster no-such-cluster 2>&1)" 'there is no cluster'
+    contains "$(call io.hugekeep.Reserve '{"cluster":"no-such-cluster"}')" NoSuchCluster
 }
 
 stop_daemon() {
