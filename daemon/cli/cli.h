@@ -55,6 +55,7 @@ int command_release(const Options *options);
 int command_serve(const Options *options);
 int command_status(const Options *options);
 int command_ask(const Options *options);
+int command_bench(const Options *options);
 int command_exec(const Options *options);
 
 /* common.c */

@@ -15,6 +15,7 @@ static const Command COMMANDS[] = {
     { "release", command_release, "Give back the unused pages that hugekeep added", "", NULL, EXIT_USAGE },
     { "exec", command_exec, "Run a server, pg_ctl or initdb with libhugekeep.so", "", " -- COMMAND...",
       EXIT_USAGE },
+    { "bench", command_bench, "Measure what huge pages buy on this host", "", NULL, EXIT_USAGE },
 };
 
 static const char *const FORMATS[] = { "text", "json", "cmdline", "sysctl", "kubernetes", "prometheus" };
@@ -56,6 +57,7 @@ static const Flag FLAGS[] = {
     { "memory", 0, "SIZE", " plan ", TAKE_SIZE, AT(focus.memory_bytes), "as if the host had that much" },
     { "cluster", 0, "NAME", " ask release ", TAKE_TEXT, AT(cluster), "this cluster, as `status` names it" },
     { "size", 0, "SIZE", " ask ", TAKE_SIZE, AT(size_bytes), "an allocation of this size, such as 8GB" },
+    { "up-to", 0, "SIZE", " bench ", TAKE_SIZE, AT(size_bytes), "the largest working set (default: 1GB)" },
     { "page-size", 0, "SIZE", " ask ", TAKE_SIZE, AT(page_bytes), "on these pages (default: the kernel's)" },
     { "reserve", 0, NULL, " ask ", TAKE_SWITCH, AT(reserve), "have the daemon make it fit" },
     { "timeout", 0, "SECONDS", " ask ", TAKE_SECONDS, 0, "wait no longer than this (default: 60)" },
