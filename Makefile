@@ -70,12 +70,16 @@ down:
 	@conf/scripts/host.sh check
 	@$(LAYOUT) conf/scripts/host.sh down
 
+deb rpm:
+	@$(NEED) conf/packages.txt conf/packages-$@.txt
+	@BUILD='$(BUILD)' conf/scripts/package.sh $@ $(VERSION)
+
 clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
 
-.PHONY: all install uninstall up down clean
+.PHONY: all install uninstall up down deb rpm clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory

@@ -11,14 +11,16 @@ if [ -z "${INITSCRIPT-}" ]; then
     if [ -z "$DESTDIR" ] && [ -d /run/openrc ]; then INITSCRIPT=openrc; fi
 fi
 
-# Of the folders that a file leaves empty, only those that can be ours go.
+# Removes a folder and its parents while they are empty and can be ours.
+prune() {
+    case $1 in
+        */hugekeep | */hugekeep.conf.d | *.service.d) if rmdir "$1" 2>/dev/null; then prune "${1%/*}"; fi ;;
+    esac
+}
+
 remove() {
     rm -f "$1"
-    folder=${1%/*}
-    while case $folder in */hugekeep | */hugekeep/* | *.service.d) true ;; *) false ;; esac; do
-        rmdir "$folder" 2>/dev/null || break
-        folder=${folder%/*}
-    done
+    prune "${1%/*}"
 }
 
 # copy MODE SOURCE TARGET
@@ -45,11 +47,17 @@ config() {
     fi
 }
 
+folder() {
+    if [ "$action" = uninstall ]; then prune "$DESTDIR$1"; else mkdir -p "$DESTDIR$1"; fi
+}
+
 copy 755 "$BUILD/hugekeep" "$PREFIX/bin/hugekeep"
 if [ -d daemon/preload ]; then
     copy 644 "$BUILD/libhugekeep.so" "$PREFIX/lib/hugekeep/libhugekeep.so"
 fi
-if [ -f conf/hugekeep.conf ]; then config conf/hugekeep.conf /etc/hugekeep/hugekeep.conf; fi
+config conf/hugekeep.conf /etc/hugekeep/hugekeep.conf
+folder /etc/hugekeep/hugekeep.conf.d
+folder /var/lib/hugekeep
 
 for unit in systemd/hugekeep*; do
     relocate 644 "$unit" "$UNITDIR/${unit#systemd/}"
@@ -59,7 +67,11 @@ for unit in postgresql postgresql@ postgresql-; do
     relocate 644 systemd/postgresql.drop-in.conf "$UNITDIR/$unit.service.d/hugekeep.conf"
 done
 copy 644 systemd/patroni.drop-in.conf "$UNITDIR/patroni.service.d/hugekeep.conf"
-copy 644 systemd/tmpfiles.conf "$PREFIX/lib/tmpfiles.d/hugekeep.conf"
 relocate 755 systemd/ask-for-unit "$PREFIX/lib/hugekeep/ask-for-unit"
 copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"
 [ "$INITSCRIPT" = none ] || relocate 755 "conf/init/hugekeep.$INITSCRIPT" /etc/init.d/hugekeep
+
+copy 644 "$BUILD/hugekeep.8" "$PREFIX/share/man/man8/hugekeep.8"
+copy 644 "$BUILD/hugekeep.conf.5" "$PREFIX/share/man/man5/hugekeep.conf.5"
+copy 644 conf/completions/hugekeep.bash "$PREFIX/share/bash-completion/completions/hugekeep"
+copy 644 conf/completions/hugekeep.zsh "$PREFIX/share/zsh/site-functions/_hugekeep"

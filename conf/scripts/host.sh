@@ -77,13 +77,8 @@ down() {
     esac
     if command -v update-rc.d >/dev/null; then update-rc.d -f hugekeep remove; fi
 
-    # Pages in use stay where they are, so a running cluster is safe. The config plays no part in
-    # this, and a broken one must not stand in the way.
-    : >/run/hugekeep.empty.conf
-    status=0
-    "$hugekeep" release --config /run/hugekeep.empty.conf || status=$?
-    rm /run/hugekeep.empty.conf
-    [ "$status" -le 1 ] || fail "The pages could not be given back, so hugekeep stays installed."
+    # Pages in use stay where they are, so a running cluster is safe.
+    "$hugekeep" release || [ $? = 1 ] || fail "The pages could not be given back, so hugekeep stays installed."
 
     conf/scripts/files.sh uninstall
     rm -rf /run/hugekeep /var/lib/hugekeep

@@ -15,7 +15,6 @@ declare -A init_packages=(
 )
 packages=$(sed 's/#.*//' "$here/../../packages/guest.txt" | xargs -n 1 | sort -u | paste -sd,)
 release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-folder=$cache/$(cat "$0" - <<<"$release $packages" | sha256sum | cut -c 1-12)
 
 debian_sources() {
     # shellcheck disable=SC2016 # the format is apt's own
@@ -30,18 +29,18 @@ build_base() {
         hooks+=(--customize-hook="apt-get -qq --download-only install ${init_packages[$name]}")
     done
     # shellcheck disable=SC2016 # the hooks' shell expands these
-    debian_sources | mmdebstrap --quiet --variant=apt --include="$packages" --skip=cleanup/apt \
+    debian_sources | mmdebstrap --variant=apt --include="$packages" --skip=cleanup/apt \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/locale/*' \
         --essential-hook='echo guest >"$1/etc/hostname"' \
         --customize-hook='rm -f "$1"/var/cache/apt/archives/*.deb' \
         "${hooks[@]/apt-get/APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get}" \
-        --customize-hook='cd "$1/tmp" && export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG &&
+        --customize-hook='cd "$1/boot" && export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG &&
             apt-get -qq download $(apt-cache depends linux-image-cloud-amd64 | sed -n "s/ *Depends: //p")' \
         "$release" "$root" -
 
     # Unpacked, not installed: it has NVMe and ext4 built in, and needs no initramfs.
-    dpkg-deb --fsys-tarfile "$root"/tmp/linux-image-*.deb | tar -x --keep-directory-symlink -C "$root"
-    rm "$root"/tmp/linux-image-*.deb
+    dpkg-deb --fsys-tarfile "$root"/boot/linux-image-*.deb | tar -x --keep-directory-symlink -C "$root"
+    rm "$root"/boot/linux-image-*.deb
     mv "$root"/boot/vmlinuz-* "$folder/vmlinuz"
     chroot "$root" depmod "$(ls "$root/lib/modules")"
 
@@ -76,19 +75,23 @@ fi
 exec /harness/boot.sh
 END
     mke2fs -q -t ext4 -O ^has_journal -E lazy_itable_init=0 -d "$root" "$folder/new.img" 4G
-    mv "$folder/new.img" "$folder/$init.img"
+    mv "$folder/new.img" "$image"
     rm -rf --one-file-system "$root"
 }
 
 [[ -v init_packages[$init] ]] || { echo "$init is not one of: ${!init_packages[*]}" >&2; exit 2; }
+# Each is cached under a digest of what it is made from.
+folder=$cache/$(sha256sum <<<"$release $packages ${init_packages[*]} $(declare -f build_base)" | cut -c 1-12)
+image=$folder/$init-$(declare -f build_image | sha256sum | cut -c 1-12).img
 mkdir -p "$folder"
 touch "$folder"
-if [[ ! -f $folder/$init.img ]]; then
+if [[ ! -f $image ]]; then
     exec 9>"$cache/lock"
     flock 9
     find "$cache" -mindepth 1 -maxdepth 1 -type d -mmin +240 -exec rm -rf --one-file-system {} +
     rm -rf --one-file-system "$folder"/new*
-    [[ -d $folder/base ]] || build_base >&2
-    [[ -f $folder/$init.img ]] || build_image >&2
+    # mmdebstrap hands a descriptor to dash, which knows none above 9, so it needs the low ones free.
+    [[ -d $folder/base ]] || build_base >&2 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
+    [[ -f $image ]] || build_image >&2
 fi
-echo "$folder/$init.img"
+echo "$image"

@@ -1,0 +1,64 @@
+# The systemd macros are optional so that Debian's rpmbuild, which lacks them, builds this too.
+%{!?_unitdir:%global _unitdir /usr/lib/systemd/system}
+
+Name:           hugekeep
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Huge pages for PostgreSQL, sized exactly and reserved at boot
+License:        MIT
+Source0:        %{name}-%{version}.tar.gz
+
+BuildRequires:  gcc make scdoc systemd-rpm-macros
+BuildRequires:  pkgconfig(inih) pkgconfig(jansson) pkgconfig(libseccomp) pkgconfig(libsystemd)
+Requires(pre):  /usr/sbin/useradd
+
+%description
+hugekeep finds a host's PostgreSQL clusters, asks each server binary how much
+shared memory it will map, and keeps the kernel's huge page pool at that size:
+before the first cluster starts, and again whenever a config changes.
+
+%prep
+%setup -q
+
+%build
+%{?set_build_flags}
+%make_build
+
+%install
+INITSCRIPT=none %make_install PREFIX=%{_prefix} UNITDIR=%{_unitdir}
+
+%pre
+getent passwd hugekeep >/dev/null ||
+    useradd --system --user-group --home-dir /nonexistent --shell /sbin/nologin hugekeep || :
+
+%post
+%{?systemd_post:%systemd_post hugekeep.service hugekeep.socket}
+:
+
+%preun
+%{?systemd_preun:%systemd_preun hugekeep.service hugekeep.socket}
+# Only unused pages go back: a running cluster keeps its own.
+if [ "$1" = 0 ] && [ -d /run/hugekeep ]; then
+    %{_bindir}/hugekeep release || :
+fi
+
+%postun
+%{?systemd_postun_with_restart:%systemd_postun_with_restart hugekeep.service}
+:
+
+%files
+%license LICENSE
+%doc docs/*.md
+%{_bindir}/hugekeep
+%{_prefix}/lib/hugekeep/
+%{_prefix}/lib/sysusers.d/hugekeep.conf
+%{_unitdir}/hugekeep*
+%{_unitdir}/*.service.d/
+%dir /etc/hugekeep
+%dir /etc/hugekeep/hugekeep.conf.d
+%config(noreplace) /etc/hugekeep/hugekeep.conf
+%dir /var/lib/hugekeep
+%{_mandir}/man5/hugekeep.conf.5*
+%{_mandir}/man8/hugekeep.8*
+%{_datadir}/bash-completion/
+%{_datadir}/zsh/

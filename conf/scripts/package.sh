@@ -1,0 +1,33 @@
+#!/bin/sh
+# make deb and make rpm: builds from a copy of the sources, in $BUILD/packages, unless nothing has changed.
+set -eu
+kind=$1 version=$2
+name=hugekeep-$version
+sources="LICENSE Makefile conf daemon debian docs systemd tests/tests.mk $(find . -maxdepth 1 -name README.md)"
+unset MAKEFLAGS MAKELEVEL MFLAGS
+dpkg=$(command -v dpkg || true)
+
+out=$(realpath -m "${BUILD:?}/packages")
+unset BUILD
+mkdir -p "$out"
+exec 9>"$out/$kind.lock"
+flock 9
+# shellcheck disable=SC2086 # one word a source
+tar -c --sort=name --transform="s,^,$name/," -f "$out/$kind.new.tar" $sources
+
+if ! cmp -s "$out/$kind.new.tar" "$out/$kind.tar" || ! ls "$out"/hugekeep*."$kind" >/dev/null 2>&1; then
+    rm -f "$out"/hugekeep*."$kind"
+    if [ "$kind" = deb ]; then
+        rm -rf "${out:?}/$name"
+        tar -x -C "$out" -f "$out/deb.new.tar"
+        (cd "$out/$name" && dpkg-buildpackage --no-sign)
+    else
+        gzip <"$out/rpm.new.tar" >"$out/$name.tar.gz"
+        # Debian's rpm knows nothing of what is installed.
+        rpmbuild -bb ${dpkg:+--nodeps} --define "_topdir $out/rpm" --define "_sourcedir $out" \
+            --define "_rpmdir $out" --define '_build_name_fmt %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm' \
+            conf/hugekeep.spec
+    fi
+fi
+mv "$out/$kind.new.tar" "$out/$kind.tar"
+ls "$out"/hugekeep*."$kind"

@@ -1,0 +1,138 @@
+hugekeep.conf(5)
+
+# NAME
+
+hugekeep.conf - configuration of hugekeep
+
+# SYNOPSIS
+
+_/etc/hugekeep/hugekeep.conf_++
+_/etc/hugekeep/hugekeep.conf.d/\*.conf_
+
+# DESCRIPTION
+
+*hugekeep*(8) needs no config. These files set its limits, add clusters that it
+cannot find, and keep pages for other programs. *hugekeep plan* checks them and
+shows what would change; a reload or *hugekeep apply* carries that out.
+
+_hugekeep.conf_ is read first, then the drop-ins in the order of their names.
+Both are looked for in _/etc/hugekeep_, _/run/hugekeep_,
+_/usr/local/lib/hugekeep_ and _/usr/lib/hugekeep_, and of files with one name
+only the first is read. A later file overrides single keys, and an empty value
+brings the default back.
+
+A line is a *[section]* or *key = value*, and *#* or *;* starts a comment. A
+_size_ is binary and needs a unit unless it is 0: 512M, 512MB, 512 MiB, 3.7G. A
+_share_ is a percentage of RAM.
+
+An unknown key, a bad value, or a key that one file sets twice is an error, which
+is reported with its file and line. Commands then change nothing, and the daemon
+goes on with the last good config, also after a reboot.
+
+# POOL SECTION
+
+*max_memory* = _share_ or _size_
+	The most that all pools together may take. The default is 75%.
+
+*keep_available* = _share_ or _size_
+	What growth leaves of the available memory. The default is 5%.
+
+*adopt* = *no* | *yes*
+	With *yes*, a pool that was there before hugekeep may be trimmed too.
+
+*follow* = *yes* | *no*
+	Grow when a cluster's config changes, and repair what other tools change.
+
+*drop_caches* = *starting* | *always* | *never*
+	When growth that falls short may drop clean page cache. The default,
+	*starting*, means at boot, or for a stopped cluster that is asked for.
+
+*nodes* = *all* | _list_
+	The NUMA nodes to take pages from, such as 0-1.
+
+# KERNEL SECTION
+
+*thp* = *madvise* | *never* | *always* | *keep*
+	The mode of transparent huge pages. The default is *madvise*.
+
+*shm_group* = *auto* | _group_ | *keep*
+	_vm.hugetlb_shm_group_, by name or number. The default, *auto*, is the
+	clusters' one group, unless another is set already.
+
+# DISCOVERY SECTION
+
+*enabled* = *yes* | *no*
+	With *no*, only the configured clusters are served.
+
+*users* = _user_...
+	Whose clusters get pages, and who may reserve them. The default is postgres.
+
+# CLUSTER SECTIONS
+
+*[cluster* _name_*]* adds a cluster, or amends the discovered one of that name
+or data directory. The same keys before any section describe the host's one
+cluster, and never make a second.
+
+*data_directory* = _path_
+	The cluster's data directory.
+
+*postgresql_conf* = _path_
+	Its config, where that is not in the data directory.
+
+*postgres* = _path_
+	The server binary.
+
+*user* = _user_
+	Whom it runs as. The default is the owner of the data directory.
+
+*options* = _arguments_
+	As on the server's command line: -c max_connections=500
+
+*shared_buffers* = _size_
+	Plan for at least this, also before the cluster exists.
+
+*extension_overhead* = _size_
+	Room for extensions beyond those that are loaded, which are counted
+	already. The default is 0.
+
+*priority* = _number_
+	Where not all fit, higher is served first. The default is 0.
+
+*enabled* = *yes* | *no*
+	With *no*, the cluster gets no pages.
+
+# RESERVE SECTIONS
+
+*[reserve* _name_*]* keeps pages for something else: virtual machines, DPDK, pods.
+
+*size* = _size_
+	How much. It is required.
+
+*page_size* = _size_
+	From which pool. The default is the kernel's.
+
+# EXAMPLES
+
+A whole config, whether or not PostgreSQL is installed yet:
+
+```
+shared_buffers = 8GB
+extension_overhead = 300MB
+```
+
+A cluster in an unusual place, beside virtual machines:
+
+```
+[cluster sales]
+data_directory = /srv/sales
+postgres = /opt/postgresql/bin/postgres
+priority = 10
+
+[reserve guests]
+size = 16GB
+page_size = 1GB
+```
+
+# SEE ALSO
+
+*hugekeep*(8)
