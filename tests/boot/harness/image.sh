@@ -67,7 +67,7 @@ build_image() {
     install -m 755 /dev/stdin "$root/first-process" <<'END'
 #!/bin/sh
 if [ ! -d /harness ]; then
-    mount -t devtmpfs dev /dev
+    mount -t devtmpfs dev /dev || exit
     until [ -b /dev/nvme0n2 ]; do sleep 0.1; done
     tar -x --keep-directory-symlink --no-overwrite-dir -C / -f /dev/nvme0n2
     umount /dev
