@@ -140,7 +140,7 @@ static bool goes_without(const Round *round, const Cluster *cluster)
 {
     Skip skip = cluster_skip(round, cluster);
     return skip == SKIPPED_UNSIZED || skip == SKIPPED_PAGE_SIZE ||
-           (skip == WANTS_PAGES && !demand_of(round, cluster)->covered);
+           (skip == WANTS_PAGES && !round->plan.demands[cluster->record].covered);
 }
 
 json_t *round_report(const Round *round)
@@ -184,9 +184,8 @@ static void announce(const Round *round, int level, const char *name, const Dema
                                    has_pages ? demand->pages : 0, 0 });
 }
 
-static bool is_news(const Round *round, const Demand *demand)
+static bool is_news(const Record *record, const Demand *demand)
 {
-    const Record *record = &round->state.records[demand - round->plan.demands];
     return demand->shortfall != record->shortfall ||
            (demand->covered && demand->pages > demand->had.in[demand->pool]);
 }
@@ -199,7 +198,7 @@ void round_announce(const Round *round)
     FOR_EACH(cluster, round->clusters, round->cluster_count) {
         const Demand *demand = demand_of(round, cluster);
         if (!tells_all && cluster != round->asked && !cluster->has_new_fault &&
-            !(demand && is_news(round, demand)))
+            !(demand && is_news(&round->state.records[cluster->record], demand)))
             continue;
         Reason reason = cluster_reason(round, cluster);
         if (demand && demand->covered)
@@ -215,7 +214,7 @@ void round_announce(const Round *round)
         const Record *record = &round->state.records[i];
         const Demand *demand = &round->plan.demands[i];
         if (record->kind == DEMAND_CLUSTER || !record->size.segment_bytes ||
-            (!tells_all && !is_news(round, demand)))
+            (!tells_all && !is_news(record, demand)))
             continue;
         Reason reason = reserve_reason(round, record, demand);
         announce(round, reason.id ? LOG_WARNING : LOG_INFO, record->name, demand,

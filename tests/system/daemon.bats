@@ -18,7 +18,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
 
 @test "it reports ready only once the pool is there, and its server has no privileges" {
     socat -u "UNIX-RECVFROM:$T/notify,fork" SYSTEM:"echo \$(cat) pool=\$(cat $POOL/nr_hugepages) >>$T/notified" 3>&- &
-    STARTED+=($!)
+    end_later $!
     eventually test -S "$T/notify"
     NOTIFY_SOCKET=$T/notify start_daemon
     eventually grep -q READY=1 "$T/notified"
@@ -76,7 +76,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
 @test "--daemonize returns once ready" {
     run -0 hugekeep serve --daemonize 3>&-
     pid=$(<"$HUGEKEEP_RUNTIME_DIR/hugekeep.pid")
-    STARTED+=("$pid")
+    end_later "$pid"
     pool_is "$NEED"
     kill "$pid"
     eventually is_gone "$pid"
@@ -185,14 +185,14 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     start_daemon
     cp "$TOOLS/besiege" "$T/"
     setpriv --reuid "$NEIGHBOUR" "$T/besiege" "$HUGEKEEP_RUNTIME_DIR/hugekeep.sock" 1000 >"$T/besieged" 3>&- &
-    STARTED+=($!)
+    end_later $!
     eventually test -s "$T/besieged"
 
     # The growth is frozen half-way, so that the test does not depend on its speed.
     bash -c 'until read -r pages <"$1" && ((pages > $2)); do :; done
              while read -r _ _ _ _ pid file _; do [[ $file == *":$3" ]] && kill -STOP "$pid" && echo "$pid"; done </proc/locks' \
         - "$POOL/nr_hugepages" "$NEED" "$(stat -c %i "$HUGEKEEP_RUNTIME_DIR/lock")" >"$T/frozen" 3>&- &
-    STARTED+=($!)
+    end_later $!
     hugekeep ask --reserve --size 6GB >"$T/ask.log" 3>&- &
     asker=$!
     eventually test -s "$T/frozen"

@@ -143,7 +143,7 @@ in_tree() {
     make_cluster a "" "huge_pages = off"
     unshare --pid --fork --mount-proc --kill-child setpriv --reuid "$OWNER" --regid "$OWNER" --clear-groups \
         --pdeathsig KILL "$DEBIAN_BIN/postgres" -D "$T/home/a" &>"$T/contained.log" 3>&- &
-    STARTED+=($!)
+    end_later $!
     eventually sql a "select 1"
     field_is plan "$T/home/a" name ""
 }

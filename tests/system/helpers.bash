@@ -68,6 +68,9 @@ pools_teardown() {
     echo "${SAVED[2]}" >"$POOL/nr_overcommit_hugepages"
 }
 
+# Has teardown end this process.
+end_later() { STARTED+=("$1"); }
+
 # The config is stdin, with $OWNER as the discovery user.
 configure() {
     { cat && printf '\n[discovery]\nusers = %s\n' "$OWNER"; } >"$T/hugekeep.conf"
@@ -174,7 +177,7 @@ daemon_has_applied() {
 
 stop_daemon() {
     [[ -n ${DAEMON:-} ]] || return 0
-    kill -CONT "$DAEMON" 2>/dev/null && kill "$DAEMON" && wait "$DAEMON" || true
+    if kill -CONT "$DAEMON" 2>/dev/null && kill "$DAEMON"; then wait "$DAEMON" || true; fi
     DAEMON=
 }
 
@@ -189,6 +192,6 @@ hold_pages() {
     rm -f "$T/held"
     "$TOOLS/hold_pages" "$1" >"$T/held" 3>&- &
     HOLDER=$!
-    STARTED+=("$HOLDER")
+    end_later "$HOLDER"
     eventually test -s "$T/held"
 }

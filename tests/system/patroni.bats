@@ -11,7 +11,7 @@ setup() {
     etcd --data-dir "$T/etcd" --listen-client-urls "http://127.0.0.1:$ETCD_PORT" \
         --advertise-client-urls "http://127.0.0.1:$ETCD_PORT" \
         --listen-peer-urls "http://127.0.0.1:$((ETCD_PORT + 1))" &>"$T/etcd.out" 3>&- &
-    STARTED+=($!)
+    end_later $!
     declare -gA PATRONI=()
 }
 
@@ -43,7 +43,7 @@ END
 
 start_member() {
     setpriv --reuid "$OWNER" --regid "$OWNER" --clear-groups patroni "$T/$1.yml" >>"$T/$1.log" 2>&1 3>&- &
-    STARTED+=($!)
+    end_later $!
     PATRONI[$1]=$!
 }
 
