@@ -18,7 +18,8 @@ mkdir -p /run/agent
 exec 3<>/dev/ttyS1
 stty raw -echo 115200 <&3
 printf '%s\0' booted 0 '' '' >&3
-while IFS= read -r -d '' -u 3 id && IFS= read -r -d '' -u 3 script; do
+# Through a pipe, because read would take a terminal out of raw mode.
+cat <&3 | while IFS= read -r -d '' id && IFS= read -r -d '' script; do
     # In the background, so that one that hangs does not take the later tests with it; and with job
     # control, without which it would ignore SIGINT and SIGQUIT.
     set -m
