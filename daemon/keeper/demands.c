@@ -158,6 +158,8 @@ static void gather_demands(Round *round)
     plan->mode = round->mode;
     plan->host = &round->host;
     plan->policy = &round->keeper->config->policy;
+    for (size_t p = 0; p < round->host.pool_count; p++)
+        plan->gained.in[p] = size_sub(pool_persistent(&round->host.pools[p]), round->initial.in[p]);
     for (size_t i = 0; i < round->state.count; i++)
         plan->demands[i] = demand_for_record(round, &round->state.records[i]);
     FOR_EACH(cluster, round->clusters, round->cluster_count)

@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "keeper/round.h"
 
-/* Each pass but the first only answers a short growth or a race, and each pool can fall short once. */
-#define PASSES_MAX (POOLS_MAX + 2)
+/* Each pass but the first only answers a short growth or a race, and each pool can fail once each way. */
+#define PASSES_MAX (2 * POOLS_MAX + 2)
 
 void round_notify(const Round *round, const Notice *notice)
 {
@@ -19,11 +19,25 @@ void round_add_change(Round *round, const char *path, const char *from, const ch
     SET(change->to.text, to);
 }
 
-void round_add_pool_change(Round *round, size_t pool, uint64_t pages)
+static void add_resize(Round *round, const Pool *pool, int node, uint64_t from, uint64_t to)
 {
-    if (pages != round->initial.in[pool])
-        round_add_change(round, kernel_pool_path(round->host.pools[pool].page_bytes, ALL_NODES).text,
-                         PATH("%" PRIu64, round->initial.in[pool]), PATH("%" PRIu64, pages));
+    if (from != to)
+        round_add_change(round, kernel_pool_path(pool->page_bytes, node).text, PATH("%" PRIu64, from),
+                         PATH("%" PRIu64, to));
+}
+
+/* What a plan would change. */
+void round_add_pool_change(Round *round, size_t p, uint64_t pages)
+{
+    const Pool *pool = &round->host.pools[p];
+    uint64_t shares[NODES_MAX];
+
+    add_resize(round, pool, ALL_NODES, round->initial.in[p], pages);
+    if (!plan_strays(&round->plan, p, round->nodes))
+        return;
+    plan_shares(&round->plan, p, round->nodes, shares);
+    for (size_t i = 0; i < pool->node_count; i++)
+        add_resize(round, pool, (int)pool->nodes[i].id, pool->nodes[i].total, shares[i]);
 }
 
 void round_refused(Round *round, const char *path, int r)
@@ -57,8 +71,11 @@ static void resize_pools(Round *round, bool *stuck)
 {
     for (size_t p = 0; p < round->host.pool_count; p++) {
         Pool *pool = &round->host.pools[p];
-        if (!stuck[p] && round->plan.target.in[p] < pool_persistent(pool))
-            stuck[p] = !pool_shrink(round, pool, round->plan.target.in[p]);
+        if (round->plan.target.in[p] >= pool_persistent(pool) ||
+            pool_shrink(round, pool, round->plan.target.in[p]))
+            continue;
+        round->plan.floored[p] = true;
+        return;
     }
     /* The largest pages first, while there are still unbroken stretches of memory. */
     for (size_t p = round->host.pool_count; p-- > 0;) {
@@ -71,14 +88,9 @@ static void resize_pools(Round *round, bool *stuck)
     }
 }
 
-int round_enact(Round *round, Error *error)
+static int reach_targets(Round *round, bool *stuck, Error *error)
 {
-    bool stuck[POOLS_MAX] = { false }, was_lowered[POOLS_MAX] = { false };
-
-    for (size_t p = 0; p < round->host.pool_count; p++)
-        was_lowered[p] = pool_persistent(&round->host.pools[p]) < round->state.ledgers[p].ceiling;
-    round_decide(round);
-    int r = round_set_knobs(round, error);
+    int r = 0;
 
     for (int pass = 0; r == 0 && pass < PASSES_MAX && record_intent(round, stuck); pass++) {
         r = round->save(round, false, error);
@@ -88,6 +100,56 @@ int round_enact(Round *round, Error *error)
         r = round->observe(round, error);
         round_decide(round);
     }
+    return r;
+}
+
+/* A step at a time, and adding before removing, so that the pool is never short. */
+static int move_strays(Round *round, size_t p, Error *error)
+{
+    Pool *pool = &round->host.pools[p], before = *pool;
+    uint64_t strays = plan_strays(&round->plan, p, round->nodes);
+    uint64_t step = MIN(pool_step(pool), plan_room_bytes(&round->plan) / pool->page_bytes);
+
+    if (!strays)
+        return 0;
+    round->state.ledgers[p].ceiling = before.total + MIN(step, strays);
+    int r = round->save(round, false, error);
+    if (r < 0)
+        return r;
+
+    for (bool goes_on = step && !round->plan.capped[p] && !round->plan.floored[p]; goes_on && strays;) {
+        uint64_t were = strays;
+        goes_on = pool_grow(round, pool, before.total + MIN(step, strays));
+        goes_on &= pool_shrink(round, pool, before.total);
+        strays = MIN(were, plan_strays(&round->plan, p, round->nodes));
+        goes_on &= strays < were;
+    }
+    for (size_t i = 0; i < pool->node_count; i++)
+        add_resize(round, pool, (int)pool->nodes[i].id, before.nodes[i].total, pool->nodes[i].total);
+    if (strays)
+        words_add_format(&round->warnings,
+                         "%" PRIu64 " pages of %s stay outside `nodes`, since there is no room to move them; "
+                         "they will be in place after a reboot",
+                         strays, SIZE(pool->page_bytes));
+    r = round->observe(round, error);
+    round_decide(round);
+    return r;
+}
+
+int round_enact(Round *round, Error *error)
+{
+    bool stuck[POOLS_MAX] = { false }, was_lowered[POOLS_MAX] = { false };
+
+    for (size_t p = 0; p < round->host.pool_count; p++)
+        was_lowered[p] = pool_persistent(&round->host.pools[p]) < round->state.ledgers[p].ceiling;
+    round_decide(round);
+    int r = round_set_knobs(round, error);
+    if (r == 0)
+        r = reach_targets(round, stuck, error);
+    for (size_t p = 0; p < round->host.pool_count && r == 0; p++)
+        r = move_strays(round, p, error);
+    if (r == 0)
+        r = reach_targets(round, stuck, error);
     if (r < 0)
         return r;
 
@@ -95,7 +157,7 @@ int round_enact(Round *round, Error *error)
         const Pool *pool = &round->host.pools[p];
         round->state.ledgers[p].ceiling = pool_persistent(pool);
         round->repaired |= was_lowered[p] && pool_persistent(pool) > round->initial.in[p];
-        round_add_pool_change(round, p, pool_persistent(pool));
+        add_resize(round, pool, ALL_NODES, round->initial.in[p], pool_persistent(pool));
     }
     if (!round->releasing)
         round_add_warnings(round);

@@ -4,8 +4,6 @@
 #include "base/file.h"
 #include "keeper/round.h"
 
-/* Small enough to show progress, to stop in time, and to notice memory running out. */
-#define STEP_BYTES MiB(512)
 #define RETRIES_MAX 25
 #define FRUITLESS_RETRIES_MAX 3
 
@@ -13,8 +11,14 @@ typedef struct {
     Round *round;
     Pool *pool;
     uint64_t target;
-    bool refused; /* a write failed, so trying harder is no use */
+    bool is_hopeless; /* a write failed or memory ran out, so trying harder is no use */
 } Growth;
+
+/* Small enough to show progress, to stop in time, and to notice memory running out. */
+uint64_t pool_step(const Pool *pool)
+{
+    return MAX(MiB(512) / pool->page_bytes, 1);
+}
 
 static bool resize(Round *round, Pool *pool, int node, uint64_t pages)
 {
@@ -39,7 +43,7 @@ static bool goes_by_node(const Round *round, const Pool *pool)
 static bool is_over(const Growth *growth)
 {
     const Round *round = growth->round;
-    return growth->refused || pool_persistent(growth->pool) >= growth->target ||
+    return growth->is_hopeless || pool_persistent(growth->pool) >= growth->target ||
            (round->keeper->stop && *round->keeper->stop) || now_usec() >= round->deadline_usec;
 }
 
@@ -61,10 +65,10 @@ static bool climb(Growth *growth, int node, const uint64_t *count, uint64_t goal
     Pool *pool = growth->pool;
 
     while (*count < goal) {
-        uint64_t step = MIN(goal - *count, MAX(STEP_BYTES / pool->page_bytes, 1)), next = *count + step;
-        if (is_over(growth) || !leaves_enough(growth, step))
+        uint64_t step = MIN(goal - *count, pool_step(pool)), next = *count + step;
+        if (is_over(growth))
             return false;
-        growth->refused = !resize(growth->round, pool, node, next);
+        growth->is_hopeless = !leaves_enough(growth, step) || !resize(growth->round, pool, node, next);
         round_notify(growth->round, &(Notice){ NOTICE_PROGRESS, LOG_DEBUG, "", NULL, pool->page_bytes,
                                                pool->total, growth->target });
         if (*count < next)
@@ -137,9 +141,11 @@ bool pool_grow(Round *round, Pool *pool, uint64_t target)
 {
     Growth growth = { round, pool, target, false };
 
+    /* Another pool's growth may have taken seconds since this one was read. */
+    kernel_read_pool(round->keeper->kernel, pool);
     /* Surplus pages are there already, so keeping them costs nothing and cannot wait. */
     if (pool->surplus)
-        growth.refused = !resize(round, pool, ALL_NODES, MIN(target, pool->total));
+        growth.is_hopeless = !resize(round, pool, ALL_NODES, MIN(target, pool->total));
     attempt(&growth);
     retry_after(&growth, "trying again", NULL);
     retry_after(&growth, "compacting memory", kernel_compact);
@@ -148,22 +154,30 @@ bool pool_grow(Round *round, Pool *pool, uint64_t target)
     return pool_persistent(pool) >= target;
 }
 
+static void shed(Round *round, Pool *pool, NodeSet first, uint64_t target)
+{
+    uint64_t shares[NODES_MAX];
+
+    plan_spread(pool, first, target, shares);
+    for (size_t i = 0; i < pool->node_count && !pool->surplus; i++)
+        if (shares[i] < pool->nodes[i].total)
+            resize(round, pool, (int)pool->nodes[i].id, shares[i]);
+}
+
 bool pool_shrink(Round *round, Pool *pool, uint64_t target)
 {
-    uint64_t surplus = pool->surplus;
+    uint64_t surplus = pool->surplus, before = pool_persistent(pool);
 
     if (goes_by_node(round, pool) && !surplus) {
-        uint64_t shares[NODES_MAX];
-        plan_spread(pool, round->nodes, target, shares);
-        for (size_t i = 0; i < pool->node_count && !pool->surplus; i++)
-            if (shares[i] < pool->nodes[i].total)
-                resize(round, pool, (int)pool->nodes[i].id, shares[i]);
+        uint64_t strays = plan_strays(&round->plan, (size_t)(pool - round->host.pools), round->nodes);
+        shed(round, pool, ~round->nodes, MAX(target, pool->total - strays));
+        shed(round, pool, round->nodes, target);
     }
     if (pool_persistent(pool) > target && !resize(round, pool, ALL_NODES, target))
         return false;
 
     /* Someone mapped pages since we looked; as surplus they would be lost at its next restart. */
     if (pool->surplus > surplus)
-        return resize(round, pool, ALL_NODES, pool->total - surplus);
-    return pool_persistent(pool) == target;
+        return resize(round, pool, ALL_NODES, MIN(pool->total - surplus, before));
+    return pool_persistent(pool) <= target;
 }

@@ -57,12 +57,11 @@ KnobValue knob_wanted(const Round *round, Knob knob)
 static int set_knob(Round *round, Knob knob, KnobValue wanted, Error *error)
 {
     Kernel *kernel = round->keeper->kernel;
-    KnobHistory *history = &round->state.knobs[knob];
+    KnobHistory *history = &round->state.knobs[knob], old_history = *history;
     KnobValue *now = &round->host.knobs[knob], before = *now;
     const char *path = kernel_knob_path(knob);
 
     if (!round->releasing) {
-        round->repaired |= text_equal(history->written.text, wanted.text);
         if (!history->original.text[0])
             history->original = before;
         history->written = wanted;
@@ -74,9 +73,11 @@ static int set_knob(Round *round, Knob knob, KnobValue wanted, Error *error)
     int r = kernel->write(kernel, path, wanted.text);
     kernel_read_knob(kernel, knob, now);
     if (!text_equal(now->text, wanted.text)) {
+        *history = old_history;
         round_refused(round, path, r < 0 ? r : -EINVAL);
         return 0;
     }
+    round->repaired |= text_equal(old_history.written.text, wanted.text);
     round_add_change(round, path, before.text, wanted.text);
     if (knob == KNOB_THP && text_equal(before.text, "never") && !round->releasing)
         words_add_format(&round->warnings,

@@ -110,7 +110,8 @@ void round_add_pool_change(Round *round, size_t pool, uint64_t pages);
 void round_refused(Round *round, const char *path, int r);
 void round_notify(const Round *round, const Notice *notice);
 
-/* grow.c: true if the pool reached its target */
+/* grow.c: how many pages to add at a time; and true if the pool reached its target */
+uint64_t pool_step(const Pool *pool);
 bool pool_grow(Round *round, Pool *pool, uint64_t target);
 bool pool_shrink(Round *round, Pool *pool, uint64_t target);
 

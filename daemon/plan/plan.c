@@ -34,6 +34,61 @@ static uint64_t bytes_of(const Host *host, const Pages *pages)
     return bytes;
 }
 
+/* The pools' sizes once they are set to `target`: surplus pages stay for as long as they are used. */
+static Pages totals_at(const Host *host, const Pages *target)
+{
+    Pages totals = { 0 };
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Pool *pool = &host->pools[p];
+        totals.in[p] = MAX(target->in[p], MIN(target->in[p], pool_persistent(pool)) + pool->surplus);
+    }
+    return totals;
+}
+
+static uint64_t present_bytes_of(const Host *host)
+{
+    uint64_t bytes = 0;
+    FOR_EACH(pool, host->pools, host->pool_count)
+        bytes = size_add(bytes, size_mul(pool->total, pool->page_bytes));
+    return bytes;
+}
+
+/* The size of all pools together that a limit allows. */
+static uint64_t allowed_by(const Plan *plan, Shortfall limit)
+{
+    const Host *host = plan->host;
+    uint64_t present_bytes = present_bytes_of(host);
+    uint64_t keep_bytes = amount_bytes(plan->policy->keep_available, host->memory_bytes);
+    uint64_t reach_bytes = size_add(present_bytes, host->available_bytes);
+
+    switch (limit) {
+    case SHORT_MAX_MEMORY:
+        return amount_bytes(plan->policy->max_memory, host->memory_bytes);
+    case SHORT_KEEP_AVAILABLE:
+        return size_sub(reach_bytes, keep_bytes);
+    case SHORT_COMMIT_LIMIT:
+        if (!host->strict_overcommit || !host->commit_percent)
+            return UINT64_MAX;
+        return size_sub(
+            size_add(present_bytes, size_mul(host->commit_limit_bytes / host->commit_percent, 100)),
+            size_mul(size_add(host->committed_bytes, keep_bytes) / host->commit_percent, 100));
+    case SHORT_HEADROOM:
+        return size_sub(reach_bytes, host->memory_bytes / 4);
+    default:
+        return present_bytes;
+    }
+}
+
+uint64_t plan_room_bytes(const Plan *plan)
+{
+    uint64_t bytes = UINT64_MAX;
+
+    for (Shortfall limit = SHORT_MAX_MEMORY; limit <= SHORT_COMMIT_LIMIT; limit++)
+        bytes = MIN(bytes, allowed_by(plan, limit));
+    return size_sub(bytes, present_bytes_of(plan->host));
+}
+
 static Pages targets_for(const Plan *plan, const Tally *tally)
 {
     Pages target = { 0 };
@@ -50,59 +105,50 @@ static Pages targets_for(const Plan *plan, const Tally *tally)
         /* Surplus pages are others' own affair until a grant of ours shares the pool with them. */
         if (!clusters && !reserves && !loans)
             wanted = MIN(wanted, pool_persistent(pool));
-        target.in[p] = MAX(wanted, plan->ledgers[p].baseline);
+        target.in[p] = MAX(wanted, plan->floored[p] ? pool_persistent(pool) : plan->ledgers[p].baseline);
     }
     return target;
 }
 
-/* The limit that forbids going from `before` to `after`, and the size of all pools that it allows. */
+/* What forbids taking the pools' totals from `before` to `after`. */
 static Shortfall limit_in_the_way(const Plan *plan, const Demand *demand, bool is_new, const Pages *before,
-                                  const Pages *after, uint64_t *ret_allowed_bytes)
+                                  const Pages *after)
 {
     const Host *host = plan->host;
-    Pages present = { 0 };
-    bool grows = false;
+    uint64_t after_bytes = bytes_of(host, after);
+    bool any_grows = false, grows_for_it = false, takes_new_pages = false, is_capped = false;
 
-    for (size_t p = 0; p < host->pool_count; p++)
-        present.in[p] = host->pools[p].total;
-    uint64_t present_bytes = bytes_of(host, &present), after_bytes = bytes_of(host, after);
     if (after_bytes == bytes_of(host, before) && after_bytes != UINT64_MAX)
         return SHORT_NONE;
-    for (size_t p = 0; p < host->pool_count; p++)
-        grows |= after->in[p] > MAX(before->in[p], present.in[p]);
-
-    /* A lowered max_memory takes no grant away until the whole plan is asked for. */
-    *ret_allowed_bytes = amount_bytes(plan->policy->max_memory, host->memory_bytes);
-    bool is_exempt = !is_new && plan->mode != PLAN_FULL && after_bytes <= present_bytes;
-    if (after_bytes > *ret_allowed_bytes && !is_exempt)
-        return SHORT_MAX_MEMORY;
-
-    uint64_t keep_bytes = amount_bytes(plan->policy->keep_available, host->memory_bytes);
-    *ret_allowed_bytes = size_add(present_bytes, size_sub(host->available_bytes, keep_bytes));
-    if (after_bytes > *ret_allowed_bytes)
-        return SHORT_KEEP_AVAILABLE;
-
-    if (host->strict_overcommit && host->commit_percent) {
-        uint64_t spare_bytes =
-            size_sub(host->commit_limit_bytes, size_add(host->committed_bytes, keep_bytes));
-        *ret_allowed_bytes = size_add(present_bytes, size_mul(spare_bytes / host->commit_percent, 100));
-        if (after_bytes > *ret_allowed_bytes)
-            return SHORT_COMMIT_LIMIT;
+    for (size_t p = 0; p < host->pool_count; p++) {
+        uint64_t total = host->pools[p].total;
+        any_grows |= after->in[p] > total;
+        if (after->in[p] == before->in[p])
+            continue;
+        grows_for_it |= after->in[p] > total;
+        is_capped |= after->in[p] > total && plan->capped[p];
+        takes_new_pages |= after->in[p] > size_sub(total, plan->gained.in[p]);
     }
 
-    *ret_allowed_bytes = present_bytes;
-    for (size_t p = 0; p < host->pool_count; p++)
-        if (plan->capped[p] && after->in[p] > MAX(before->in[p], present.in[p]))
-            return SHORT_KERNEL;
-    if (!is_new || !is_unattended(plan->mode) || !grows)
+    /* Not even to repair its grant, since its memory would be taken twice. */
+    bool must_wait = takes_new_pages && demand->on_small_pages && is_unattended(plan->mode);
+    /* A lowered max_memory takes no grant away until the whole plan is asked for. */
+    if (!is_new && plan->mode != PLAN_FULL && !any_grows && !must_wait)
         return SHORT_NONE;
-    if (!may_grow(plan->mode))
+    for (Shortfall limit = SHORT_MAX_MEMORY; limit <= SHORT_COMMIT_LIMIT; limit++)
+        if (after_bytes > allowed_by(plan, limit) && (any_grows || limit == SHORT_MAX_MEMORY))
+            return limit;
+    if (is_capped)
+        return SHORT_KERNEL;
+    if (!is_unattended(plan->mode))
+        return SHORT_NONE;
+    if (grows_for_it && is_new && !may_grow(plan->mode))
         return SHORT_HANDS_OFF;
-    if (demand->on_small_pages)
+    if (must_wait)
         return SHORT_SMALL_PAGES;
-
-    *ret_allowed_bytes = size_add(present_bytes, size_sub(host->available_bytes, host->memory_bytes / 4));
-    return after_bytes > *ret_allowed_bytes ? SHORT_HEADROOM : SHORT_NONE;
+    /* Pages that are there count too: another pool's growth may have relied on their going back. */
+    bool is_ahead = is_new && any_grows && may_grow(plan->mode);
+    return is_ahead && after_bytes > allowed_by(plan, SHORT_HEADROOM) ? SHORT_HEADROOM : SHORT_NONE;
 }
 
 static void hold(Tally *tally, Demand *demand, const Pages *pages)
@@ -119,16 +165,17 @@ static void admit(const Plan *plan, Tally *tally, Demand *demand, const Pages *p
 {
     Tally tried = *tally;
     Demand admitted = *demand;
-    uint64_t allowed_bytes = 0;
 
     hold(&tried, &admitted, pages);
     Pages before = targets_for(plan, tally), after = targets_for(plan, &tried);
-    Shortfall shortfall = limit_in_the_way(plan, demand, is_new, &before, &after, &allowed_bytes);
+    before = totals_at(plan->host, &before);
+    after = totals_at(plan->host, &after);
+    Shortfall shortfall = limit_in_the_way(plan, demand, is_new, &before, &after);
     if (shortfall == SHORT_NONE) {
         *tally = tried;
         *demand = admitted;
     } else if (is_new) {
-        uint64_t excess_bytes = size_sub(bytes_of(plan->host, &after), allowed_bytes);
+        uint64_t excess_bytes = size_sub(bytes_of(plan->host, &after), allowed_by(plan, shortfall));
         demand->shortfall = shortfall;
         demand->room_bytes = size_sub(bytes_of(plan->host, pages), excess_bytes);
     }
@@ -154,6 +201,13 @@ static int compare_rank(const void *first, const void *second)
     return by_name ? by_name : (a > b) - (a < b);
 }
 
+static void admit_last_grants(const Plan *plan, Tally *tally, Demand **ranked, GrantRule rule)
+{
+    FOR_EACH(entry, ranked, plan->demand_count)
+        if ((*entry)->rule == rule)
+            admit(plan, tally, *entry, &(*entry)->had, false);
+}
+
 static void admit_all(const Plan *plan, Tally *tally, Demand **ranked)
 {
     FOR_EACH(entry, ranked, plan->demand_count) {
@@ -163,9 +217,11 @@ static void admit_all(const Plan *plan, Tally *tally, Demand **ranked)
         if (demand->rule == GRANT_LIVE || (demand->rule == GRANT_PINNED && !may_grow(plan->mode)))
             hold(tally, demand, &demand->had);
     }
-    FOR_EACH(entry, ranked, plan->demand_count)
-        if ((*entry)->rule == GRANT_PINNED)
-            admit(plan, tally, *entry, &(*entry)->had, false);
+    /* Those whose pages are there come first, so that repairing one pool does not empty another. */
+    Plan frozen = *plan;
+    memset(frozen.capped, true, sizeof frozen.capped);
+    admit_last_grants(&frozen, tally, ranked, GRANT_PINNED);
+    admit_last_grants(plan, tally, ranked, GRANT_PINNED);
     FOR_EACH(entry, ranked, plan->demand_count) {
         Demand *demand = *entry;
         Pages need = { 0 };
@@ -174,9 +230,7 @@ static void admit_all(const Plan *plan, Tally *tally, Demand **ranked)
         if (demand->shortfall != SHORT_NONE)
             admit(plan, tally, demand, &demand->had, false);
     }
-    FOR_EACH(entry, ranked, plan->demand_count)
-        if ((*entry)->rule == GRANT_SPARE)
-            admit(plan, tally, *entry, &(*entry)->had, false);
+    admit_last_grants(plan, tally, ranked, GRANT_SPARE);
 }
 
 /* A grant is a promise; this finds whose promise the pool can keep. */

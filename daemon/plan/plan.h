@@ -80,6 +80,8 @@ typedef struct {
     size_t demand_count;
     Ledger ledgers[POOLS_MAX]; /* brought up to date by plan_make() */
     bool capped[POOLS_MAX];    /* the kernel will supply no more than the pool has */
+    Pages gained;              /* what this round's earlier passes have added */
+    bool floored[POOLS_MAX];   /* the kernel refuses to lower the pool */
 
     /* The outcome. */
     Pages target;
@@ -91,6 +93,15 @@ void plan_make(Plan *plan);
 /* Pages in use by anything but the demands. */
 Pages plan_others(const Plan *plan);
 
+/* By how much the limits let the pools grow from their present size. */
+uint64_t plan_room_bytes(const Plan *plan);
+
 /* Each node's share of a pool of `target` pages: the change is spread evenly over `nodes`, and a shrinking
  * node gives only free pages. `ret_pages` follows pool->nodes. */
 void plan_spread(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t ret_pages[NODES_MAX]);
+
+/* Unused pages of ours outside `nodes`, which the whole plan moves there. */
+uint64_t plan_strays(const Plan *plan, size_t pool, NodeSet nodes);
+
+/* Each node's share once the plan is carried out, with those moved. */
+void plan_shares(const Plan *plan, size_t pool, NodeSet nodes, uint64_t ret_pages[NODES_MAX]);
