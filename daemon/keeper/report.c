@@ -210,9 +210,8 @@ void round_announce(const Round *round)
             announce(round, goes_without(round, cluster) || cluster->size.fault ? LOG_WARNING : LOG_INFO,
                      cluster->name, demand, reason.words.text);
     }
-    for (size_t i = 0; i < round->plan.demand_count; i++) {
-        const Record *record = &round->state.records[i];
-        const Demand *demand = &round->plan.demands[i];
+    FOR_EACH(demand, round->plan.demands, round->plan.demand_count) {
+        const Record *record = &round->state.records[demand - round->plan.demands];
         if (record->kind == DEMAND_CLUSTER || !record->size.segment_bytes ||
             (!tells_all && !is_news(record, demand)))
             continue;
