@@ -8,7 +8,7 @@ teardown() { pools_teardown; }
 
 # max_memory keeps these tests off 1GB pages, which a machine may or may not find.
 limit() { printf '[pool]\nmax_memory = %s\n' "${1:-900MB}"; }
-bench() { hugekeep bench --json --up-to "${1:-4MB}" >"$T/bench.json"; }
+bench() { hugekeep bench --json --up-to 4MB >"$T/bench.json"; }
 column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/bench.json"; }
 
 @test "bench times each set, pattern and pass, on pages that it adds and gives back" {
