@@ -15,8 +15,8 @@ flock 9
 # shellcheck disable=SC2086 # one word a source
 tar -c --sort=name --transform="s,^,$name/," -f "$out/$kind.new.tar" $sources
 
-if ! cmp -s "$out/$kind.new.tar" "$out/$kind.tar" || ! ls "$out"/hugekeep*."$kind" >/dev/null 2>&1; then
-    rm -f "$out"/hugekeep*."$kind"
+if ! cmp -s "$out/$kind.new.tar" "$out/$kind.tar" || ! ls "$out"/hugekeep[-_]"$version"*."$kind" >/dev/null 2>&1; then
+    rm -f "$out"/hugekeep[-_]"$version"*."$kind"
     if [ "$kind" = deb ]; then
         rm -rf "${out:?}/$name"
         tar -x -C "$out" -f "$out/deb.new.tar"
@@ -30,4 +30,4 @@ if ! cmp -s "$out/$kind.new.tar" "$out/$kind.tar" || ! ls "$out"/hugekeep*."$kin
     fi
 fi
 mv "$out/$kind.new.tar" "$out/$kind.tar"
-ls "$out"/hugekeep*."$kind"
+ls "$out"/hugekeep[-_]"$version"*."$kind"

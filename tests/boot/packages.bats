@@ -1,0 +1,100 @@
+#!/usr/bin/env bats
+# What make install and the packages hold. These need no guest.
+
+bats_require_minimum_version 1.5.0
+
+setup() {
+    cd "$BATS_TEST_DIRNAME/../.." || return
+    BUILD=$(realpath --relative-to=. "${BUILD:-build}")
+    HUGEKEEP=$(realpath "$BUILD/hugekeep")
+    stage=$BATS_TEST_TMPDIR/stage
+}
+
+build() {
+    make -s BUILD="$BUILD" "$@"
+}
+
+commands() {
+    "$HUGEKEEP" --help | sed -nE 's/^  ([a-z]+) .*/\1/p'
+}
+
+@test "install: honours DESTDIR and PREFIX, and uninstall removes every file" {
+    build install DESTDIR="$stage" PREFIX=/opt/hk
+    "$stage/opt/hk/bin/hugekeep" --version
+    grep -x 'ExecStart=/opt/hk/bin/hugekeep serve' "$stage/opt/hk/lib/systemd/system/hugekeep.service"
+    grep -x DAEMON=/opt/hk/bin/hugekeep "$stage/etc/init.d/hugekeep"
+    run -1 grep -rE '/usr/(bin|lib)/hugekeep' "$stage"/{etc/init.d,opt/hk/lib/{systemd,hugekeep/ask-for-unit}}
+    build uninstall DESTDIR="$stage" PREFIX=/opt/hk
+    [ "$(find "$stage" -type f -o -name '*hugekeep*')" = '' ]
+}
+
+@test "install: neither it nor uninstall touches an edited config" {
+    install -D <(echo '# mine') "$stage/etc/hugekeep/hugekeep.conf"
+    build install DESTDIR="$stage"
+    build uninstall DESTDIR="$stage"
+    [ "$(<"$stage/etc/hugekeep/hugekeep.conf")" = '# mine' ]
+}
+
+@test "deb: lintian has no errors or warnings, and the version is the program's" {
+    local package
+    package=$(build deb | tail -n 1)
+    [ "hugekeep $(dpkg-deb --field "$package" Version)" = "$("$HUGEKEEP" --version)" ]
+    lintian --allow-root --fail-on error,warning "${package%.deb}.changes"
+}
+
+@test "rpm: builds, with the program, the units and a config that upgrades keep" {
+    local package
+    package=$(build rpm | tail -n 1)
+    run -0 rpm -qp --queryformat '[%{FILENAMES} %{FILEFLAGS:fflags}\n]' "$package"
+    [[ $output == *'/usr/bin/hugekeep '* ]]
+    [[ $output == *'/usr/lib/systemd/system/postgresql-.service.d/hugekeep.conf '* ]]
+    [[ $output == *'/etc/hugekeep/hugekeep.conf cn'* ]]
+}
+
+@test "manual: hugekeep(8) has the commands and options of --help, and no others" {
+    diff <(commands | sort) <(sed -nE '/^# COMMANDS/,/^# OPTIONS/ s/^\*([a-z]+)\*$/\1/p' docs/hugekeep.8.scd | sort)
+    diff <(commands | xargs -I{} "$HUGEKEEP" {} --help | sed -nE 's/^  (-.,|   ) (--[-a-z]+).*/\2/p' | sort -u) \
+        <(sed -n '/^# OPTIONS/,/^# SIGNALS/ {/^\*/p}' docs/hugekeep.8.scd | grep -oE -- '--[-a-z]+' | sort -u)
+}
+
+@test "manual: hugekeep.conf(5) has the keys of the sample config, and no others" {
+    diff <(sed -nE 's/^#([a-z_]+) =.*/\1/p' conf/hugekeep.conf | sort -u) \
+        <(sed -nE 's/^\*([a-z_]+)\* = .*/\1/p' docs/hugekeep.conf.5.scd | sort -u)
+}
+
+bash_offers() {
+    # shellcheck source=conf/completions/hugekeep.bash
+    source conf/completions/hugekeep.bash
+    COMP_WORDS=("$HUGEKEEP" "$@") COMP_CWORD=$#
+    _hugekeep "$HUGEKEEP" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}" || true
+    echo "${COMPREPLY[*]}"
+}
+
+@test "completion: bash offers commands, a command's own options, formats and folders" {
+    [ "$(bash_offers rel)" = release ]
+    [ "$(bash_offers ask --re)" = --reserve ]
+    [ "$(bash_offers plan --re)" = '' ]
+    [ "$(bash_offers plan --format s)" = sysctl ]
+    [ "$(bash_offers plan -D syst)" = systemd ]
+}
+
+# Types the words and a tab into an interactive zsh, and prints the line as it then stands.
+zsh_completes() {
+    install -D conf/completions/hugekeep.zsh "$stage/_hugekeep"
+    PATH=${HUGEKEEP%/*}:$PATH timeout 60 zsh -fs "$stage" "$1" <<'END'
+zmodload zsh/zpty
+zpty shell zsh -fi
+zpty -w shell "fpath=($1 \$fpath); autoload compinit; compinit -uD; hugekeep_line() { print -r \"<<\$BUFFER>\"\">\" }"
+zpty -w shell 'zle -N hugekeep_line; bindkey "^T" hugekeep_line; print RE""ADY'
+zpty -r shell line '*READY*'
+zpty -wn shell "hugekeep $2"$'\t\C-t'
+zpty -r shell line '*>>*'
+print -r -- ${${line##*<<hugekeep }%%>>*}
+END
+}
+
+@test "completion: zsh completes commands, options and formats" {
+    [ "$(zsh_completes rel)" = 'release ' ]
+    [ "$(zsh_completes 'ask --re')" = 'ask --reserve ' ]
+    [ "$(zsh_completes 'plan --format s')" = 'plan --format sysctl ' ]
+}
