@@ -31,9 +31,7 @@ static uint64_t round_up(uint64_t bytes, uint64_t step_bytes)
 /* 0 for a cluster that takes no huge pages. */
 static uint64_t page_bytes_of(const json_t *cluster)
 {
-    const char *key =
-        json_object_get(cluster, "huge_page_size_bytes") ? "huge_page_size_bytes" : "page_bytes";
-    uint64_t page_bytes = json_count_at(cluster, key);
+    uint64_t page_bytes = json_count_at(cluster, "huge_page_size_bytes");
 
     if (text_equal(json_string_at(cluster, "huge_pages"), "off") ||
         text_equal(json_string_at(cluster, "reason_id"), "sysv"))
