@@ -19,7 +19,7 @@ typedef struct {
 } Range;
 
 typedef struct {
-    const Header *headers;
+    Header headers[16]; /* of what is loaded; a copy, since the binary's own may lie in the window */
     size_t header_count;
     uintptr_t base, page_bytes, huge_bytes;
     int fd;
@@ -27,9 +27,7 @@ typedef struct {
     Range window; /* the huge pages to replace */
 } Binary;
 
-#define FOR_EACH_LOADED(header, binary)                         \
-    FOR_EACH(header, (binary)->headers, (binary)->header_count) \
-        if ((header)->p_type == PT_LOAD)
+#define FOR_EACH_LOADED(header, binary) FOR_EACH(header, (binary)->headers, (binary)->header_count)
 
 static size_t length(Range range)
 {
@@ -57,12 +55,15 @@ static int64_t offset_of(const Binary *binary, const Header *header, uintptr_t a
     return (int64_t)header->p_offset + (intptr_t)(address - binary->base - header->p_vaddr);
 }
 
-static int take_first_object(struct dl_phdr_info *object, size_t bytes, void *binary)
+static int take_first_object(struct dl_phdr_info *object, size_t bytes, void *data)
 {
+    Binary *binary = data;
+
     (void)bytes;
-    *(Binary *)binary = (Binary){ .headers = object->dlpi_phdr,
-                                  .header_count = object->dlpi_phnum,
-                                  .base = object->dlpi_addr };
+    binary->base = object->dlpi_addr;
+    FOR_EACH(header, object->dlpi_phdr, object->dlpi_phnum)
+        if (header->p_type == PT_LOAD && binary->header_count < ARRAY_SIZE(binary->headers))
+            binary->headers[binary->header_count++] = *header;
     return 1;
 }
 
@@ -221,7 +222,7 @@ static int replace_window(const Binary *binary, Path *ret_problem)
 
 static void put_code_on_huge_pages(void)
 {
-    Binary binary;
+    Binary binary = { 0 };
     Path problem = { "" };
 
     dl_iterate_phdr(take_first_object, &binary);

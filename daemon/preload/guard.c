@@ -38,7 +38,7 @@ static bool segment_from(size_t bytes, int flags, Segment *ret)
     return ret->pages && (uint64_t)bytes <= SIZE_BYTES_MAX && process_is_server();
 }
 
-static bool wants_touch(const CgroupLimit *limit)
+static bool wants_touch(bool may_be_limited)
 {
     const char *mode = getenv("HUGEKEEP_TOUCH");
 
@@ -47,7 +47,7 @@ static bool wants_touch(const CgroupLimit *limit)
     if (mode && *mode && !text_equal(mode, "auto"))
         say("HUGEKEEP_TOUCH: \"%s\" is not auto, always or never; using auto", mode);
     /* The kernel reserves pages for the host as a whole, so others can use up a node's. */
-    return !limit->sees_root || nodes_are_confined();
+    return may_be_limited || nodes_are_confined();
 }
 
 static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
@@ -72,7 +72,7 @@ static bool admit(Segment *segment)
         reserve_pages(segment->pages * segment->page_bytes, segment->page_bytes, &segment->daemon_problem);
     if (r == -ETIMEDOUT)
         say("going on without the daemon: %s", TAKE(segment->daemon_problem, (Path){ "" }).text);
-    segment->needs_touch = wants_touch(&limit);
+    segment->needs_touch = wants_touch(!limit.sees_root);
     return true;
 }
 
@@ -114,7 +114,11 @@ __attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int
     int error = errno;
     Segment segment;
 
-    if (segment_from(bytes, flags, &segment) && !admit(&segment)) {
+    bool is_guarded = segment_from(bytes, flags, &segment);
+    if (is_guarded && !(flags & MAP_SHARED)) {
+        /* The caller may be a malloc(), which admit() would enter again; and this is no cluster's size. */
+        segment.needs_touch = wants_touch(true);
+    } else if (is_guarded && !admit(&segment)) {
         errno = ENOMEM;
         return MAP_FAILED;
     }

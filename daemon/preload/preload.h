@@ -14,7 +14,8 @@ bool process_is_server(void);
 /* One line on stderr. */
 void say(const char *format, ...) PRINTF(1, 2);
 
-/* What follows `prefix` and blanks on the first line that starts with it; "" if there is none. */
+/* In a small file of the kernel's, what follows `prefix` and blanks on the first line that starts with it;
+ * "" if there is none. */
 Path line_after(const char *path, const char *prefix);
 uint64_t number_after(const char *path, const char *prefix);
 

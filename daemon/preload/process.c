@@ -1,4 +1,5 @@
 /* The process that the library finds itself in. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/auxv.h>
@@ -54,16 +55,14 @@ void say(const char *format, ...)
 
 Path line_after(const char *path, const char *prefix)
 {
-    FILE *file = fopen(path, "re");
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     const char *rest = NULL;
-    char line[PATH_BYTES];
+    char text[8192] = "";
 
-    while (file && !rest && fgets(line, sizeof line, file))
-        rest = text_after(line, prefix);
-    if (file)
-        fclose(file);
-    rest = rest ? rest + strspn(rest, " \t") : "";
-    return path_format("%.*s", (int)strcspn(rest, "\n"), rest);
+    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
+        for (char *cursor = text, *line; !rest && (line = strsep(&cursor, "\n"));)
+            rest = text_after(line, prefix);
+    return path_format("%s", rest ? rest + strspn(rest, " \t") : "");
 }
 
 uint64_t number_after(const char *path, const char *prefix)

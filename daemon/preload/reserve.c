@@ -1,5 +1,4 @@
 /* The call to the daemon. */
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -31,14 +30,10 @@ static uint64_t timeout_usec(void)
 static int connect_by(uint64_t deadline_usec)
 {
     const char *directory = getenv("HUGEKEEP_RUNTIME_DIR");
-    Path path = path_format("%s/hugekeep.sock", directory && *directory ? directory : "/run/hugekeep");
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    AUTO_CLOSE int path_fd = -1;
 
-    if (!SET(address.sun_path, path.text)) {
-        path_fd = open(path.text, O_PATH | O_CLOEXEC);
-        PRINT(address.sun_path, "/proc/self/fd/%d", path_fd);
-    }
+    if (!PRINT(address.sun_path, "%s/hugekeep.sock", directory && *directory ? directory : "/run/hugekeep"))
+        return -ENAMETOOLONG;
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -errno;
