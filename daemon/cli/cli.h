@@ -54,6 +54,7 @@ int command_apply(const Options *options);
 int command_release(const Options *options);
 int command_serve(const Options *options);
 int command_status(const Options *options);
+int command_check(const Options *options);
 int command_ask(const Options *options);
 int command_bench(const Options *options);
 int command_exec(const Options *options);
@@ -78,6 +79,9 @@ void config_load_leniently(const Options *options, Config *ret, Error *ret_probl
 /* From the daemon; without one, or if it does not answer, as far as this process can see. */
 int status_fetch(const Options *options, json_t **ret, Error *error);
 
+/* The same for monitoring: a config that leaves nothing to look at gives a status of `config_error` alone. */
+int status_fetch_leniently(const Options *options, json_t **ret, Error *error);
+
 /* The outcome of plan, apply or release in the chosen format; returns the exit code. */
 int report_print(const Options *options, const json_t *report, bool is_done);
 
@@ -87,4 +91,5 @@ void plan_print_cmdline(const json_t *report);
 void plan_print_sysctl(const json_t *report);
 int plan_print_kubernetes(const json_t *report); /* returns the exit code */
 void status_print_text(const json_t *status);
+void status_print_prometheus(const Options *options, const json_t *status);
 void json_print(const json_t *value);

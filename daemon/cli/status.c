@@ -20,9 +20,21 @@ int status_fetch(const Options *options, json_t **ret, Error *error)
     config_load_leniently(options, &config, &config_problem);
     keeper.config_error = config_problem.text[0] ? config_problem.text : NULL;
     int r = keeper_status(&keeper, ret, error);
-    if (r == 0 && asked != -ECONNREFUSED)
+    if (r == 0 && asked != -ECONNREFUSED) {
         json_array_append_new(json_object_get(*ret, "warnings"), json_text(silence.text));
+        json_object_set_new(*ret, "daemon_error", json_text(silence.text));
+    }
     return r;
+}
+
+int status_fetch_leniently(const Options *options, json_t **ret, Error *error)
+{
+    int r = status_fetch(options, ret, error);
+    if (r != -EINVAL)
+        return r;
+
+    *ret = json_pack("{so}", "config_error", json_text(error->text));
+    return 0;
 }
 
 int command_status(const Options *options)
@@ -30,9 +42,14 @@ int command_status(const Options *options)
     json_auto_t *status = NULL;
     Error error;
 
-    int r = status_fetch(options, &status, &error);
+    bool is_for_monitor = options->format == FORMAT_PROMETHEUS;
+    int r = (is_for_monitor ? status_fetch_leniently : status_fetch)(options, &status, &error);
     if (r < 0)
         return fail_with(r, &error);
+    if (is_for_monitor) {
+        status_print_prometheus(options, status);
+        return EXIT_DONE;
+    }
     if (options->format == FORMAT_JSON)
         json_print(status);
     else
