@@ -63,8 +63,8 @@ mapped_pages() {
 # The cluster answers, and the pool is exactly what it has mapped.
 on_huge_pages() {
     eventually sql 'select 1'
-    (($(mapped_pages) > 0))
-    same "$(pool) $(pool surplus)" "$(mapped_pages) 0"
+    (($(mapped_pages main) > 0))
+    same "$(pool) $(pool surplus)" "$(mapped_pages main) 0"
 }
 
 configure() {
@@ -84,7 +84,7 @@ install_under_a_running_cluster() {
     before=$(postmaster)
     dpkg -i /root/hugekeep.deb
     same "$(postmaster)" "$before"
-    same "$(ps -o user= --ppid "$(daemon_pid)" | grep -cx hugekeep)" 1
+    same "$(pgrep -c -u hugekeep -P "$(daemon_pid)")" 1
     configure 'huge_pages = on'
 }
 

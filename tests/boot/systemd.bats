@@ -76,6 +76,7 @@ add_a_cluster() {
     same "$(pool)" $(($(mapped_pages main) + $(mapped_pages second-one)))
     pg_dropcluster --stop 15 second-one
     systemctl reload hugekeep
+    # shellcheck disable=SC2016 # expanded at each try
     eventually eval 'same "$(pool)" "$(mapped_pages)"'
 }
 
@@ -108,6 +109,7 @@ kill_the_daemon() {
     local before
     before=$(daemon_pid)
     kill -KILL "$before"
+    # shellcheck disable=SC2016 # expanded at each try
     eventually eval '[[ $(daemon_pid) != "$before" ]] && systemctl is-active hugekeep'
 }
 

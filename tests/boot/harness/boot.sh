@@ -24,6 +24,8 @@ case $(</harness/init) in
             OOMPolicy=continue >/etc/systemd/system/agent.service
         ;;
     *)
+        # An initramfs would have done this.
+        mount -t devtmpfs dev /dev
         # A "once" entry starts after the runlevel's scripts have ended.
         sed -i '/getty/d; /^ag:/d' /etc/inittab
         echo 'ag:2:once:/harness/agent.sh' >>/etc/inittab

@@ -45,11 +45,15 @@ guest_start() {
 }
 
 guest() {
-    local id=$EPOCHREALTIME script
+    local id=$BASHPID-$EPOCHREALTIME script
     # shellcheck disable=SC2086 # one word a function
     script=$(declare -f -- "$1" ${GUEST_FUNCTIONS-} || true)$'\n'${*@Q}
-    printf '%s\0' "$id" "$script" 1<>"$GUEST/agent.in"
-    _guest_reply "$id" "$1"
+    # Two in one pipeline would read each other's replies, so they take turns.
+    {
+        flock 8
+        printf '%s\0' "$id" "$script" 1<>"$GUEST/agent.in"
+        _guest_reply "$id" "$1"
+    } 8>"$GUEST/turn"
 }
 
 guest_reboot() {

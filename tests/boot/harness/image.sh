@@ -59,6 +59,7 @@ build_image() {
     chroot "$root" apt-get -qq --no-download --no-install-recommends install ${init_packages[$init]}
     if [[ $init == sysvinit || $init == openrc ]]; then
         # PostgreSQL was installed before there was an init to register it with.
+        # shellcheck disable=SC2016 # the inner shell expands it
         chroot "$root" sh -c 'for name in procps postgresql; do update-rc.d $name defaults; done'
     fi
     rm -rf "$root"/var/cache/apt/{*.bin,archives/*.deb} "$root"/var/lib/apt/lists/* "$root/usr/sbin/policy-rc.d"
