@@ -93,7 +93,7 @@ int command_check(const Options *options)
     Severity worst = SEVERITY_UNKNOWN;
     Error error;
 
-    int r = status_fetch_leniently(options, &status, &error);
+    int r = status_fetch_for_monitor(options, &status, &error);
     findings = r < 0 ? json_array() : findings_of(options, status, &worst);
     if (options->format == FORMAT_JSON) {
         json_print(answer = json_pack("{ss sO so}", "status", SEVERITY_NAMES[worst], "findings", findings,

@@ -79,8 +79,8 @@ void config_load_leniently(const Options *options, Config *ret, Error *ret_probl
 /* From the daemon; without one, or if it does not answer, as far as this process can see. */
 int status_fetch(const Options *options, json_t **ret, Error *error);
 
-/* The same for monitoring: a config that leaves nothing to look at gives a status of `config_error` alone. */
-int status_fetch_leniently(const Options *options, json_t **ret, Error *error);
+/* The same, with `config_error` also for a broken file that the daemon has not read yet. */
+int status_fetch_for_monitor(const Options *options, json_t **ret, Error *error);
 
 /* The outcome of plan, apply or release in the chosen format; returns the exit code. */
 int report_print(const Options *options, const json_t *report, bool is_done);

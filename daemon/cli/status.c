@@ -27,13 +27,16 @@ int status_fetch(const Options *options, json_t **ret, Error *error)
     return r;
 }
 
-int status_fetch_leniently(const Options *options, json_t **ret, Error *error)
+int status_fetch_for_monitor(const Options *options, json_t **ret, Error *error)
 {
     int r = status_fetch(options, ret, error);
-    if (r != -EINVAL)
+    if (r < 0 || !json_true_at(*ret, "daemon") || *json_string_at(*ret, "config_error"))
         return r;
 
-    *ret = json_pack("{so}", "config_error", json_text(error->text));
+    CLEANUP(config_free) Config config = { 0 };
+    r = config_load(options->config_file, &config, error);
+    if (r < 0 && r != -EACCES)
+        json_object_set_new(*ret, "config_error", json_text(error->text));
     return 0;
 }
 
@@ -43,7 +46,7 @@ int command_status(const Options *options)
     Error error;
 
     bool is_for_monitor = options->format == FORMAT_PROMETHEUS;
-    int r = (is_for_monitor ? status_fetch_leniently : status_fetch)(options, &status, &error);
+    int r = (is_for_monitor ? status_fetch_for_monitor : status_fetch)(options, &status, &error);
     if (r < 0)
         return fail_with(r, &error);
     if (is_for_monitor) {
