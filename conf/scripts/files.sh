@@ -68,6 +68,7 @@ for unit in postgresql postgresql@ postgresql-; do
 done
 copy 644 systemd/patroni.drop-in.conf "$UNITDIR/patroni.service.d/hugekeep.conf"
 relocate 755 systemd/ask-for-unit "$PREFIX/lib/hugekeep/ask-for-unit"
+copy 644 conf/prometheus/alerts.yml "$PREFIX/share/hugekeep/alerts.yml"
 copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"
 [ "$INITSCRIPT" = none ] || relocate 755 "conf/init/hugekeep.$INITSCRIPT" /etc/init.d/hugekeep
 
