@@ -65,12 +65,12 @@ static int set_knob(Round *round, Knob knob, KnobValue wanted, Error *error)
         if (!history->original.text[0])
             history->original = before;
         history->written = wanted;
-        int r = round->save(round, false, error);
-        if (r < 0)
-            return r;
     }
+    int r = round->save(round, false, error);
+    if (r < 0)
+        return r;
 
-    int r = kernel->write(kernel, path, wanted.text);
+    r = kernel->write(kernel, path, wanted.text);
     kernel_read_knob(kernel, knob, now);
     if (!text_equal(now->text, wanted.text)) {
         *history = old_history;

@@ -233,7 +233,8 @@ void rules_after_write(World *world, const SimulatedKernel *before, const char *
         RULE("the page cache was dropped against `drop_caches`",
              world->config.drop_caches == DROP_CACHES_ALWAYS ||
                  (world->config.drop_caches == DROP_CACHES_STARTING &&
-                  (turn->booting || (turn->call == CALL_RESERVE && turn->asked->state != RUNNING))));
+                  (turn->booting || (turn->call == CALL_RESERVE &&
+                                     (turn->asked->state == STOPPED || is_in_doubt(turn->asked))))));
 }
 
 static Demand demand_of(const World *world, const Round *round, const Server *server)
@@ -328,6 +329,22 @@ static void judge_plenty(const World *world, const Round *round)
             RULE("1: there was room for all, yet one went without", demand->covered);
 }
 
+static void judge_short_growth(const World *world, const Round *round, const Demand *demand)
+{
+    const SimulatedPool *pool = &world->kernel.pools[demand->pool];
+    bool others_want_more = false;
+
+    RULE("growth gave up before the top of the ladder",
+         !pool->gain_by_compacting &&
+             (!pool->gain_by_dropping || world->config.drop_caches != DROP_CACHES_ALWAYS));
+    FOR_EACH(other, round->plan.demands, round->plan.demand_count)
+        others_want_more |= other != demand && other->pages > other->had.in[other->pool];
+    if (!others_want_more && world->turn.was_whole &&
+        simulated_pools_bytes(&world->turn.before) <= limit_bytes(world, world->config.policy.max_memory))
+        RULE("2: failed growth cost a cluster the grant that it had",
+             demand->held.in[demand->pool] >= demand->had.in[demand->pool]);
+}
+
 static void judge_gentle_growth(const World *world, size_t p)
 {
     uint64_t for_others = granted_to(world, DEMAND_RESERVE, p) + granted_to(world, DEMAND_LOAN, p);
@@ -375,6 +392,20 @@ static void judge_pool(const World *world, size_t p)
         RULE("apply left unused pages of ours outside `nodes`", outside <= theirs);
 }
 
+static void judge_released_knobs(World *world)
+{
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
+        const char *was = world->turn.before.knobs[knob].text;
+        bool is_ours =
+            world->their_knobs[knob].text[0] && text_equal(was, knob == KNOB_THP ? "madvise" : "104");
+        if (is_ours && knob == KNOB_THP && world->kernel.sys_error)
+            continue;
+        KnobValue theirs = TAKE(world->their_knobs[knob], (KnobValue){ 0 });
+        RULE("release did not put a setting back, or changed someone else's",
+             text_equal(world->kernel.knobs[knob].text, is_ours ? theirs.text : was));
+    }
+}
+
 void rules_after_round(World *world, const Round *round)
 {
     const Turn *turn = &world->turn;
@@ -392,25 +423,23 @@ void rules_after_round(World *world, const Round *round)
 
     EACH_SERVER(server)
     judge_grant(world, round, server);
+    if (turn->call == CALL_RELEASE)
+        judge_released_knobs(world);
     if (turn->refused) {
         RULE("8: a write failed and was not reported", round->errors.count > 0);
         return;
     }
     EACH_POOL(p)
     judge_pool(world, p);
+    FOR_EACH(demand, round->plan.demands, round->plan.demand_count)
+        if (demand->shortfall == SHORT_KERNEL && !turn->raced && !any_is_in_doubt(world))
+            judge_short_growth(world, round, demand);
     if (turn->mode != PLAN_WATCH)
         restart_the_covered(world, round);
     if (turn->mode == PLAN_FULL)
         judge_order(world, round);
     if (is_attended(turn) && !turn->fell_short && !turn->raced)
         judge_plenty(world, round);
-    for (Knob knob = 0; knob < KNOB_COUNT && turn->call == CALL_RELEASE; knob++) {
-        KnobValue theirs = TAKE(world->their_knobs[knob], (KnobValue){ 0 });
-        const char *was = turn->before.knobs[knob].text;
-        bool is_ours = theirs.text[0] && text_equal(was, knob == KNOB_THP ? "madvise" : "104");
-        RULE("release did not put a setting back, or changed someone else's",
-             text_equal(world->kernel.knobs[knob].text, is_ours ? theirs.text : was));
-    }
 }
 
 void rules_after_second_apply(World *world)
