@@ -62,7 +62,8 @@ static int set_knob(Round *round, Knob knob, KnobValue wanted, Error *error)
     const char *path = kernel_knob_path(knob);
 
     if (!round->releasing) {
-        if (!history->original.text[0])
+        /* What release puts back is the last value that was not ours. */
+        if (!text_equal(before.text, history->written.text))
             history->original = before;
         history->written = wanted;
     }

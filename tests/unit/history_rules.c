@@ -226,7 +226,7 @@ void rules_after_write(World *world, const SimulatedKernel *before, const char *
             continue;
         RULE("8: a setting was changed before the intent was saved",
              text_equal(world->account.knobs[knob].written.text, value));
-        if (!world->their_knobs[knob].text[0] && text_equal(world->kernel.knobs[knob].text, value))
+        if (text_equal(world->kernel.knobs[knob].text, value))
             world->their_knobs[knob] = before->knobs[knob];
     }
     if (text_ends_with(path, "drop_caches") && !turn->raced)

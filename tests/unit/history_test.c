@@ -11,7 +11,7 @@
 #define HISTORIES 10000
 #define EVENTS 30
 #define FIRST_PID 100
-#define PIDS_A_SERVER 32 /* more than it can start in a history, races aside */
+#define PIDS_A_SERVER 32 /* more than it starts in one history */
 
 static char root[] = "/tmp/hugekeep-history.XXXXXX";
 static bool is_aloud;
