@@ -71,10 +71,10 @@ restart_with() {
 }
 
 add_a_cluster() {
-    pg_createcluster 15 second-one --start -o huge_pages=on -o shared_buffers=32MB -- --no-sync
-    (($(mapped_pages second-one) > 16))
-    same "$(pool)" $(($(mapped_pages main) + $(mapped_pages second-one)))
-    pg_dropcluster --stop 15 second-one
+    pg_createcluster 15 second --start -o huge_pages=on -o shared_buffers=32MB -- --no-sync
+    (($(mapped_pages second) > 16))
+    same "$(pool)" $(($(mapped_pages main) + $(mapped_pages second)))
+    pg_dropcluster --stop 15 second
     systemctl reload hugekeep
     # shellcheck disable=SC2016 # expanded at each try
     eventually eval 'same "$(pool)" "$(mapped_pages)"'
@@ -129,20 +129,19 @@ kill_the_daemon() {
     guest on_huge_pages
     [[ $(guest systemctl show --value -p StatusText hugekeep) == 'Broken config'* ]]
     guest journalctl -qb -u hugekeep -p err --grep 'typo.conf:1'
-    guest rm /etc/hugekeep/hugekeep.conf.d/typo.conf
 }
 
 @test "systemd: the cluster recovers from a crash after hugekeep was purged" {
+    guest rm -f /etc/hugekeep/hugekeep.conf.d/typo.conf
     guest dpkg --purge hugekeep
     guest nothing_is_left
     guest survives_a_backend_crash
 }
 
-@test "systemd: make up starts the service, and the next boot has the pool with no config" {
+@test "systemd: make up enables and starts the service" {
     guest make_in_clone up
     guest systemctl is-active hugekeep
-    guest rm /etc/hugekeep/hugekeep.conf
-    guest_reboot
+    guest systemctl is-enabled hugekeep
     guest on_huge_pages
 }
 

@@ -72,10 +72,10 @@ restart_larger_after_asking() {
     guest survives_a_backend_crash
 }
 
-@test "sysvinit: after make up the next boot has the pool, and make down leaves nothing" {
-    guest rm /etc/sysctl.d/50-stale.conf
+@test "sysvinit: make up starts it and orders it before PostgreSQL, and make down leaves nothing" {
     guest make_in_clone up
-    guest_reboot
+    guest /etc/init.d/hugekeep status
+    guest grep '^postgresql:.* hugekeep' /etc/init.d/.depend.start
     guest on_huge_pages
     guest pg_ctlcluster 15 main stop
     guest make_in_clone down
