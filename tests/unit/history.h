@@ -53,9 +53,11 @@ typedef struct {
     bool raced, refused, fell_short, killed;
 } Turn;
 
-typedef struct {
+typedef struct World World;
+struct World {
     SimulatedKernel kernel; /* first, so that the seam leads back here */
     int (*write)(Kernel *kernel, const char *path, const char *value);
+    void (*race)(World *world); /* what may happen just before a write */
     Config config;
     ReserveConfig reserve;
     Server servers[SERVERS_MAX];
@@ -63,6 +65,7 @@ typedef struct {
     Mapping neighbours[NEIGHBOURS_MAX];
     State account, lasting; /* the two state files */
     uint64_t seed, random, now_usec;
+    bool is_aloud;
     bool backing_off, is_calm; /* calm: no races and no kills */
     Turn turn;
 
@@ -71,8 +74,26 @@ typedef struct {
     Pages others_allowed_for;
     bool was_killed;
     KnobValue their_knobs[KNOB_COUNT];
-} World;
+};
 
+#define SAY(...) (world->is_aloud ? print_message(__VA_ARGS__) : (void)0)
+
+static inline uint64_t below(World *world, uint64_t bound)
+{
+    world->random = world->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return ((world->random >> 32) * bound) >> 32;
+}
+
+static inline bool one_in(World *world, uint64_t odds)
+{
+    return below(world, odds) == 0;
+}
+
+/* history_round.c */
+int watched_write(Kernel *kernel, const char *path, const char *value);
+void play_round(World *world, Call call, Server *asked, Need loan, bool booting);
+
+/* history_rules.c */
 void rules_before_round(World *world);
 void rules_after_write(World *world, const SimulatedKernel *before, const char *path, const char *value);
 void rules_after_round(World *world, const Round *round);
