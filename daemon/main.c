@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <signal.h>
 
 #include "cli/cli.h"
@@ -6,6 +7,10 @@ int main(int argc, char **argv)
 {
     CLEANUP(options_free) Options options = { 0 };
 
+    /* A closed standard descriptor would be taken by the next file or pipe, and then written to. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_FAILED;
     /* An ignored SIGCHLD survives exec, and would hide our children's exits. */
     signal(SIGCHLD, SIG_DFL);
     int exit_code = options_parse(argc, argv, &options);

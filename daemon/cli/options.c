@@ -274,6 +274,7 @@ static int settle_places(Options *options)
                 **path = inside;
         }
     }
+    places->has_own_config = options->config_file != NULL;
     if (!places->runtime_directory && from_environment && from_environment[0])
         places->runtime_directory = keep_path(options, from_environment);
     if (!places->state_directory)

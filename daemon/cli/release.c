@@ -7,6 +7,8 @@ int command_release(const Options *options)
     json_auto_t *report = NULL;
     Error error;
 
+    /* It holds the daemon's lock, so `apply` takes it for the daemon. */
+    signal(SIGUSR1, SIG_IGN);
     config_load_leniently(options, &config, &error);
     if (error.text[0])
         warn_user("warning: %s", error.text);

@@ -6,6 +6,7 @@
 
 /* Anyone can start processes named postgres, and each costs a child to look at. */
 #define STRANGERS_MAX 32
+#define STRANGERS_USEC MSEC(500)
 
 bool is_discovery_user(const Config *config, uid_t uid)
 {
@@ -62,19 +63,20 @@ static void locate(const Round *round, Cluster *candidate, bool owner_is_known)
 {
     const Site lead = candidate->site;
 
-    if (!owner_is_known)
-        take_owner_of(round, candidate, lead.data_directory[0] ? lead.data_directory : lead.conf);
+    if (!owner_is_known && !take_owner_of(round, candidate, lead.data_directory))
+        take_owner_of(round, candidate, lead.conf);
+    uint64_t timeout_usec = candidate->is_stranger ? STRANGERS_USEC : LOCATE_TIMEOUT_USEC;
     /* Files that root points `plan` at, and that only root can write, are read as root. */
     if (candidate->owner_is_guess && focus_is_pointed(round->focus))
         candidate->owner = (Owner){ 0 };
-    cluster_locate(candidate->owner, round->skips_late_paths, &candidate->site);
+    cluster_locate(candidate->owner, round->skips_late_paths, timeout_usec, &candidate->site);
 
     /* A config of root's may name a data directory that is someone's. */
     Cluster again = *candidate;
     if (candidate->owner_is_guess && !text_equal(candidate->site.data_directory, lead.data_directory) &&
         take_owner_of(round, &again, candidate->site.data_directory)) {
         again.site = lead;
-        cluster_locate(again.owner, round->skips_late_paths, &again.site);
+        cluster_locate(again.owner, round->skips_late_paths, timeout_usec, &again.site);
         *candidate = again;
     }
 }
@@ -95,7 +97,7 @@ Cluster *candidate_add(Round *round, Cluster *candidate, bool owner_is_known)
     bool is_process = candidate->site.usage.pid != 0;
 
     locate(round, candidate, owner_is_known);
-    if (is_process && !candidate->site.usage.pid)
+    if (is_process && (!candidate->site.usage.pid || !candidate->site.data_directory[0]))
         return NULL;
 
     Cluster *cluster =
@@ -123,16 +125,19 @@ static void discover_running(Round *round)
 {
     AUTO_FREE Postmaster *found = NULL;
     size_t count = postmasters_find(&found), strangers = 0;
+    uint64_t strangers_usec = 0;
 
     FOR_EACH(postmaster, found, count) {
         Cluster candidate = { .owner = postmaster->owner, .site.usage.pid = postmaster->pid };
         if (!postmaster->in_container) {
             if (postmaster->owner.uid == 0 && !*tree_root())
                 continue;
-            if (!is_discovery_user(round->keeper->config, postmaster->owner.uid) &&
-                ++strangers > STRANGERS_MAX)
+            candidate.is_stranger = !is_discovery_user(round->keeper->config, postmaster->owner.uid);
+            if (candidate.is_stranger && (++strangers > STRANGERS_MAX || strangers_usec > STRANGERS_USEC))
                 continue;
+            uint64_t start_usec = now_usec();
             candidate_add(round, &candidate, true);
+            strangers_usec += candidate.is_stranger ? now_usec() - start_usec : 0;
         }
         if ((postmaster->in_container || candidate.site.problem == -EXDEV) &&
             round->contained_count < STRANGERS_MAX)
@@ -193,7 +198,10 @@ static void discover_remembered(Round *round)
         SET(candidate.site.data_directory, record->data_directory);
         SET(candidate.site.conf, record->conf);
         SET(candidate.site.binary, record->binary);
-        if (is_discovery_user(round->keeper->config, record->owner.uid))
+        bool was_moved = false;
+        FOR_EACH(cluster, round->clusters, round->cluster_count)
+            was_moved |= cluster_was_moved(cluster, record);
+        if (!was_moved && is_discovery_user(round->keeper->config, record->owner.uid))
             candidate_add(round, &candidate, true);
     }
 }

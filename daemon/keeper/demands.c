@@ -1,4 +1,6 @@
 /* From clusters and records to the plan's demands, and from its outcome back to the records. */
+#include <limits.h>
+
 #include "keeper/round.h"
 
 static bool is_described(const Cluster *cluster)
@@ -88,6 +90,12 @@ Pages cluster_mapped(const Round *round, const Cluster *cluster)
     return mapped;
 }
 
+/* It keeps its pages, unless they are needed by what is likely its successor. */
+static bool may_be_upgraded(const Cluster *cluster)
+{
+    return cluster->site.upgrade_role == UPGRADE_SOURCE && !cluster->site.usage.pid;
+}
+
 static GrantRule cluster_rule(const Round *round, const Cluster *cluster, Skip skip)
 {
     const Usage *usage = &cluster->site.usage;
@@ -103,6 +111,9 @@ static GrantRule cluster_rule(const Round *round, const Cluster *cluster, Skip s
     if (skip == SKIPPED_UNSIZED)
         return GRANT_PINNED;
     if (round->mode == PLAN_FULL || (is_asked && round->mode == PLAN_RESERVE))
+        return GRANT_REVIEWED;
+    if (skip == WANTS_PAGES && may_be_upgraded(cluster) &&
+        round->state.records[cluster->record].until_usec <= round->now_usec)
         return GRANT_REVIEWED;
     bool yields = round->mode == PLAN_RESERVE || cluster->site.dormancy == DORMANT_UPGRADED;
     return skip == SKIPPED_DORMANT && yields ? GRANT_SPARE : GRANT_PINNED;
@@ -121,7 +132,8 @@ static void demand_for_cluster(const Round *round, const Cluster *cluster, Deman
     demand->running = usage->pid != 0;
     demand->starting = round->state.records[cluster->record].until_usec > round->now_usec;
     demand->on_small_pages = usage->settled && !usage->huge_bytes;
-    demand->priority = cluster->config.priority;
+    demand->was_refused &= cluster->size.unchanged;
+    demand->priority = may_be_upgraded(cluster) ? INT_MIN : cluster->config.priority;
     demand->version = cluster->size.version;
 }
 
@@ -134,6 +146,7 @@ static Demand demand_for_record(const Round *round, const Record *record)
         .kind = record->kind, .name = record->name, .had = record->grant, .rule = GRANT_PINNED
     };
 
+    demand.was_refused = round->reuses_sizes && record->shortfall == SHORT_KERNEL;
     if (record->kind != DEMAND_CLUSTER && pool >= 0 && !releases_all) {
         demand.pool = (size_t)pool;
         demand.pages = pages_for(record->size.segment_bytes, round->host.pools[pool].page_bytes);

@@ -164,7 +164,7 @@ json_t *answer_quickly(const Host *host, const char *runtime_directory, const Re
         return NULL;
 
     /* While the same number of pages is in use, no cluster has started or stopped. */
-    state_load(&(Places){ runtime_directory, NULL }, host, &state, NULL);
+    state_load(&(Places){ .runtime_directory = runtime_directory }, host, &state, NULL);
     int pool = host_find_pool(host, request->page_bytes);
     if (pool >= 0 && (!state.has_account || state.in_use.in[pool] != pool_in_use(&host->pools[pool])))
         return NULL;

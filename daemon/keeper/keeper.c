@@ -87,7 +87,6 @@ static int begin(Round *round, Error *error)
     round->save = save_state;
     round->loan = NO_RECORD;
     round->now_usec = now_usec();
-    round->deadline_usec = round->now_usec + GROWTH_USEC;
 
     int r = kernel_read_host(round->keeper->kernel, &round->host, error);
     if (r == 0 && !focus_is_pointed(round->focus))
@@ -120,6 +119,7 @@ static int gather(Round *round, Error *error)
 
 static int enact(Round *round, Aftermath *ret_aftermath, Error *error)
 {
+    round->deadline_usec = now_usec() + GROWTH_USEC;
     int r = round_enact(round, error);
     if (r < 0 || !ret_aftermath)
         return r;
@@ -132,6 +132,8 @@ static int enact(Round *round, Aftermath *ret_aftermath, Error *error)
     FOR_EACH(cluster, round->clusters, round->cluster_count)
         ret_aftermath->pending |=
             cluster->site.postponed || (cluster->site.usage.visible && !cluster->site.usage.settled);
+    FOR_EACH(record, round->state.records, round->state.count)
+        ret_aftermath->pending |= record->retry_usec != 0;
     return 0;
 }
 
@@ -179,7 +181,8 @@ int keeper_plan(const Keeper *keeper, const Focus *focus, json_t **ret, Error *e
 
 int keeper_apply(const Keeper *keeper, ApplyCause cause, Aftermath *ret_aftermath, json_t **ret, Error *error)
 {
-    CLEANUP(round_free) Round round = { .keeper = keeper, .reuses_sizes = cause == APPLY_FOLLOW };
+    CLEANUP(round_free)
+    Round round = { .keeper = keeper, .reuses_sizes = cause == APPLY_FOLLOW, .retries_probes = true };
     AUTO_CLOSE int lock_fd =
         lock_writers(keeper->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
 

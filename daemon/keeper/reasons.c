@@ -173,6 +173,34 @@ static void warn_of_containers(Round *round)
         }
 }
 
+/* A cluster may be planned for before it exists, but a typo looks just the same. */
+static void warn_of_absent(Round *round)
+{
+    const Config *config = round->keeper->config;
+    const Cluster *unamended = NULL;
+    Owner user;
+
+    FOR_EACH(name, config->users.items, config->users.count)
+        if (!text_equal(*name, "postgres") && owner_find(*name, &user) < 0)
+            words_add_format(&round->warnings, "[discovery] users: there is no user \"%s\"", *name);
+    FOR_EACH(cluster, round->clusters, round->cluster_count)
+        if (cluster->ours && !cluster->configured)
+            unamended = cluster;
+    FOR_EACH(cluster, round->clusters, round->cluster_count) {
+        const Site *site = &cluster->site;
+        if (!cluster->configured || site->exists || site->has_conf || cluster->size.fault == FAULT_MISSING ||
+            cluster->size.fault == FAULT_UNREADABLE || cluster_skip(round, cluster) != WANTS_PAGES)
+            continue;
+        if (cluster->config.data_directory)
+            words_add_format(&round->warnings, "%s: no cluster is in %s yet; planning for one to come",
+                             cluster->config.place, cluster->config.data_directory);
+        else if (unamended)
+            words_add_format(&round->warnings,
+                             "%s: no cluster is named \"%s\"; planning for one to come, beside %s",
+                             cluster->config.place, cluster->name, unamended->name);
+    }
+}
+
 void round_add_warnings(Round *round)
 {
     const Config *config = round->keeper->config;
@@ -191,5 +219,6 @@ void round_add_warnings(Round *round)
     FOR_EACH(cluster, round->clusters, round->cluster_count)
         if (cluster->size.sizing == SIZING_ESTIMATE && cluster->size.warning[0])
             words_add_format(&round->warnings, "%s: %s", cluster->name, cluster->size.warning);
+    warn_of_absent(round);
     warn_of_containers(round);
 }

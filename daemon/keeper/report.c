@@ -121,7 +121,7 @@ static json_t *planned_pool_json(const Round *round, size_t p)
     uint64_t shares[NODES_MAX], target = round->plan.target.in[p], needed = 0;
     json_t *nodes = json_array();
 
-    plan_spread(pool, round->nodes, target, shares);
+    plan_shares(&round->plan, p, round->nodes, shares);
     for (size_t i = 0; i < pool->node_count; i++)
         json_array_append_new(nodes,
                               json_pack("{si so so}", "node", pool->nodes[i].id, "current",

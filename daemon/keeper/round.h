@@ -11,6 +11,7 @@ typedef struct {
     char name[PATH_BYTES];
     Owner owner;
     bool owner_is_guess; /* its files are root's, or not there yet */
+    bool is_stranger;    /* found as a process of no [discovery] user */
     bool debian, takes_unnamed;
     bool configured;      /* by a section, or by the keys before any */
     bool ours;            /* configured, or it belongs to one of [discovery] users */
@@ -33,8 +34,9 @@ struct Round {
     const Request *request; /* or NULL */
     PlanMode mode;
     bool skips_late_paths, booting;
-    bool reuses_sizes; /* runs no binary for a cluster whose fingerprint is the known one */
-    bool releasing;    /* everything, or the asked cluster */
+    bool reuses_sizes;   /* runs no binary for a cluster whose fingerprint is the known one */
+    bool retries_probes; /* but for one whose probe failed a while ago */
+    bool releasing;      /* everything, or the asked cluster */
     uint64_t now_usec, deadline_usec;
 
     /* The two places where enacting touches anything but the Kernel. */
@@ -86,6 +88,7 @@ Cluster *candidate_add(Round *round, Cluster *candidate, bool owner_is_known);
 void discover(Round *round);
 
 /* sizes.c: pairs clusters with what is remembered of them, and sizes them */
+bool cluster_was_moved(const Cluster *cluster, const Record *record);
 void round_recall(Round *round);
 void round_size(Round *round);
 void cluster_take_size(Cluster *cluster, Record *record);

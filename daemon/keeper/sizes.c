@@ -2,12 +2,23 @@
 #include "base/file.h"
 #include "keeper/round.h"
 
+#define PROBE_USEC SECONDS(10)
+#define HURRY_AFTER_USEC SECONDS(25) /* so that a few hanging probes do not use up a start's patience */
+#define HURRIED_PROBE_USEC SECONDS(1)
+#define RETRY_USEC SECONDS(60)
+
 typedef enum {
     BY_DIRECTORY,
     BY_NAME,
+    BY_INODE,
     BY_UNNAMED_KEYS,
     MATCHES
 } Match;
+
+bool cluster_was_moved(const Cluster *cluster, const Record *record)
+{
+    return record->inode && record->inode == cluster->site.inode && record->owner.uid == cluster->owner.uid;
+}
 
 static bool matches(const Cluster *cluster, const Record *record, Match match)
 {
@@ -19,6 +30,8 @@ static bool matches(const Cluster *cluster, const Record *record, Match match)
     if (match == BY_NAME)
         return text_equal(record->name, cluster->name) &&
                (same_owner || cluster->configured || cluster->debian);
+    if (match == BY_INODE)
+        return cluster_was_moved(cluster, record);
     return record->takes_unnamed && cluster->takes_unnamed;
 }
 
@@ -39,6 +52,18 @@ static void pair_known(Round *round)
                 if (match == BY_UNNAMED_KEYS)
                     *record = (Record){ .grant = record->grant };
             }
+
+    /* The stand-in for a cluster to come has no more use once a known cluster takes its keys. */
+    FOR_EACH(cluster, round->clusters, round->cluster_count)
+        for (size_t i = 0; i < round->state.count && cluster->takes_unnamed && cluster->record != NO_RECORD;
+             i++) {
+            Record *stale = &round->state.records[i], *heir = &round->state.records[cluster->record];
+            if (paired[i] || !stale->takes_unnamed || stale->existed)
+                continue;
+            for (size_t p = 0; p < POOLS_MAX; p++)
+                heir->grant.in[p] = MAX(heir->grant.in[p], stale->grant.in[p]);
+            *stale = (Record){ 0 };
+        }
 }
 
 static void recall_reserves(Round *round)
@@ -84,6 +109,7 @@ void round_recall(Round *round)
             SET(record->conf, site->conf);
             SET(record->binary, site->binary);
             record->owner = cluster->owner;
+            record->inode = site->inode;
         }
         if (site->usage.settled)
             record->until_usec = 0;
@@ -100,6 +126,7 @@ void cluster_take_size(Cluster *cluster, Record *record)
 
     if (fresh.unchanged) {
         *size = record->size;
+        size->unchanged = true;
         SET(size->place, fresh.place);
         if (size->fault != FAULT_NONE && size->sizing == SIZING_EXACT)
             size->sizing = SIZING_LAST;
@@ -155,6 +182,8 @@ static void size_cluster(const Round *round, Cluster *cluster, Record *record)
     const Focus *focus = round->focus;
     bool is_fresh_asked =
         cluster == round->asked && round->request->kind == REQUEST_RESERVE && !round->asked_by_itself;
+    /* What failed may work now that a library is installed, though nothing that we see has changed. */
+    bool is_retried = round->retries_probes && record->retry_usec && record->retry_usec <= round->now_usec;
     /* Another user's binary and libraries are not for the caller to run. */
     bool is_ours_to_run = geteuid() == 0 || cluster->owner.uid == geteuid() || cluster->owner_is_guess;
     bool may_run_binary = is_ours_to_run && !*tree_root() && !(focus && focus->estimate);
@@ -166,14 +195,21 @@ static void size_cluster(const Round *round, Cluster *cluster, Record *record)
         .least_place = cluster->config.shared_buffers_place,
         .what_if = focus ? &focus->what_if : NULL,
         .may_run_binary = may_run_binary,
+        .timeout_usec = now_usec() < round->now_usec + HURRY_AFTER_USEC ? PROBE_USEC : HURRIED_PROBE_USEC,
         .split_extensions = focus != NULL,
         .stand_in = stand_in(round->keeper->config),
-        .known_fingerprint = round->reuses_sizes && !is_fresh_asked ? record->size.fingerprint : 0,
+        .known_fingerprint =
+            round->reuses_sizes && !is_fresh_asked && !is_retried ? record->size.fingerprint : 0,
         .watch_fd = round->keeper->watch_fd,
     };
 
     if (!cannot_be_sized(cluster, record, &cluster->size))
         cluster_size(cluster->owner, &query, &cluster->size);
+    if (!cluster->size.unchanged)
+        record->retry_usec = cluster->size.fingerprint && (cluster->size.fault == FAULT_CONFIG ||
+                                                           cluster->size.fault == FAULT_PROBE)
+                                 ? now_usec() + RETRY_USEC
+                                 : 0;
     cluster_take_size(cluster, record);
 }
 

@@ -6,7 +6,6 @@
 #define FORMAT_VERSION 1
 #define STATE_FILE "state.json"
 #define ACCOUNT_FILE "account.json"
-#define LAST_GOOD_FILE "last-good.json"
 
 typedef enum {
     FIELD_TEXT,
@@ -61,6 +60,8 @@ static const Field FIELDS[] = {
     FIELD("warning", FIELD_TEXT, size.warning, false, NULL),
     FIELD("grant", FIELD_PAGES, grant, false, NULL),
     FIELD("mapped", FIELD_PAGES, mapped, false, NULL),
+    FIELD("inode", FIELD_COUNT, inode, false, NULL),
+    FIELD("retry_usec", FIELD_COUNT, retry_usec, false, NULL),
     FIELD("pid", FIELD_UNSIGNED, pid, false, NULL),
     FIELD("until_usec", FIELD_COUNT, until_usec, false, NULL),
     FIELD("released", FIELD_FLAG, released, false, NULL),
@@ -292,6 +293,11 @@ void state_free(State *state)
     *state = (State){ 0 };
 }
 
+static const char *last_good_file(const Places *places)
+{
+    return places->has_own_config ? "last-good-given.json" : "last-good.json";
+}
+
 void last_good_save(const Places *places, const Config *config)
 {
     json_t *files = json_array();
@@ -300,7 +306,7 @@ void last_good_save(const Places *places, const Config *config)
     FOR_EACH(source, config->sources, config->source_count)
         json_array_append_new(
             files, json_pack("{so so}", "path", json_text(source->path), "text", json_text(source->text)));
-    save_file(places->state_directory, LAST_GOOD_FILE, root, 0600, true);
+    save_file(places->state_directory, last_good_file(places), root, 0600, true);
 }
 
 int last_good_load(const Places *places, Config *ret)
@@ -310,7 +316,7 @@ int last_good_load(const Places *places, Config *ret)
     size_t index;
 
     config_init(ret);
-    int r = load_file(PATH("%s/" LAST_GOOD_FILE, places->state_directory), &root);
+    int r = load_file(PATH("%s/%s", places->state_directory, last_good_file(places)), &root);
     json_array_foreach(json_object_get(root, "files"), index, file) {
         AUTO_FREE char *path = text_from_utf8(text_copy(json_string_at(file, "path")));
         AUTO_FREE char *text = text_from_utf8(text_copy(json_string_at(file, "text")));

@@ -9,6 +9,7 @@
 typedef struct {
     const char *runtime_directory;
     const char *state_directory; /* NULL: only this boot's account is read */
+    bool has_own_config;         /* --config: a trial must not become the last good config of /etc */
 } Places;
 
 /* A cluster, a [reserve] or a loan: a reservation by size, which ends by itself. */
@@ -25,6 +26,8 @@ typedef struct {
 
     /* For this boot only. */
     Pages grant, mapped;
+    uint64_t inode;
+    uint64_t retry_usec; /* when a probe that failed is worth another try */
     pid_t pid;
     uint64_t until_usec; /* a loan ends then, and a cluster that was asked for stops counting as starting */
     bool released;

@@ -74,6 +74,8 @@ static json_t *cluster_status(const Round *round, const Cluster *cluster)
     Fit fit = cluster_fit(round, cluster, NULL);
     Reason reason = fit.fits ? cluster_reason(round, cluster) : fit.reason;
     json_t *object = cluster_json(round, cluster, &reason);
+    bool wants_a_pool = cluster_pages(round, cluster) || cluster_skip(round, cluster) == SKIPPED_PAGE_SIZE;
+    bool has_changed_since = cluster->size.sizing == SIZING_LAST && cluster->size.fault == FAULT_CONFIG;
     bool is_proven = usage->settled || usage->huge_bytes;
     bool is_hidden = usage->pid && !usage->visible;
     bool touches = is_hidden && process_touches_huge_pages(usage->pid);
@@ -85,10 +87,8 @@ static json_t *cluster_status(const Round *round, const Cluster *cluster)
     json_object_set_new(object, "mapped_pages",
                         json_count_if(is_proven, pages_for(usage->huge_bytes, usage->page_bytes)));
     json_object_set_new(object, "wants_pages", json_boolean(cluster_skip(round, cluster) == WANTS_PAGES));
-    json_object_set_new(
-        object, "next_start_fits",
-        json_boolean_if(cluster_pages(round, cluster) || cluster_skip(round, cluster) == SKIPPED_PAGE_SIZE,
-                        fit.fits));
+    json_object_set_new(object, "next_start_fits",
+                        json_boolean_if(wants_a_pool && !(fit.fits && has_changed_since), fit.fits));
     json_object_set_new(object, "nodes", nodes_json(&round->host, usage));
     json_object_set_new(object, "cgroup",
                         cgroup_json(round, usage->pid,

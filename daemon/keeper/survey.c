@@ -184,7 +184,7 @@ static int add_unnamed(Round *round, const ClusterConfig *section, Error *error)
     return 0;
 }
 
-static int add_configured(Round *round, Error *error)
+static void add_named(Round *round)
 {
     const Config *config = round->keeper->config;
 
@@ -194,16 +194,13 @@ static int add_configured(Round *round, Error *error)
         if (section->name)
             add_section(round, section, known && known->debian && !known->configured ? known : NULL);
     }
-    FOR_EACH(section, config->clusters, config->cluster_count)
-        if (!section->name)
-            return add_unnamed(round, section, error);
-    return 0;
 }
 
-static bool section_is_about(const ClusterConfig *section, const Cluster *cluster)
+static bool section_is_about(const ClusterConfig *section, const Cluster *cluster, const Focus *focus)
 {
     if (section->data_directory)
-        return text_equal(tree_canonical(section->data_directory).text, cluster->site.data_directory);
+        return text_equal(section->data_directory, cluster->site.data_directory) ||
+               (focus->data_directory && text_equal(section->data_directory, focus->data_directory));
     if (section->postgresql_conf)
         return text_equal(section->postgresql_conf, cluster->site.conf);
     return !section->name || text_equal(section->name, cluster->name);
@@ -234,7 +231,7 @@ static int add_pointed(Round *round, Error *error)
     if (layout_debian_name(conf_directory.text) || !cluster->name[0])
         SET(cluster->name, cluster->name[0] ? layout_debian_name(conf_directory.text) : "new");
     FOR_EACH(section, config->clusters, config->cluster_count)
-        if (section_is_about(section, cluster))
+        if (section_is_about(section, cluster, focus))
             amend(cluster, section);
     if (focus->binary)
         SET(site->binary, focus->binary);
@@ -250,44 +247,44 @@ static int add_pointed(Round *round, Error *error)
     return 0;
 }
 
-static int add_asked_directory(Round *round, Error *error)
+/* Makes the asked directory one of the clusters, and spells it as they do. */
+static int add_asked_directory(Round *round, Path *directory, Error *error)
 {
     const Request *request = round->request;
-    const char *directory = request->data_directory;
     bool is_root = request->uid == 0 || request->uid == geteuid();
 
-    round->asked = find_by_directory(round, directory);
-    if (round->asked)
+    if (find_by_directory(round, directory->text))
         return 0;
-    if (directory[0] != '/')
-        return error_set(error, -EINVAL, "the data directory \"%s\" is not an absolute path", directory);
+    if (directory->text[0] != '/')
+        return error_set(error, -EINVAL, "the data directory \"%s\" is not an absolute path",
+                         directory->text);
     if (!may_reserve(round->keeper->config, request->uid))
         return error_set(error, -EPERM,
                          "%s is no known cluster, and only those who may reserve can have it looked at",
-                         directory);
+                         directory->text);
 
-    Cluster candidate = { .owner = owner_of_path(directory) };
+    Cluster candidate = { .owner = owner_of_path(directory->text) };
     if (!is_root && candidate.owner.uid != request->uid)
-        return error_set(error, -EPERM, "%s is not a directory of %s's", directory,
+        return error_set(error, -EPERM, "%s is not a directory of %s's", directory->text,
                          owner_name(request->uid).text);
-    SET(candidate.site.data_directory, directory);
-    round->asked = candidate_add(round, &candidate, candidate.owner.uid != 0);
-    if (!round->asked->site.exists && !round->asked->configured && round->asked->site.problem == 0)
-        return error_set(error, -ESRCH, "%s is not a PostgreSQL data directory", directory);
+    SET(candidate.site.data_directory, directory->text);
+    const Cluster *cluster = candidate_add(round, &candidate, candidate.owner.uid != 0);
+    if (!cluster->site.exists && !cluster->configured && cluster->site.problem == 0)
+        return error_set(error, -ESRCH, "%s is not a PostgreSQL data directory", directory->text);
+    SET(directory->text, cluster->site.data_directory);
     return 0;
 }
 
-static int find_asked(Round *round, Error *error)
+static int find_asked(Round *round, const char *directory, Error *error)
 {
     const Request *request = round->request;
 
-    if (request->data_directory[0])
-        return add_asked_directory(round, error);
-    if (request->cluster[0]) {
-        round->asked = round_find_cluster(round, request->cluster);
+    if (request->cluster[0] || directory[0]) {
+        round->asked =
+            directory[0] ? find_by_directory(round, directory) : round_find_cluster(round, request->cluster);
         if (!round->asked)
-            return error_set(error, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them",
-                             request->cluster);
+            return error_set(error, -ESRCH, "there is no cluster \"%s%s\"; `hugekeep status` lists them",
+                             request->cluster, directory);
         return 0;
     }
     FOR_EACH(cluster, round->clusters, round->cluster_count)
@@ -297,6 +294,17 @@ static int find_asked(Round *round, Error *error)
             round->asked_by_itself = true;
         }
     return 0;
+}
+
+/* `pg_upgrade --check` leaves the same mark as an upgrade. Only a successor that has run since tells them
+ * apart. */
+static void retire_upgraded(const Round *round, Cluster *old)
+{
+    FOR_EACH(cluster, round->clusters, old->site.upgrade_role == UPGRADE_SOURCE ? round->cluster_count : 0)
+        if (cluster->owner.uid == old->owner.uid && cluster->site.version > old->site.version &&
+            cluster->site.upgrade_role == UPGRADE_NONE &&
+            cluster->site.last_start_usec > old->site.last_start_usec)
+            old->site.dormancy = DORMANT_UPGRADED;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -309,11 +317,22 @@ int round_survey(Round *round, Error *error)
     if (focus_is_pointed(round->focus))
         return add_pointed(round, error);
 
-    if (round->keeper->config->discovery)
+    const Config *config = round->keeper->config;
+    Path directory = path_format("%s", round->request ? round->request->data_directory : "");
+
+    if (config->discovery)
         discover(round);
-    int r = add_configured(round, error);
+    add_named(round);
+    /* Before the unnamed keys, which may be about this very cluster. */
+    int r = directory.text[0] ? add_asked_directory(round, &directory, error) : 0;
+    FOR_EACH(cluster, round->clusters, round->cluster_count)
+        retire_upgraded(round, cluster);
+    FOR_EACH(section, config->clusters, config->cluster_count)
+        if (r == 0 && !section->name)
+            r = add_unnamed(round, section, error);
     if (r < 0)
         return r;
+
     FOR_EACH(cluster, round->clusters, round->cluster_count) {
         round->booting &= !cluster->site.started_this_boot;
         if (round->focus && !cluster->site.version)
@@ -321,7 +340,7 @@ int round_survey(Round *round, Error *error)
     }
     if (round->clusters)
         qsort(round->clusters, round->cluster_count, sizeof(Cluster), compare_names);
-    return round->request ? find_asked(round, error) : 0;
+    return round->request ? find_asked(round, directory.text, error) : 0;
 }
 
 static bool same_use(const Host *a, const Host *b)
@@ -342,6 +361,7 @@ int round_observe(Round *round, Error *error)
         if (r < 0 || !tries || same_use(&before, &round->host))
             return r;
         FOR_EACH(cluster, round->clusters, round->cluster_count)
-            cluster_observe(cluster->owner, &cluster->site);
+            if (cluster->ours)
+                cluster_observe(cluster->owner, &cluster->site);
     }
 }

@@ -142,6 +142,9 @@ static Shortfall limit_in_the_way(const Plan *plan, const Demand *demand, bool i
         return SHORT_KERNEL;
     if (!is_unattended(plan->mode))
         return SHORT_NONE;
+    /* Each try compacts memory, and may drop the page cache. */
+    if (grows_for_it && is_new && demand->was_refused)
+        return SHORT_KERNEL;
     if (grows_for_it && is_new && !may_grow(plan->mode))
         return SHORT_HANDS_OFF;
     if (must_wait)

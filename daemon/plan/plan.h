@@ -54,6 +54,7 @@ typedef struct {
     Pages had;      /* its last grant */
     GrantRule rule;
     bool running, starting, on_small_pages;
+    bool was_refused; /* by the kernel, for this same need */
     int priority;
     unsigned version;
 

@@ -1,6 +1,7 @@
 /* Where a cluster is, whether it runs, and what its next start needs. */
 #pragma once
 
+#include "base/clock.h"
 #include "postgres/process.h"
 #include "postgres/settings.h"
 
@@ -11,6 +12,13 @@ typedef enum {
     DORMANT_UNIT,
     DORMANT_UPGRADED
 } Dormancy;
+
+/* The part that it had in a pg_upgrade, if that was its last start. */
+typedef enum {
+    UPGRADE_NONE,
+    UPGRADE_SOURCE,
+    UPGRADE_TARGET
+} UpgradeRole;
 
 /* What is known goes in; cluster_locate() fills in the rest. Unknown is "" or 0. */
 typedef struct {
@@ -27,10 +35,14 @@ typedef struct {
     bool patroni;
     bool started_this_boot;
     Dormancy dormancy;
+    UpgradeRole upgrade_role;
+    uint64_t last_start_usec; /* by the wall clock */
+    uint64_t inode;           /* of the data directory, with its device: it outlasts a rename */
 } Site;
 
 /* As the owner. With `booting`, leaves alone what path_is_at_hand() refuses. */
-int cluster_locate(Owner owner, bool booting, Site *site);
+int cluster_locate(Owner owner, bool booting, uint64_t timeout_usec, Site *site);
+#define LOCATE_TIMEOUT_USEC SECONDS(5)
 
 /* Looks again at site->usage alone. */
 void cluster_observe(Owner owner, Site *site);
@@ -77,6 +89,7 @@ typedef struct {
     const char *least_place;
     const Words *what_if; /* NAME=VALUE over all else, or NULL */
     bool may_run_binary;
+    uint64_t timeout_usec; /* for the binary */
     bool split_extensions;
     Owner stand_in; /* runs the binary where the files are root's */
     uint64_t known_fingerprint;

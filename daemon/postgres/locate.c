@@ -5,8 +5,6 @@
 #include "postgres/layouts.h"
 #include "postgres/options.h"
 
-#define LOCATE_TIMEOUT_USEC SECONDS(5)
-
 static Path in_data(const Site *site, const char *name)
 {
     return path_format("%s%s/%s", tree_root(), site->data_directory, name);
@@ -74,14 +72,14 @@ static void learn_from_last_start(Site *site)
         SET(site->binary, arguments.items[0]);
 
     /* pg_upgrade starts both clusters with -b, and only the new one without fsync. */
-    if (words_have(&arguments, "-b") && !settings_find(&last, "fsync"))
-        site->dormancy = DORMANT_UPGRADED;
+    if (words_have(&arguments, "-b"))
+        site->upgrade_role = settings_find(&last, "fsync") ? UPGRADE_TARGET : UPGRADE_SOURCE;
 }
 
 static void read_data_directory(Site *site, pid_t likely_pid)
 {
     char version[16];
-    struct stat opts;
+    struct stat status;
 
     SET(site->data_directory, tree_canonical(site->data_directory).text);
     if (file_read_line(in_data(site, "PG_VERSION").text, version, sizeof version) == -EACCES)
@@ -98,9 +96,14 @@ static void read_data_directory(Site *site, pid_t likely_pid)
         site->dormancy = DORMANT_UPGRADED;
 
     site->usage = usage_observe(site->data_directory, likely_pid);
-    time_t boot_time = (time_t)((clock_usec(CLOCK_REALTIME) - clock_usec(CLOCK_BOOTTIME)) / SECONDS(1));
-    site->started_this_boot = site->usage.pid || (stat(in_data(site, "postmaster.opts").text, &opts) == 0 &&
-                                                  opts.st_mtime > boot_time && opts.st_mtime <= time(NULL));
+    if (site->exists && stat(in_data(site, ".").text, &status) == 0)
+        site->inode = hash_bytes(status.st_dev, &status.st_ino, sizeof status.st_ino) >> 1;
+    if (stat(in_data(site, "postmaster.opts").text, &status) == 0)
+        site->last_start_usec = SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec / 1000;
+    /* A start in the future, by a clock that is not set yet, wraps around to long ago. */
+    site->started_this_boot =
+        site->usage.pid || (site->last_start_usec &&
+                            clock_usec(CLOCK_REALTIME) - site->last_start_usec < clock_usec(CLOCK_BOOTTIME));
     learn_from_last_start(site);
 
     if (!site->conf[0] && (file_exists(in_data(site, "postgresql.conf").text) ||
@@ -138,10 +141,9 @@ static void locate_as_owner(void *report, const void *argument)
         site->dormancy = layout_dormancy(site);
 }
 
-int cluster_locate(Owner owner, bool booting, Site *site)
+int cluster_locate(Owner owner, bool booting, uint64_t timeout_usec, Site *site)
 {
-    int r = errand_run(owner,
-                       &(Errand){ locate_as_owner, &booting, site, sizeof *site, LOCATE_TIMEOUT_USEC, NULL });
+    int r = errand_run(owner, &(Errand){ locate_as_owner, &booting, site, sizeof *site, timeout_usec, NULL });
 
     TRUST_TEXT(site->data_directory);
     TRUST_TEXT(site->conf);

@@ -170,20 +170,27 @@ int errand_run(Owner owner, const Errand *errand)
     return r;
 }
 
-/* Root goes only as far as the first directory that is someone else's; from there that user walks on. */
+/* Root goes only as far as the first directory that is someone else's; from there that user walks on. A link
+ * of a user's could lead to anyone's cluster, so the walk ends there, with that user. */
 static void walk_path(void *report, const void *argument)
 {
     Owner *found = report;
-    Path path = path_format("%s%s/", tree_root(), (const char *)argument);
+    Path path = path_format("%s", (const char *)argument);
+    AUTO_CLOSE int at_fd = open(TREE("/"), O_PATH);
     struct stat status;
 
-    for (char *slash = path.text + strlen(tree_root()); (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (lstat(path.text, &status) < 0)
+    for (char *cursor = path.text, *name; (name = strsep(&cursor, "/"));) {
+        if (!*name)
+            continue;
+        AUTO_CLOSE int fd = openat(at_fd, name, O_PATH | O_NOFOLLOW);
+        if (fstat(fd, &status) == 0 && S_ISLNK(status.st_mode) && status.st_uid == 0) {
+            close(fd);
+            fd = openat(at_fd, name, O_PATH);
+        }
+        if (fstat(fd, &status) < 0)
             return;
-        bool may_follow = status.st_uid == 0 || found->uid != 0;
-        if (S_ISLNK(status.st_mode) && may_follow && stat(path.text, &status) < 0)
-            return;
+        close(at_fd);
+        at_fd = TAKE(fd, -1);
         if (status.st_uid == 0 || status.st_uid == found->uid)
             continue;
 

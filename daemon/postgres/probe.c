@@ -136,10 +136,10 @@ static void add_own_words(Run *run, Error *error)
     }
 }
 
-static int explain_failure(Run *run, const char *program, int r, Error *error)
+static int explain_failure(const Probe *probe, Run *run, const char *program, int r, Error *error)
 {
     if (r == -ETIME)
-        error_set(error, r, "%s gave no answer in %d s", program, (int)(PROBE_TIMEOUT_USEC / SECONDS(1)));
+        error_set(error, r, "%s gave no answer in %d s", program, (int)(probe->timeout_usec / SECONDS(1)));
     else if (WIFSIGNALED(run->status))
         r = error_set(error, -ECHILD, "%s crashed (%s)", program, strsignal(WTERMSIG(run->status)));
     else if (WEXITSTATUS(run->status) == 1)
@@ -228,7 +228,7 @@ static int invent_control_file(const Probe *probe, Run *run, uint64_t deadline_u
     r = run_finish(run, deadline_usec);
     if (r == 0 && run->status == 0)
         return 0;
-    explain_failure(run, tool.text, r, error);
+    explain_failure(probe, run, tool.text, r, error);
     return -ECHILD;
 }
 
@@ -297,14 +297,14 @@ static int await_size(const Probe *probe, Run *run, uint64_t deadline_usec, uint
     const char *refusal = strstr(run->output, "could not map anonymous shared memory");
     const char *size = refusal ? strstr(refusal, marker) : NULL;
     *ret_bytes = size ? strtoull(size + strlen(marker), NULL, 10) : 0;
-    return *ret_bytes ? 0 : explain_failure(run, probe->binary, r, error);
+    return *ret_bytes ? 0 : explain_failure(probe, run, probe->binary, r, error);
 }
 
 int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_bytes, Error *error)
 {
     CLEANUP(run_free) Run whole = { .output_fd = -1 };
     CLEANUP(run_free) Run bare = { .output_fd = -1 };
-    uint64_t deadline_usec = now_usec() + PROBE_TIMEOUT_USEC;
+    uint64_t deadline_usec = now_usec() + probe->timeout_usec;
     Error ignored;
 
     int r = start_server(probe, &whole, false, deadline_usec, error);

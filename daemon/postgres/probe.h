@@ -6,7 +6,6 @@
 #include "postgres/settings.h"
 
 #define SCRATCH_PREFIX "hugekeep-probe."
-#define PROBE_TIMEOUT_USEC SECONDS(10)
 
 typedef struct {
     const char *binary;
@@ -14,6 +13,7 @@ typedef struct {
     const char *data_directory; /* NULL: not created yet */
     const char *conf;           /* NULL: only `options` */
     const Settings *options;
+    uint64_t timeout_usec;
     const char *library_path; /* LD_LIBRARY_PATH, or NULL */
 } Probe;
 

@@ -81,8 +81,13 @@ static void watch(const SizeQuery *query, const Inputs *inputs)
 
     if (!query->watch_fd)
         return;
-    if (query->site->data_directory[0] && !query->site->postponed)
-        inotify_add_watch(*query->watch_fd, TREE(query->site->data_directory), WATCH_EVENTS);
+    /* For a directory that is yet to be made, the nearest one above it, until something happens there. */
+    Path above = path_format("%s", query->site->postponed ? "" : query->site->data_directory);
+    for (uint32_t once = 0;
+         above.text[0] && inotify_add_watch(*query->watch_fd, TREE(above.text), WATCH_EVENTS | once) < 0 &&
+         errno == ENOENT && above.text[1];
+         once = IN_ONESHOT)
+        above = path_parent(above.text);
     FOR_EACH(directory, directories->items, MIN(directories->count, WATCHES_MAX))
         inotify_add_watch(*query->watch_fd, TREE(*directory), WATCH_EVENTS);
 }
@@ -144,6 +149,7 @@ static void take_probe(const SizeQuery *query, const Inputs *inputs, Size *size)
         .data_directory = site->exists ? site->data_directory : NULL,
         .conf = inputs->uses_conf ? site->conf : NULL,
         .options = &inputs->options,
+        .timeout_usec = query->timeout_usec,
         .library_path = library_path,
     };
 
@@ -210,7 +216,7 @@ void cluster_size(Owner owner, const SizeQuery *query, Size *ret)
 {
     *ret = (Size){ .version = query->site->version };
     int r = errand_run(owner, &(Errand){ size_as_owner, query, ret, sizeof *ret,
-                                         PROBE_TIMEOUT_USEC + SECONDS(4), query->watch_fd });
+                                         query->timeout_usec + SECONDS(4), query->watch_fd });
 
     TRUST_TEXT(ret->message.text);
     TRUST_TEXT(ret->warning);

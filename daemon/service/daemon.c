@@ -210,6 +210,8 @@ int daemon_run(const DaemonOptions *options, Error *error)
         r = serve(&daemon, error);
     config_free(&daemon.config);
     free(daemon.queue);
+    sd_event_source_unref(daemon.settle);
+    sd_event_source_unref(daemon.restart);
     sd_event_unref(daemon.event);
     return MIN(r, 0);
 }

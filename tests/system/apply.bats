@@ -209,3 +209,15 @@ reboot() {
     contains "$output" "Permission denied"
     pool_is 0
 }
+
+@test "a data directory that was moved keeps its one grant" {
+    configure </dev/null
+    append_conf a "huge_pages = try" "unix_socket_directories = '.'"
+    pg a start
+    hugekeep apply
+    pg a stop
+    mv "$T/home/a" "$T/home/b" && mv "$T/a.bin" "$T/b.bin"
+    pg b start
+    hugekeep apply
+    pool_is "$NEED"
+}

@@ -266,3 +266,33 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     pg a start
     on_huge_pages a
 }
+
+@test "the two-line config goes to the first cluster that is asked for, with room for only one" {
+    printf 'shared_buffers = 256MB\n[pool]\nmax_memory = 400MB\n' | configure
+    start_daemon
+    before=$(pool)
+    hugekeep ask --reserve -D "$T/home/a"
+    pool_is "$before"
+    pg a start
+    hugekeep ask --reserve -D "$T/home/a"
+    pool_is "$before"
+}
+
+@test "follow: a configured directory is noticed when it appears" {
+    append_conf a "shared_buffers = 300MB"
+    mv "$T/home/a" "$T/aside"
+    start_daemon
+    mv "$T/aside" "$T/home/a"
+    PATIENCE=15 eventually pool_is_planned
+}
+
+@test "follow: a probe that failed is tried again" {
+    start_daemon
+    append_conf a "shared_buffers = 300MB" "shared_preload_libraries = '$T/late.so'"
+    eventually logged late.so
+    field_is status a next_start_fits null
+    cp "$DEBIAN_BIN/../lib/auto_explain.so" "$T/late.so"
+    # A minute passes.
+    sed -i 's/"retry_usec": [0-9]*/"retry_usec": 1/' "$HUGEKEEP_RUNTIME_DIR/account.json"
+    eventually pool_is_planned
+}

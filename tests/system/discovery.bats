@@ -157,3 +157,13 @@ in_tree() {
     field_is plan copy running false
     field_is plan "$T/home/a" running true
 }
+
+@test "what may be a typo is planned for, with a warning" {
+    debian 15/main
+    put /etc/hugekeep/hugekeep.conf "[cluster main]" "shared_buffers = 1GB" "[cluster b]" "data_directory = /srv/typo" \
+        "[discovery]" "users = postgres postgers"
+    run -0 "$T/hugekeep" plan --root "$R"
+    contains "$output" 'hugekeep.conf:1: no cluster is named "main"'
+    contains "$output" "hugekeep.conf:3: no cluster is in /srv/typo yet"
+    contains "$output" 'there is no user "postgers"'
+}

@@ -214,3 +214,25 @@ check_major() {
     refused "is not one of" apply --format sysctl
     refused "there is no cluster" ask --cluster nowhere
 }
+
+@test "an owner's link does not get its binary run as another cluster's owner" {
+    make_cluster a
+    install -d -o "$NEIGHBOUR" "$T/theirs"
+    as "$NEIGHBOUR" ln -s "$T/home/a" "$T/theirs/data"
+    printf '#!/bin/sh\ntouch %s/home/ran\n' "$T" | install -o "$NEIGHBOUR" /dev/stdin "$T/theirs/postgres"
+    run -1 hugekeep plan -D "$T/theirs/data" --postgres "$T/theirs/postgres"
+    contains "$output" "as $NEIGHBOUR: Permission denied"
+    [[ ! -e $T/home/ran ]]
+}
+
+@test "an owner's config is read as the owner, also for a directory that is not there yet" {
+    install -m 600 /dev/stdin "$T/secret" <<<"shared_buffers = swordfish"
+    install -o "$OWNER" /dev/stdin "$T/home/next.conf" <<<"include '$T/secret'"
+    run -2 hugekeep plan -D /nonexistent/next --postgresql-conf "$T/home/next.conf"
+    contains "$output" "Permission denied"
+}
+
+@test "closed standard descriptors do no harm" {
+    make_cluster a
+    is "$(hugekeep plan --json -D "$T/home/a" <&- 2>&- | jq -r '.clusters[0].sizing')" exact
+}

@@ -24,9 +24,18 @@ teardown() { pools_teardown; }
     cd "$T/home"
     as "$OWNER" "$NEW/bin/pg_upgrade" -N -U postgres -b "$OLD/bin" -B "$NEW/bin" -d old -D new 3>&-
     eventually pool_is "$(field plan new pages)"
-    field_is status old reason_id not-started-at-boot
     pg new start
     on_huge_pages new
+    field_is status old reason_id not-started-at-boot
+}
+
+@test "pg_upgrade --check costs the old cluster nothing" {
+    make_cluster old "$OLD/bin"
+    make_cluster new "$NEW/bin"
+    { section old && section new; } | configure
+    cd "$T/home"
+    as "$OWNER" "$NEW/bin/pg_upgrade" --check -U postgres -b "$OLD/bin" -B "$NEW/bin" -d old -D new 3>&-
+    field_is plan old granted true
 }
 
 @test "after pg_upgradecluster, the new cluster gets the old one's pages when its unit asks" {
