@@ -72,27 +72,27 @@ static void find_window(Binary *binary)
 {
     binary->code = (Range){ UINTPTR_MAX, 0 };
     FOR_EACH_LOADED(header, binary)
-    if (header->p_flags & PF_X) {
-        Range pages = pages_of(binary, header);
-        binary->code = (Range){ MIN(binary->code.start, pages.start), MAX(binary->code.end, pages.end) };
-    }
+        if (header->p_flags & PF_X) {
+            Range pages = pages_of(binary, header);
+            binary->code = (Range){ MIN(binary->code.start, pages.start), MAX(binary->code.end, pages.end) };
+        }
 
     binary->window = widen(binary->code, binary->huge_bytes);
     FOR_EACH_LOADED(header, binary)
-    if ((header->p_flags & (PF_R | PF_W)) != PF_R) {
-        Range pages = pages_of(binary, header), barred = widen(pages, binary->huge_bytes);
-        if (pages.end <= binary->code.start)
-            binary->window.start = MAX(binary->window.start, barred.end);
-        else
-            binary->window.end = MIN(binary->window.end, barred.start);
-    }
+        if ((header->p_flags & (PF_R | PF_W)) != PF_R) {
+            Range pages = pages_of(binary, header), barred = widen(pages, binary->huge_bytes);
+            if (pages.end <= binary->code.start)
+                binary->window.start = MAX(binary->window.start, barred.end);
+            else
+                binary->window.end = MIN(binary->window.end, barred.start);
+        }
 }
 
 static const Header *header_at(const Binary *binary, uintptr_t address)
 {
     FOR_EACH_LOADED(header, binary)
-    if (length(overlap(pages_of(binary, header), (Range){ address, address + 1 })))
-        return header;
+        if (length(overlap(pages_of(binary, header), (Range){ address, address + 1 })))
+            return header;
     return NULL;
 }
 
@@ -117,9 +117,9 @@ static bool stage_file(const Binary *binary, char *stage)
         offset + (int64_t)bytes > lseek(binary->fd, 0, SEEK_END))
         return false;
     FOR_EACH_LOADED(header, binary)
-    if (length(overlap(pages_of(binary, header), binary->window)) &&
-        offset_of(binary, header, binary->window.start) != offset)
-        return false;
+        if (length(overlap(pages_of(binary, header), binary->window)) &&
+            offset_of(binary, header, binary->window.start) != offset)
+            return false;
 
     uint64_t before = file_huge_bytes_mapped();
     if (kernel_mmap(stage, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, binary->fd, offset) !=
@@ -142,8 +142,7 @@ static int stage_copy(const Binary *binary, char *stage, Path *ret_problem)
         stage)
         return -errno;
     madvise(stage, bytes, MADV_HUGEPAGE);
-    FOR_EACH_LOADED(header, binary)
-    {
+    FOR_EACH_LOADED(header, binary) {
         Range part = overlap(pages_of(binary, header), binary->window);
         if (length(part) && pread(binary->fd, stage + (part.start - binary->window.start), length(part),
                                   offset_of(binary, header, part.start)) < 0)
@@ -189,8 +188,7 @@ static int move_into_place(const Binary *binary, char *stage)
 
     /* The kernel may have cleared the place before it failed. */
     int r = -errno;
-    FOR_EACH_LOADED(header, binary)
-    {
+    FOR_EACH_LOADED(header, binary) {
         Range part = overlap(pages_of(binary, header), binary->window);
         if (length(part))
             kernel_mmap((void *)part.start, length(part),
