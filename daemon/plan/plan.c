@@ -304,8 +304,8 @@ void plan_make(Plan *plan)
     plan->others = plan_others(plan);
     for (size_t p = 0; p < plan->host->pool_count; p++)
         update_ledger(plan, &plan->host->pools[p], plan->others.in[p], &plan->ledgers[p]);
-    for (size_t i = 0; i < plan->demand_count; i++) {
-        Demand *demand = ranked[i] = &plan->demands[i];
+    FOR_EACH(demand, plan->demands, plan->demand_count) {
+        ranked[demand - plan->demands] = demand;
         demand->held = (Pages){ 0 };
         demand->covered = false;
         demand->shortfall = SHORT_NONE;
