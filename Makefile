@@ -24,7 +24,7 @@ MANUALS := $(patsubst docs/%.scd,$(BUILD)/%,$(wildcard docs/*.scd))
 NEED := conf/scripts/need.sh
 LAYOUT := BUILD='$(BUILD)' DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' UNITDIR='$(UNITDIR)'
 
-all: $(BUILD)/hugekeep $(if $(PRELOAD_SOURCES),$(BUILD)/libhugekeep.so)
+all: $(BUILD)/hugekeep $(BUILD)/libhugekeep.so
 
 # $(call variant,FOLDER,COMPILER,FLAGS): objects and daemon.a, built one way, in their own folder.
 define variant

@@ -36,7 +36,7 @@ getent passwd hugekeep >/dev/null ||
 :
 
 %preun
-%{?systemd_preun:%systemd_preun hugekeep.service hugekeep.socket}
+%{?systemd_preun:%systemd_preun hugekeep.service hugekeep.socket hugekeep-metrics.timer}
 # Only unused pages go back: a running cluster keeps its own.
 if [ "$1" = 0 ] && [ -d /run/hugekeep ]; then
     %{_bindir}/hugekeep release || :

@@ -149,7 +149,7 @@ old one stays in force. SIGTERM ends it and leaves the pools as they are.
 	As *--runtime-dir*.
 
 *HUGEKEEP_TIMEOUT*
-	In a PostgreSQL unit: the seconds that its start may wait for pages (60).
+	The seconds that a PostgreSQL unit's start, or the library, waits for pages.
 
 *HUGEKEEP_TOUCH*
 	Whether the library proves each page by touching it: *auto* (where a cgroup

@@ -52,9 +52,7 @@ folder() {
 }
 
 copy 755 "$BUILD/hugekeep" "$PREFIX/bin/hugekeep"
-if [ -d daemon/preload ]; then
-    copy 644 "$BUILD/libhugekeep.so" "$PREFIX/lib/hugekeep/libhugekeep.so"
-fi
+copy 644 "$BUILD/libhugekeep.so" "$PREFIX/lib/hugekeep/libhugekeep.so"
 config conf/hugekeep.conf /etc/hugekeep/hugekeep.conf
 folder /etc/hugekeep/hugekeep.conf.d
 folder /var/lib/hugekeep

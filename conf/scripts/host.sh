@@ -64,10 +64,7 @@ down() {
     [ -x "$hugekeep" ] || return 0
     case $(running_init) in
         systemd)
-            systemctl --quiet disable --now hugekeep.service hugekeep.socket
-            for timer in "$UNITDIR"/hugekeep*.timer; do
-                [ ! -e "$timer" ] || systemctl --quiet disable --now "${timer##*/}"
-            done
+            systemctl --quiet disable --now hugekeep.service hugekeep.socket hugekeep-metrics.timer
             ;;
         openrc)
             rc-service --ifstarted hugekeep stop
@@ -81,7 +78,7 @@ down() {
     "$hugekeep" release || [ $? = 1 ] || fail "The pages could not be given back, so hugekeep stays installed."
 
     conf/scripts/files.sh uninstall
-    rm -rf /run/hugekeep /var/lib/hugekeep
+    rm -rf /run/hugekeep /var/lib/hugekeep /var/lib/hugekeep-metrics
     if getent passwd hugekeep >/dev/null; then userdel hugekeep; fi
     if [ "$(running_init)" = systemd ]; then systemctl daemon-reload; fi
 }

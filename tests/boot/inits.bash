@@ -92,7 +92,7 @@ install_under_a_running_cluster() {
 survives_a_backend_crash() {
     local before log=/var/log/postgresql/postgresql-15-main.log
     before=$(postmaster)
-    : >"$log"
+    truncate --no-create --size 0 "$log"
     kill -KILL "$(sql "select pid from pg_stat_activity where backend_type = 'walwriter'")"
     eventually grep -q 'ready to accept connections' "$log"
     grep -q reinitializing "$log"

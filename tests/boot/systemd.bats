@@ -161,10 +161,11 @@ boots_on_small_pages() {
 @test "systemd: with hugekeep masked, the machine boots and the cluster starts" {
     guest dpkg -i /root/hugekeep.deb
     guest configure 'huge_pages = try'
+    guest rm -f /etc/sysctl.d/50-stale.conf
     guest systemctl mask hugekeep
     guest_reboot
+    guest systemctl unmask --no-reload hugekeep
     guest boots_on_small_pages
-    guest systemctl unmask hugekeep
 }
 
 @test "systemd: hugekeep=off turns it all off" {

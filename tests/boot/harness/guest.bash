@@ -74,7 +74,7 @@ _guest_boot() {
     local cmdline="root=/dev/nvme0n1 rw rootwait init=/first-process console=ttyS0 quiet panic=-1"
     # None of these bears on huge pages, and each costs seconds under emulation.
     cmdline+=" nokaslr mitigations=off cryptomgr.notests tsc=reliable no_timer_check fastboot"
-    cmdline+=" init_on_alloc=0 audit=0 apparmor=0"
+    cmdline+=" init_on_alloc=0 audit=0 lsm=capability"
     # A program at the same address needs no new translation. kernel.randomize_va_space=2 undoes this.
     cmdline+=" norandmaps"
     cmdline+=" systemd.wants=agent.service"
