@@ -22,6 +22,11 @@ static Path kernel_short_remedy(const Round *round, const Demand *demand)
 
     if (round->errors.count)
         return path_format("The kernel refused the write");
+    if (pool->node_count > 1 && round->keeper->config->policy.nodes != NODES_ALL)
+        return path_format("Allow more NUMA nodes than `nodes` does (%s), or free memory on them",
+                           round->keeper->config->nodes_place);
+    if (pool->page_bytes <= MiB(32) && round->keeper->config->drop_caches == DROP_CACHES_ALWAYS)
+        return path_format("Memory is too fragmented or too full: reboot with hugekeep enabled");
     if (pool->page_bytes <= MiB(32))
         return path_format("Memory is too fragmented: reboot with hugekeep enabled, or set `drop_caches = "
                            "always` and apply again");
