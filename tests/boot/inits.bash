@@ -114,6 +114,12 @@ nothing_is_left() {
         -not -path '/run/systemd/*' -not -path '/run/openrc/*')" ''
 }
 
+# What a purge had to leave to a running cluster would count as someone else's pool.
+empty_the_pool() {
+    pg_ctlcluster 15 main stop
+    sysctl vm.nr_hugepages=0
+}
+
 # The guest has no network and no compiler; the tree comes built.
 make_in_clone() {
     make -C /root/clone NEED=true "$@"

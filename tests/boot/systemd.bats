@@ -139,7 +139,9 @@ kill_the_daemon() {
 }
 
 @test "systemd: make up enables and starts the service" {
+    guest empty_the_pool
     guest make_in_clone up
+    guest systemctl start postgresql@15-main
     guest systemctl is-active hugekeep
     guest systemctl is-enabled hugekeep
     guest on_huge_pages

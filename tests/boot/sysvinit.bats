@@ -73,7 +73,9 @@ restart_larger_after_asking() {
 }
 
 @test "sysvinit: make up starts it and orders it before PostgreSQL, and make down leaves nothing" {
+    guest empty_the_pool
     guest make_in_clone up
+    guest pg_ctlcluster 15 main start
     guest /etc/init.d/hugekeep status
     guest grep '^postgresql:.* hugekeep' /etc/init.d/.depend.start
     guest on_huge_pages
