@@ -133,6 +133,11 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--huge-text*
 	Put the server's code on huge pages too.
 
+## bench
+
+*--up-to* _size_
+	The largest working set. The default is 1GB.
+
 # SIGNALS
 
 SIGHUP makes *serve* read its config again and apply it; if it is broken, the
