@@ -116,7 +116,7 @@ nothing_is_left() {
 
 # What a purge had to leave to a running cluster would count as someone else's pool.
 empty_the_pool() {
-    pg_ctlcluster 15 main stop
+    pg_ctlcluster 15 main stop || [[ $? == 2 ]] # 2: not running
     sysctl vm.nr_hugepages=0
 }
 
