@@ -324,7 +324,7 @@ int round_survey(Round *round, Error *error)
         discover(round);
     add_named(round);
     /* Before the unnamed keys, which may be about this very cluster. */
-    int r = directory.text[0] ? add_asked_directory(round, &directory, error) : 0;
+    int r = round->request && directory.text[0] ? add_asked_directory(round, &directory, error) : 0;
     FOR_EACH(cluster, round->clusters, round->cluster_count)
         retire_upgraded(round, cluster);
     FOR_EACH(section, config->clusters, config->cluster_count)

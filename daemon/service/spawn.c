@@ -120,12 +120,16 @@ static int on_server_end(sd_event_source *source, const siginfo_t *end, void *us
 
     (void)source;
     log_line(LOG_ERR, "the socket's server ended (%s); starting another",
-             end->si_code == CLD_EXITED ? strerror(end->si_status) : strsignal(end->si_status));
+             end->si_code != CLD_EXITED ? strsignal(end->si_status)
+             : end->si_status == EPERM
+                 ? "it could not drop its privileges, which takes CAP_SETUID and CAP_SETGID"
+                 : strerror(end->si_status));
     daemon->server_pid = 0;
     close_channel(daemon);
     daemon->restart = sd_event_source_disable_unref(daemon->restart);
-    return sd_event_add_time(daemon->event, &daemon->restart, CLOCK_MONOTONIC, now_usec() + SECONDS(1), 0,
-                             on_restart_due, daemon);
+    return sd_event_add_time(daemon->event, &daemon->restart, CLOCK_MONOTONIC,
+                             now_usec() + SECONDS(end->si_code == CLD_EXITED ? 10 : 1), 0, on_restart_due,
+                             daemon);
 }
 
 int server_start(Daemon *daemon, Error *error)
