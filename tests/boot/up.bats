@@ -20,6 +20,33 @@ settings() {
     [[ $output == *'needs root'* ]]
 }
 
+# The guest is root and has no network, so sudo does nothing and make installs no packages.
+as_in_the_readme() {
+    cd /root/clone || return
+    MAKEFLAGS=NEED=true bash -ec "sudo() { \"\$@\"; }; $1"
+}
+
+# shellcheck disable=SC2016 # the backquotes are Markdown's
+@test "README: its commands work, and print what it shows" {
+    local commands shown line
+    commands=$(sed -n '/^```sh$/,/^```$/ { /^```/!p }' "$TOP/README.md")
+    # That one is what CI is running.
+    grep -q '^sudo make test ' <<<"$commands"
+    grep -qx 'stage test' "$TOP/.ci/run"
+
+    run -0 guest as_in_the_readme "$(grep -v '^sudo make \(test\|down\)' <<<"$commands")"
+    shown=$(sed -n '/^CLUSTER /,/^```$/ { /^```/!p }' "$TOP/README.md")
+    [[ $shown == *15/main* ]]
+    # Sizes and ids vary with the machine.
+    while read -r line; do
+        tr -d '0-9 ' <<<"$output" | grep -qxF "$line"
+    done < <(tr -d '0-9 ' <<<"$shown")
+
+    guest pg_ctlcluster 15 main stop
+    guest as_in_the_readme "$(grep '^sudo make down' <<<"$commands")"
+    guest nothing_is_left
+}
+
 @test "make up: prints the status, and the cluster then starts with no page to spare" {
     run -0 guest make_in_clone up
     [[ $output == *CLUSTER*15/main* ]]
