@@ -191,7 +191,8 @@ calls_stay_within_the_limit() {
             has "$stderr" 20MB
         done
     done
-    [ "$(guest awk 'NR > 1' /proc/sysvipc/shm)" = '' ]
+    # By the tool's key: the servers that crashed above have left segments of their own.
+    run -1 guest grep -w $((0x686b7470)) /proc/sysvipc/shm
     run -1 guest enter hugekeep exec /opt/postgres private 11
     has "$output" 'could touch only 20MB'
     run "-$SIGBUS" guest hidden env HUGEKEEP_TOUCH=never hugekeep exec /opt/postgres mmap 11
