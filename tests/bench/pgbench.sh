@@ -1,12 +1,13 @@
 #!/bin/bash
 # pgbench on each kind of page. In a round, all servers start anew and each gets a pgbench that stays
-# connected; these take turns, in short slices and a random order. WORKLOADS and SCALE narrow it.
+# connected; these take turns, in short slices and a random order. CLIENTS, SCALE and WORKLOADS vary it.
 # shellcheck source=servers.bash
 source "$(dirname "$0")/servers.bash"
 begin "pgbench"
 
-THREADS=$(nproc)
-CLIENTS=$((THREADS * 2 > 64 ? 64 : THREADS * 2))
+CLIENTS=${CLIENTS:-$(($(nproc) > 32 ? 64 : $(nproc) * 2))}
+[[ $CLIENTS =~ ^[1-9][0-9]*$ ]] || die "CLIENTS is a number of connections, such as 4"
+THREADS=$((CLIENTS < $(nproc) ? CLIENTS : $(nproc)))
 SLICE_SECONDS=0.2
 VARIANTS=(off control 2MB 1GB 2MB+code 2MB+code+heap)
 declare -A DRIVERS ACTIVE_USEC CPU_NSEC
