@@ -198,7 +198,8 @@ _/usr/lib/hugekeep/libhugekeep.so_
 	Any other failure.
 
 *check* uses the monitoring plugins' codes instead: 0 OK, 1 warning, 2 critical
-and 3 unknown.
+and 3 unknown. *exec* has its program's, or 127 or 126 if that is not found or
+cannot run.
 
 # EXAMPLES
 
