@@ -62,3 +62,4 @@ fi
 %{_mandir}/man8/hugekeep.8*
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
+%{_datadir}/hugekeep/
