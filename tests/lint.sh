@@ -14,10 +14,22 @@ tidy() {
     clang-tidy --quiet "$@" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
+# A folder includes only from those after it in this list, and the library only from base/.
+layering() {
+    local layer above='preload' result=0
+    for layer in cli service keeper postgres kernel config plan base; do
+        grep -nE "#include \"($above)/" "daemon/$layer"/* && result=1
+        above+="|$layer"
+    done
+    grep -n '#include "' daemon/preload/* | grep -vE '"(base|preload)/' && result=1
+    return "$result"
+}
+
 sources=(daemon/**/*.c)
 mapfile -t scripts < <(grep -rlIE '^#! ?/(usr/)?s?bin/(env )?(sh|bash|bats|openrc-run)\b' \
     --exclude='*.md' --exclude-dir=seeds --exclude-dir=hugekeep .ci conf debian systemd tests 2>/dev/null)
 
+check layering
 check clang-format --dry-run --Werror {daemon,tests}/**/*.[ch]
 check shellcheck --external-sources --source-path=SCRIPTDIR "${scripts[@]}" {conf,tests}/**/*.{bash,bats}
 echo "# clang-tidy"

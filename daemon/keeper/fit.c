@@ -4,6 +4,16 @@
 #include "keeper/round.h"
 #include "postgres/json.h"
 
+typedef struct {
+    size_t pool;
+    uint64_t pages;
+    uint64_t own_pages; /* mapped now, and freed before it allocates */
+    int own_record;     /* whose grant is no claim against it */
+    uid_t uid;          /* nor are this user's loans */
+    pid_t pid;          /* whose cgroup and cpuset count, or 0 */
+    NodeSet nodes;      /* 0: all */
+} Allocation;
+
 static uint64_t claims_against(const State *state, const Allocation *allocation)
 {
     uint64_t claimed = 0;
@@ -36,7 +46,7 @@ static PoolNode nodes_sum(const Pool *pool, const Allocation *allocation)
     return sum;
 }
 
-Fit fit_judge(const Host *host, const State *state, const Allocation *allocation)
+static Fit fit_judge(const Host *host, const State *state, const Allocation *allocation)
 {
     const Pool *pool = &host->pools[allocation->pool];
     uint64_t pages = allocation->pages, claimed = claims_against(state, allocation);

@@ -78,7 +78,6 @@ typedef enum {
 /* survey.c: which clusters there are */
 int round_survey(Round *round, Error *error);
 int round_observe(Round *round, Error *error);
-Cluster *round_find_cluster(const Round *round, const char *name);
 
 /* candidates.c: whose a cluster is, and where */
 bool may_reserve(const Config *config, uid_t uid);
@@ -131,22 +130,11 @@ void round_add_warnings(Round *round);
 
 /* fit.c: would this allocation get huge pages now? */
 typedef struct {
-    size_t pool;
-    uint64_t pages;
-    uint64_t own_pages; /* mapped now, and freed before it allocates */
-    int own_record;     /* whose grant is no claim against it */
-    uid_t uid;          /* nor are this user's loans */
-    pid_t pid;          /* whose cgroup and cpuset count, or 0 */
-    NodeSet nodes;      /* 0: all */
-} Allocation;
-
-typedef struct {
     bool fits;
     uint64_t available, unclaimed;
     Reason reason;
 } Fit;
 
-Fit fit_judge(const Host *host, const State *state, const Allocation *allocation);
 Fit cluster_fit(const Round *round, const Cluster *cluster, const Request *caller);
 json_t *answer_for_size(const Host *host, const State *state, const Request *request, const Reason *refusal);
 json_t *answer_for_cluster(const Round *round, const Cluster *cluster);

@@ -35,7 +35,7 @@ static Cluster *find_by_directory(const Round *round, const char *directory)
 
 /* Also by its data directory, and by Debian's name or unit instance ("15-main") where a section renamed it.
  */
-Cluster *round_find_cluster(const Round *round, const char *name)
+static Cluster *find_as_asked(const Round *round, const char *name)
 {
     Cluster *found = find_by_name(round, name);
     if (found || name[0] == '/')
@@ -281,7 +281,7 @@ static int find_asked(Round *round, const char *directory, Error *error)
 
     if (request->cluster[0] || directory[0]) {
         round->asked =
-            directory[0] ? find_by_directory(round, directory) : round_find_cluster(round, request->cluster);
+            directory[0] ? find_by_directory(round, directory) : find_as_asked(round, request->cluster);
         if (!round->asked)
             return error_set(error, -ESRCH, "there is no cluster \"%s%s\"; `hugekeep status` lists them",
                              request->cluster, directory);
