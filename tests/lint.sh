@@ -29,7 +29,8 @@ sources=(daemon/**/*.c)
 mapfile -t scripts < <(grep -rlIE '^#! ?/(usr/)?s?bin/(env )?(sh|bash|bats|openrc-run)\b' \
     --exclude='*.md' --exclude-dir=seeds --exclude-dir=hugekeep .ci conf debian systemd tests 2>/dev/null)
 
-check layering
+echo "# layering"
+layering || status=1
 check clang-format --dry-run --Werror {daemon,tests}/**/*.[ch]
 check shellcheck --external-sources --source-path=SCRIPTDIR "${scripts[@]}" {conf,tests}/**/*.{bash,bats}
 echo "# clang-tidy"
