@@ -145,6 +145,7 @@ static void report_sizing(Search *search, const json_t *cluster, const char *lea
         { "unreadable",
           "Let the cluster's owner read it, or name the right `user =` in its [cluster] section" },
         { "missing", "Mount or restore its data directory" },
+        { "untrusted", "Let only root and the cluster's owner own and write to what is named" },
     };
 
     FOR_EACH(remedy, remedies, ARRAY_SIZE(remedies))

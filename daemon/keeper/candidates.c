@@ -201,8 +201,18 @@ static void discover_remembered(Round *round)
         bool was_moved = false;
         FOR_EACH(cluster, round->clusters, round->cluster_count)
             was_moved |= cluster_was_moved(cluster, record);
-        if (!was_moved && is_discovery_user(round->keeper->config, record->owner.uid))
-            candidate_add(round, &candidate, true);
+        if (was_moved || !is_discovery_user(round->keeper->config, record->owner.uid))
+            continue;
+        size_t count = round->cluster_count;
+        candidate_add(round, &candidate, true);
+        if (geteuid() != 0 || !candidate.site.has_other_owner)
+            continue;
+
+        /* With a new owner it is a new cluster, to which nothing that is remembered applies. */
+        round->cluster_count = count;
+        candidate = (Cluster){ 0 };
+        SET(candidate.site.data_directory, record->data_directory);
+        candidate_add(round, &candidate, false);
     }
 }
 

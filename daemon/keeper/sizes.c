@@ -194,6 +194,8 @@ static void size_cluster(const Round *round, Cluster *cluster, Record *record)
         .least_shared_buffers_bytes = cluster->config.shared_buffers_bytes,
         .least_place = cluster->config.shared_buffers_place,
         .what_if = focus ? &focus->what_if : NULL,
+        .named_binary = focus && focus->binary ? focus->binary : cluster->config.postgres,
+        .named_conf = focus && focus->conf ? focus->conf : cluster->config.postgresql_conf,
         .may_run_binary = may_run_binary,
         .timeout_usec = now_usec() < round->now_usec + HURRY_AFTER_USEC ? PROBE_USEC : HURRIED_PROBE_USEC,
         .split_extensions = focus != NULL,

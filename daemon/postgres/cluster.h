@@ -31,7 +31,8 @@ typedef struct {
     int problem; /* a negative errno: why that postmaster is no cluster, or the directory is unreadable */
     bool exists; /* initdb has been run there */
     bool has_conf;
-    bool postponed; /* not looked at: not mounted yet, or on the network */
+    bool has_other_owner; /* the data directory is neither the owner's nor root's */
+    bool postponed;       /* not looked at: not mounted yet, or on the network */
     bool patroni;
     bool started_this_boot;
     Dormancy dormancy;
@@ -62,6 +63,7 @@ typedef enum {
     FAULT_PROBE,
     FAULT_UNREADABLE,
     FAULT_MISSING,
+    FAULT_UNTRUSTED,
     FAULT_COUNT,
 } Fault;
 
@@ -87,7 +89,8 @@ typedef struct {
     const char *options_place;
     uint64_t least_shared_buffers_bytes;
     const char *least_place;
-    const Words *what_if; /* NAME=VALUE over all else, or NULL */
+    const Words *what_if;                  /* NAME=VALUE over all else, or NULL */
+    const char *named_binary, *named_conf; /* by root's config or the caller, who vouch for them; or NULL */
     bool may_run_binary;
     uint64_t timeout_usec; /* for the binary */
     bool split_extensions;

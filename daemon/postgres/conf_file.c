@@ -59,6 +59,7 @@ static void note_file(Settings *settings, const char *path)
 {
     struct stat status;
 
+    words_add(&settings->paths, path);
     settings_add_directory(settings, path_parent(path).text);
     if (*tree_root() || lstat(path, &status) < 0 || !S_ISLNK(status.st_mode))
         return;
@@ -148,6 +149,7 @@ static int include_directory(Reader *reader, const Place *place, const char *dir
     int r = count_include(reader, place);
     if (r < 0)
         return r;
+    words_add(&reader->settings->paths, directory);
     settings_add_directory(reader->settings, directory);
     r = list_conf_files(reader, place, directory, &names);
     for (size_t i = 0; r == 0 && i < names.count; i++) {

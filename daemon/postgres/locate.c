@@ -96,8 +96,11 @@ static void read_data_directory(Site *site, pid_t likely_pid)
         site->dormancy = DORMANT_UPGRADED;
 
     site->usage = usage_observe(site->data_directory, likely_pid);
-    if (site->exists && stat(in_data(site, ".").text, &status) == 0)
-        site->inode = hash_bytes(status.st_dev, &status.st_ino, sizeof status.st_ino) >> 1;
+    if (stat(TREE(site->data_directory), &status) == 0) {
+        site->has_other_owner = getuid() && status.st_uid && status.st_uid != getuid();
+        if (site->exists)
+            site->inode = hash_bytes(status.st_dev, &status.st_ino, sizeof status.st_ino) >> 1;
+    }
     if (stat(in_data(site, "postmaster.opts").text, &status) == 0)
         site->last_start_usec = SECONDS(status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec / 1000;
     /* A start in the future, by a clock that is not set yet, wraps around to long ago. */
@@ -148,8 +151,8 @@ int cluster_locate(Owner owner, bool booting, uint64_t timeout_usec, Site *site)
     TRUST_TEXT(site->data_directory);
     TRUST_TEXT(site->conf);
     TRUST_TEXT(site->binary);
-    bool *flags[] = { &site->exists, &site->has_conf, &site->postponed, &site->patroni,
-                      &site->started_this_boot };
+    bool *flags[] = { &site->exists,  &site->has_conf,          &site->postponed,
+                      &site->patroni, &site->started_this_boot, &site->has_other_owner };
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         trust_bool(*flag);
     usage_trust(&site->usage);

@@ -163,3 +163,17 @@ char *options_library_path(const Site *site)
                 return text_copy(strchr(text + at, '=') + 1);
     return getenv("LD_LIBRARY_PATH") ? text_copy(getenv("LD_LIBRARY_PATH")) : NULL;
 }
+
+void options_add_files(const Site *site, Words *paths)
+{
+    CLEANUP(settings_free) Settings debian = { 0 };
+
+    if (site->data_directory[0])
+        words_add_format(paths, "%s/postmaster.opts", site->data_directory);
+    if (site->patroni)
+        words_add_format(paths, "%s/patroni.dynamic.json", site->data_directory);
+    debian_setting(site, "pg_ctl.conf", "", &debian);
+    debian_setting(site, "environment", "", &debian);
+    FOR_EACH(path, debian.paths.items, debian.paths.count)
+        words_add(paths, *path);
+}

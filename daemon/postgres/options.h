@@ -11,3 +11,6 @@ int options_next_start(const Site *site, const Settings *files, Settings *option
 
 /* The server's LD_LIBRARY_PATH, or NULL. */
 char *options_library_path(const Site *site);
+
+/* Appends the files that the functions above read or look for. */
+void options_add_files(const Site *site, Words *paths);

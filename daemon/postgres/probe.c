@@ -212,11 +212,16 @@ static int include_auto_conf(const Probe *probe, const Run *run, Error *error)
     return put(run, "postgresql.auto.conf", line, (size_t)(out - line), error);
 }
 
+Path probe_reset_tool(const char *binary)
+{
+    AUTO_FREE char *real = realpath(binary, NULL);
+    return path_format("%s/pg_resetwal", path_parent(real ? real : binary).text);
+}
+
 /* pg_resetwal makes a control file in a twentieth of initdb's time. */
 static int invent_control_file(const Probe *probe, Run *run, uint64_t deadline_usec, Error *error)
 {
-    AUTO_FREE char *binary = realpath(probe->binary, NULL);
-    Path tool = path_format("%s/pg_resetwal", path_parent(binary ? binary : probe->binary).text);
+    Path tool = probe_reset_tool(probe->binary);
 
     directory_create(PATH("%s/pg_wal/archive_status", run->scratch), 0700);
     directory_create(PATH("%s/pg_wal/summaries", run->scratch), 0700);

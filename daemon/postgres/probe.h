@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "postgres/settings.h"
 
 #define SCRATCH_PREFIX "hugekeep-probe."
@@ -23,3 +24,6 @@ int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_by
 
 /* The major version that the binary prints, or 0. */
 unsigned probe_version(const Probe *probe);
+
+/* The pg_resetwal beside a server, which the probe runs for a cluster that is not created yet. */
+Path probe_reset_tool(const char *binary);

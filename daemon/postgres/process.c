@@ -180,6 +180,20 @@ static void read_mappings(Usage *usage)
     fclose(smaps);
 }
 
+/* Anyone can start a process that has a stale file's pid and a server's arguments. */
+static bool runs_as_owner_of(pid_t pid, const char *data_directory)
+{
+    AUTO_FREE char *status = read_status(pid);
+    struct stat directory;
+
+    /* Another tree is read as the caller, and nothing of it is run. */
+    if (*tree_root() || field_number(status, "Uid") == geteuid())
+        return true;
+    if (stat(data_directory, &directory) < 0)
+        return errno == EACCES;
+    return field_number(status, "Uid") == directory.st_uid;
+}
+
 Usage usage_observe(const char *data_directory, pid_t likely_pid)
 {
     char line[32], directory[PATH_BYTES];
@@ -190,7 +204,7 @@ Usage usage_observe(const char *data_directory, pid_t likely_pid)
         number_parse(line, &pid);
     else if (r == -EACCES)
         pid = (uint64_t)likely_pid;
-    if (!pid || pid > INT32_MAX)
+    if (!pid || pid > INT32_MAX || !runs_as_owner_of((pid_t)pid, data_directory))
         return (Usage){ 0 };
 
     /* The file outlives a crash and is copied with a backup, so the process has to agree with it. */

@@ -26,6 +26,8 @@ void settings_add_all(Settings *settings, const Settings *later)
 {
     for (size_t i = 0; i < later->count; i++)
         settings_add(settings, later->items[i].name, later->items[i].value, later->items[i].place);
+    for (size_t i = 0; i < later->paths.count; i++)
+        words_add(&settings->paths, later->paths.items[i]);
     for (size_t i = 0; i < later->directories.count; i++)
         settings_add_directory(settings, later->directories.items[i]);
 }
@@ -46,6 +48,7 @@ void settings_free(Settings *settings)
         free(setting->place);
     }
     free(settings->items);
+    words_free(&settings->paths);
     words_free(&settings->directories);
     *settings = (Settings){ 0 };
 }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     Setting *items;
     size_t count;
+    Words paths;       /* every file and directory that was included, or looked for */
     Words directories; /* of every file read or looked for: where a change would show */
 } Settings;
 

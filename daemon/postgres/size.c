@@ -6,12 +6,13 @@
 #include "postgres/layouts.h"
 #include "postgres/options.h"
 #include "postgres/probe.h"
+#include "postgres/trust.h"
+#include "postgres/value.h"
 
-#define BLOCK_BYTES 8192
 #define WATCHES_MAX 32
 
-const char *const FAULT_IDS[] = { "none",    "no-binary", "config-error", "probe-failed", "unreadable",
-                                  "missing", NULL };
+const char *const FAULT_IDS[] = { "none",       "no-binary", "config-error", "probe-failed",
+                                  "unreadable", "missing",   "untrusted",    NULL };
 
 typedef struct {
     Settings files, options, all;
@@ -139,6 +140,63 @@ static void take_estimate(const Site *site, const Inputs *inputs, Size *size)
     SET(size->warning, estimate.warning);
 }
 
+static void add_search_path(Words *paths, const char *list)
+{
+    AUTO_FREE char *copy = text_copy(list ? list : "");
+
+    /* A relative one is below the scratch directory, or PostgreSQL's own $libdir. */
+    for (char *cursor = copy, *directory; (directory = strsep(&cursor, ":"));)
+        if (directory[0] == '/')
+            words_add(paths, directory);
+}
+
+static void add_libraries(Words *paths, const Site *site, const Settings *all)
+{
+    AUTO_FREE char *library_path = options_library_path(site);
+    const Setting *search_path = settings_find(all, "dynamic_library_path");
+    CLEANUP(words_free) Words libraries = { 0 };
+    Values values = values_of(all, site->version, NULL);
+
+    add_search_path(paths, library_path);
+    add_search_path(paths, search_path ? search_path->value : NULL);
+    value_list(&values, "shared_preload_libraries", &libraries);
+    FOR_EACH(library, libraries.items, libraries.count) {
+        if (**library != '/')
+            continue;
+        words_add(paths, *library);
+        if (!file_exists(*library))
+            words_add_format(paths, "%s.so", *library);
+    }
+}
+
+static bool is_named(const char *path, const char *named)
+{
+    return named && text_equal(path, named);
+}
+
+/* Only the owner's own code: checks all that the probe runs or loads, and each file that has a say in that.
+ */
+static int check_trust(const SizeQuery *query, const Inputs *inputs, Error *error)
+{
+    const Site *site = query->site;
+    CLEANUP(words_free) Words paths = { 0 };
+
+    words_add(&paths, site->binary);
+    if (!site->exists && !is_named(site->binary, query->named_binary))
+        words_add(&paths, probe_reset_tool(site->binary).text);
+    FOR_EACH(path, inputs->files.paths.items, inputs->files.paths.count)
+        words_add(&paths, *path);
+    options_add_files(site, &paths);
+    add_libraries(&paths, site, &inputs->all);
+
+    FOR_EACH(path, paths.items, paths.count)
+        if (!is_named(*path, query->named_binary) && !is_named(*path, query->named_conf) &&
+            trust_check(*path, error) < 0)
+            return error_set(error, -EPERM, "its server was not run, since %s may not be its owner's own: %s",
+                             *path, error->text);
+    return 0;
+}
+
 static void take_probe(const SizeQuery *query, const Inputs *inputs, Size *size)
 {
     const Site *site = query->site;
@@ -202,7 +260,10 @@ static void size_as_owner(void *report, const void *argument)
         return;
 
     if (query->may_run_binary && site->binary[0]) {
-        take_probe(query, &inputs, size);
+        if (check_trust(query, &inputs, &size->message) < 0)
+            size->fault = FAULT_UNTRUSTED;
+        else
+            take_probe(query, &inputs, size);
     } else if (query->may_run_binary) {
         size->fault = FAULT_NO_BINARY;
         error_set(&size->message, 0,
