@@ -17,7 +17,7 @@ PACKAGE_CFLAGS = $(shell pkg-config --cflags $(PACKAGES))
 LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lm
 
 PRELOAD_SOURCES := $(wildcard daemon/preload/*.c)
-SOURCES := $(filter-out $(PRELOAD_SOURCES),$(wildcard daemon/*/*.c))
+SOURCES := $(filter-out $(PRELOAD_SOURCES),$(wildcard daemon/*/*.c daemon/*/*/*.c))
 BASE_SOURCES := $(wildcard daemon/base/*.c)
 MANUALS := $(patsubst docs/%.scd,$(BUILD)/%,$(wildcard docs/*.scd))
 
@@ -83,4 +83,4 @@ include tests/tests.mk
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
--include $(wildcard $(addprefix $(BUILD)/,*/*.d */*/*.d */*/*/*.d))
+-include $(wildcard $(addprefix $(BUILD)/,*/*.d */*/*.d */*/*/*.d */*/*/*/*.d))

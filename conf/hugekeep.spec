@@ -10,6 +10,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc make scdoc systemd-rpm-macros
 BuildRequires:  pkgconfig(inih) pkgconfig(jansson) pkgconfig(libseccomp) pkgconfig(libsystemd)
+BuildRequires:  gawk pkgconfig(cmocka)
 Requires(pre):  /usr/sbin/useradd
 
 %description
@@ -26,6 +27,10 @@ before the first cluster starts, and again whenever a config changes.
 
 %install
 INITSCRIPT=none %make_install PREFIX=%{_prefix} UNITDIR=%{_unitdir}
+
+%check
+%{?set_build_flags}
+%make_build check
 
 %pre
 getent passwd hugekeep >/dev/null ||

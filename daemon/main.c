@@ -1,7 +1,23 @@
+/* The table of commands, and the way to one of them. */
 #include <fcntl.h>
 #include <signal.h>
 
 #include "cli/cli.h"
+
+static const Command COMMANDS[] = {
+    { "plan", command_plan, "Print what is needed, why, and what would change", "|cmdline|sysctl|kubernetes",
+      NULL, EXIT_USAGE },
+    { "apply", command_apply, "Carry the plan out once", "", NULL, EXIT_USAGE },
+    { "serve", command_serve, "Apply, report ready, and answer the socket", "", NULL, EXIT_USAGE },
+    { "status", command_status, "Show pools and clusters", "|prometheus", NULL, EXIT_USAGE },
+    { "check", command_check, "Find what is wrong, with cause and remedy", "", NULL, EXIT_FAILED },
+    { "ask", command_ask, "Would this allocation get huge pages now?", "", NULL, EXIT_USAGE },
+    { "release", command_release, "Give back the unused pages that hugekeep added", "", NULL, EXIT_USAGE },
+    { "exec", command_exec, "Run a server, pg_ctl or initdb with libhugekeep.so", "", " -- COMMAND...",
+      EXIT_USAGE },
+    { "bench", command_bench, "Measure what huge pages buy on this host", "", NULL, EXIT_USAGE },
+    { 0 },
+};
 
 int main(int argc, char **argv)
 {
@@ -13,7 +29,7 @@ int main(int argc, char **argv)
             return EXIT_FAILED;
     /* An ignored SIGCHLD survives exec, and would hide our children's exits. */
     signal(SIGCHLD, SIG_DFL);
-    int exit_code = options_parse(argc, argv, &options);
+    int exit_code = options_parse(argc, argv, COMMANDS, &options);
     if (exit_code == EXIT_UNDECIDED)
         exit_code = options.command->run(&options);
     if (fflush(stdout) != 0)

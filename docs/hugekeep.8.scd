@@ -86,14 +86,15 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 ## plan
 
 *-D*, *--data-directory* _directory_, *--postgresql-conf* _file_
-	Plan for this cluster only, and skip discovery.
+	Plan for this cluster as if the host had no other.
 
 *--postgres* _binary_
 	Ask this server binary.
 
 *-c*, *--set* _name_=_value_
 	Plan as if PostgreSQL had this setting. It may be repeated. With no cluster
-	named, it describes one that does not exist yet.
+	named, it describes one that does not exist yet. A misspelt name is an
+	error.
 
 *--estimate*
 	Run no binary; work the size out from the settings.

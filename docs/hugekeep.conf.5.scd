@@ -59,6 +59,9 @@ goes on with the last good config, also after a reboot.
 	_vm.hugetlb_shm_group_, by name or number. The default, *auto*, is the
 	clusters' one group, unless another is set already.
 
+*keep* leaves a setting alone, and puts back what it was if hugekeep has changed
+it in this boot.
+
 # DISCOVERY SECTION
 
 *enabled* = *yes* | *no*
@@ -96,7 +99,8 @@ cluster, and never make a second.
 	already. The default is 0.
 
 *priority* = _number_
-	Where not all fit, higher is served first. The default is 0.
+	Where not all fit, higher is served first. Among equals, the cluster that
+	has grown gives way. The default is 0.
 
 *enabled* = *yes* | *no*
 	With *no*, the cluster gets no pages.

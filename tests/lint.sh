@@ -11,30 +11,19 @@ check() {
 
 # The count of warnings that it hid in system headers is noise.
 tidy() {
-    clang-tidy --quiet "$@" 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
-}
-
-# A folder includes only from those after it in this list, and the library only from base/.
-layering() {
-    local layer above='preload' result=0
-    for layer in cli service keeper postgres kernel config plan base; do
-        grep -nE "#include \"($above)/" "daemon/$layer"/* && result=1
-        above+="|$layer"
-    done
-    grep -n '#include "' daemon/preload/* | grep -vE '"(base|preload)/' && result=1
-    return "$result"
+    printf '%s\0' "${sources[@]}" tests/**/*.c | xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$@" 2>&1 |
+        sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
 sources=(daemon/**/*.c)
 mapfile -t scripts < <(grep -rlIE '^#! ?/(usr/)?s?bin/(env )?(sh|bash|bats|openrc-run)\b' \
     --exclude='*.md' --exclude-dir=seeds --exclude-dir=hugekeep .ci conf debian systemd tests 2>/dev/null)
 
-echo "# layering"
-layering || status=1
+check tests/layering.sh daemon
 check clang-format --dry-run --Werror {daemon,tests}/**/*.[ch]
 check shellcheck --external-sources --source-path=SCRIPTDIR "${scripts[@]}" {conf,tests}/**/*.{bash,bats}
 echo "# clang-tidy"
-tidy "${sources[@]}" tests/**/*.c -- "$@" || status=1
+tidy "$@" || status=1
 check clang -Werror -fsyntax-only "$@" "${sources[@]}"
 # Many of gcc's warnings come from its optimiser, so it has to compile.
 echo "# gcc"

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs cmocka programs, fuzz targets and bats files, JOBS at a time, and counts their TAP lines.
 # Usage, from the top of the tree: BUILD=/absolute/build tests/run.sh TEST...
+# With ALLOWED_SKIPS=FILE, a skip that the file does not list is a failure.
 set -uo pipefail
 export BUILD HUGEKEEP=$BUILD/hugekeep
 
@@ -19,6 +20,13 @@ fuzz() {
     fi
 }
 
+# Code under test that calls exit(0) would otherwise pass, and take the remaining tests with it.
+ran_as_planned() {
+    awk '/^1\.\.[0-9]+$/ { planned += substr($0, 4) }
+         /^(not )?ok [0-9]/ { ran++ }
+         END { exit ran == 0 || ran < planned }' "$1"
+}
+
 run_one() {
     local status
     echo "# ${1#*/tests/}"
@@ -31,6 +39,8 @@ run_one() {
     # A crash or a leak fails the program without failing any one test.
     if ((status != 0)) && ! grep '^not ok' "$2" | grep -qvi '# skip'; then
         echo "not ok 0 $1 exited with $status" | tee -a "$2"
+    elif ((status == 0)) && ! ran_as_planned "$2"; then
+        echo "not ok 0 $1 ran no tests, or not all of them" | tee -a "$2"
     fi
 }
 
@@ -49,12 +59,24 @@ for test in "$@"; do
 done
 wait
 
-awk '/^(not )?ok [0-9]/ {
-         if (tolower($0) ~ /# skip/) skipped++
-         else if (/^ok/) passed++
-         else { failed++; print "FAILED:" substr($0, length($3) + 8) }
-     }
-     END {
-         printf "%d passed, %d failed%s\n", passed, failed, skipped ? ", " skipped " skipped" : ""
-         exit failed > 0 || passed + skipped == 0
-     }' "$logs"/*.tap
+# A skip is "ok 1 NAME # skip REASON" from bats, and "ok 1 # SKIP NAME" or "not ok ..." from cmocka.
+awk -v list="${ALLOWED_SKIPS:-}" '
+    BEGIN {
+        while (list != "" && (getline line <list) > 0) {
+            sub(/ *#.*/, "", line)
+            if (line != "") allowed[line]
+        }
+    }
+    /^(not )?ok [0-9]/ {
+        title = $0
+        sub(/^(not )?ok [0-9]+/, "", title)
+        is_skip = match(tolower(title), /# skip ?/)
+        if (!is_skip && /^ok/) passed++
+        else if (!is_skip) { failed++; print "FAILED:" title }
+        else if (list == "" || substr(title, RSTART + RLENGTH) in allowed) skipped++
+        else { failed++; print "FAILED:" title " (a skip that " list " does not allow)" }
+    }
+    END {
+        printf "%d passed, %d failed%s\n", passed, failed, skipped ? ", " skipped " skipped" : ""
+        exit failed > 0 || passed + skipped == 0
+    }' "$logs"/*.tap

@@ -4,6 +4,8 @@
 # make fuzz        each fuzz target for FUZZ_SECONDS
 # make lint        formatting, static analysis, compiler warnings
 # Each installs the Debian packages that it lacks, from the lists in tests/packages/.
+#
+# make check       for package builds: the unit tests, built like the program; installs nothing, needs no root
 
 FUZZ_SECONDS ?= 600
 GUEST_JOBS ?= 2
@@ -12,6 +14,8 @@ only = $(foreach file,$(1),$(if $(ONLY),$(if $(findstring $(ONLY),$(notdir $(fil
 
 UNIT_HELPERS := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(call only,$(wildcard tests/unit/*_test.c)))
+# The kernel's contract is left out: as root it would change the pools of the machine that builds.
+CHECKS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/kernel_contract_test.c,$(wildcard tests/unit/*_test.c)))
 FUZZERS := $(patsubst %.c,$(BUILD)/fuzzed/%,$(call only,$(wildcard tests/fuzz/*_fuzz.c)))
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 SYSTEM_TESTS := $(call only,$(wildcard tests/system/*.bats))
@@ -24,6 +28,11 @@ $(BUILD)/sanitized/helpers.a: $(UNIT_HELPERS:%.c=$(BUILD)/sanitized/%.o)
 
 $(UNIT_TESTS): %: %.o $(BUILD)/sanitized/helpers.a $(BUILD)/sanitized/daemon.a
 	$(CC) $(SANITIZE) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(BUILD)/helpers.a: $(UNIT_HELPERS:%.c=$(BUILD)/%.o)
+
+$(CHECKS): %: %.o $(BUILD)/helpers.a $(BUILD)/daemon.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 $(FUZZERS): %: %.o $(BUILD)/fuzzed/daemon.a
 	clang $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -40,6 +49,9 @@ RUN := BUILD='$(abspath $(BUILD))' tests/run.sh
 test:
 	@+$(call prepare,test,all $(TOOLS) $(UNIT_TESTS) $(FUZZERS))
 	@FUZZ_SECONDS=3 $(RUN) $(UNIT_TESTS) $(FUZZERS) $(SYSTEM_TESTS)
+
+check: $(CHECKS)
+	@HISTORIES=500 ALLOWED_SKIPS= $(RUN) $(CHECKS)
 
 test-unit:
 	@+$(call prepare,test,$(UNIT_TESTS))
@@ -61,5 +73,5 @@ lint:
 	@$(NEED) conf/packages.txt tests/packages/lint.txt
 	@tests/lint.sh $(COMPILE)
 
-.PHONY: tools test test-unit test-system test-boot fuzz lint
+.PHONY: tools check test test-unit test-system test-boot fuzz lint
 include $(wildcard tests/*/*.mk)

@@ -34,6 +34,16 @@
         taken_;                                   \
     })
 
+/* A heap array with its length. NOLINTBEGIN(bugprone-macro-parentheses): `type` is one */
+#define LIST_OF(type) \
+    struct {          \
+        type *items;  \
+        size_t count; \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define FOR_EACH_IN(item, list) FOR_EACH(item, (list).items, (list).count)
+#define ADD_TO(list) APPEND((list).items, (list).count)
+
 /* Grows a heap array by one zeroed element, and yields a pointer to it. */
 #define APPEND(array, count) ((array) = array_grow((array), (count), sizeof(*(array))), &(array)[(count)++])
 

@@ -98,7 +98,7 @@ static uint64_t read_bytes(const char *path, uint64_t otherwise)
 
 CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
 {
-    CgroupLimit tightest = { .limit_bytes = UINT64_MAX, .room_bytes = UINT64_MAX };
+    CgroupLimit tightest = CGROUP_NO_LIMIT;
     Membership member;
     Path directory;
     size_t mount_length = 0;
@@ -126,7 +126,8 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
             uint64_t mapped = read_bytes(PATH("%s.rsvd.%s", stem.text, current), 0);
             uint64_t room = size_sub(limit, MAX(touched, mapped));
             if (room < tightest.room_bytes) {
-                tightest = (CgroupLimit){ limit, room, .fails_cleanly = on_map <= on_touch };
+                tightest =
+                    (CgroupLimit){ limit, room, MAX(touched, mapped), .fails_cleanly = on_map <= on_touch };
                 PRINT(tightest.file, "%s.%s%s", stem.text + strlen(root), on_map < on_touch ? "rsvd." : "",
                       max);
             }

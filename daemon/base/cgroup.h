@@ -8,10 +8,13 @@
 typedef struct {
     uint64_t limit_bytes;  /* the tightest limit; UINT64_MAX if none is visible */
     uint64_t room_bytes;   /* what it leaves */
+    uint64_t used_bytes;   /* mapped under it, touched or not; may be above the limit */
     bool fails_cleanly;    /* a reservation limit makes mmap() fail first, so there is no SIGBUS */
     bool sees_root;        /* the whole hierarchy was visible, so no limit is hidden above it */
     char file[PATH_BYTES]; /* where the tightest limit is set */
 } CgroupLimit;
+
+#define CGROUP_NO_LIMIT ((CgroupLimit){ .limit_bytes = UINT64_MAX, .room_bytes = UINT64_MAX })
 
 /* For a process (0: this one), over its cgroup and every visible ancestor. Paths start at `root`. */
 CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes);

@@ -1,3 +1,4 @@
+/* Time, in microseconds. */
 #pragma once
 
 #include <stdint.h>

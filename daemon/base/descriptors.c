@@ -15,18 +15,29 @@ static void close_between(unsigned first, unsigned last)
         close((int)fd);
 }
 
+/* The lowest of the descriptors from `first` up, or -1. */
+static int lowest_from(int first, const int *fds, size_t count)
+{
+    int lowest = -1;
+
+    FOR_EACH(fd, fds, count)
+        if (*fd >= first && (lowest < 0 || *fd < lowest))
+            lowest = *fd;
+    return lowest;
+}
+
+void close_all_but(const int *kept_fds, size_t count)
+{
+    int next = 3;
+
+    for (int kept; (kept = lowest_from(next, kept_fds, count)) >= 0; next = kept + 1)
+        close_between((unsigned)next, (unsigned)kept - 1);
+    close_between((unsigned)next, ~0U);
+}
+
 void close_all_except(int first_fd, int second_fd)
 {
-    const int kept[] = { MIN(first_fd, second_fd), MAX(first_fd, second_fd) };
-    unsigned next = 3;
-
-    FOR_EACH(fd, kept, ARRAY_SIZE(kept)) {
-        if (*fd < (int)next)
-            continue;
-        close_between(next, (unsigned)*fd - 1);
-        next = (unsigned)*fd + 1;
-    }
-    close_between(next, ~0U);
+    close_all_but((int[]){ first_fd, second_fd }, 2);
 }
 
 void silence_standard_streams(void)

@@ -23,7 +23,25 @@ Path path_format(const char *format, ...)
 Path path_parent(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return slash ? path_format("%.*s", slash == path ? 1 : (int)(slash - path), path) : path_format(".");
+
+    if (!slash)
+        return path_format(".");
+    return path_format("%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+Path path_quote(const char *path)
+{
+    static const char plain[] = "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    Path quoted = { "'" };
+
+    if (*path && !path[strspn(path, plain)])
+        return path_format("%s", path);
+    for (size_t length; *path && quoted.text[0]; path += length) {
+        length = MAX(strcspn(path, "'"), 1);
+        quoted = *path == '\'' ? path_format("%s'\\''", quoted.text)
+                               : path_format("%s%.*s", quoted.text, (int)length, path);
+    }
+    return quoted.text[0] ? path_format("%s'", quoted.text) : quoted;
 }
 
 void tree_set_root(const char *directory)
@@ -47,7 +65,9 @@ Path tree_canonical(const char *path)
     if (!slash || !path[1])
         return path_format("%s", path);
     Path parent = tree_canonical(path_parent(path).text);
-    return slash[1] ? path_format("%s%s", parent.text[1] ? parent.text : "", slash) : parent;
+    if (!slash[1])
+        return parent;
+    return path_format("%s%s", parent.text[1] ? parent.text : "", slash);
 }
 
 void tree_glob(Words *paths, const char *pattern)
@@ -79,7 +99,7 @@ static int open_regular(const char *path)
     return TAKE(fd, -1);
 }
 
-int file_read(const char *path, char **ret_text, size_t *ret_bytes)
+int file_read_up_to(const char *path, size_t max_bytes, char **ret_text, size_t *ret_bytes)
 {
     AUTO_CLOSE int fd = open_regular(path);
     if (fd < 0)
@@ -91,7 +111,7 @@ int file_read(const char *path, char **ret_text, size_t *ret_bytes)
         if (got < 0)
             return errno ? -errno : -EIO;
         length += (size_t)got;
-        if (length > FILE_BYTES_MAX)
+        if (length > max_bytes)
             return -EFBIG;
         if (length == capacity) {
             capacity *= 2;
@@ -103,6 +123,11 @@ int file_read(const char *path, char **ret_text, size_t *ret_bytes)
     if (ret_bytes)
         *ret_bytes = length;
     return 0;
+}
+
+int file_read(const char *path, char **ret_text, size_t *ret_bytes)
+{
+    return file_read_up_to(path, FILE_BYTES_MAX, ret_text, ret_bytes);
 }
 
 int file_read_line(const char *path, char *buffer, size_t buffer_bytes)
@@ -122,7 +147,9 @@ int file_read_line(const char *path, char *buffer, size_t buffer_bytes)
 
 const char *file_problem(int r)
 {
-    return r == -ENOTSUP ? "it is not a regular file" : r == -EFBIG ? "it is larger than 1MB" : strerror(-r);
+    if (r == -ENOTSUP)
+        return "it is not a regular file";
+    return r == -EFBIG ? "it is larger than 1MB" : strerror(-r);
 }
 
 bool file_exists(const char *path)
@@ -175,9 +202,8 @@ int directory_create(const char *path, mode_t mode)
     if (file_exists(path))
         return 0;
     Path parent = path_parent(path);
-    int r = text_equal(parent.text, path)
-                ? 0
-                : directory_create(parent.text, text_ends_with(path, "/") ? mode : 0755);
+    mode_t parent_mode = text_ends_with(path, "/") ? mode : 0755;
+    int r = text_equal(parent.text, path) ? 0 : directory_create(parent.text, parent_mode);
     if (r < 0)
         return r;
     if (mkdir(path, mode) < 0)

@@ -17,6 +17,9 @@ Path path_format(const char *format, ...) PRINTF(1, 2);
 /* The directory part: "/a" of "/a/b", "." of "b". */
 Path path_parent(const char *path);
 
+/* As one word of a shell command, for a remedy that is to be pasted. */
+Path path_quote(const char *path);
+
 /* Paths are kept and shown as the examined system knows them; TREE() is applied where one is opened. */
 void tree_set_root(const char *directory);
 const char *tree_root(void); /* "" for the running system */
@@ -31,6 +34,9 @@ void tree_glob(Words *paths, const char *pattern);
 /* Never blocks. The text gets a closing NUL, and `ret_bytes` may be NULL.
  * -EISDIR, -ENOTSUP for anything else but a regular file or /dev/null, -EFBIG above FILE_BYTES_MAX. */
 int file_read(const char *path, char **ret_text, size_t *ret_bytes);
+
+/* The same with another limit, so its -EFBIG is not one for file_problem(). */
+int file_read_up_to(const char *path, size_t max_bytes, char **ret_text, size_t *ret_bytes);
 
 /* The first line of a small file, without its newline. */
 int file_read_line(const char *path, char *buffer, size_t buffer_bytes);

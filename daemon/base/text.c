@@ -95,17 +95,24 @@ uint64_t hash_text(uint64_t hash, const char *text)
     return hash_bytes(hash, text, strlen(text) + 1);
 }
 
+/* By its first byte, whose leading ones tell it; 0 where no sequence can start. */
+static size_t utf8_length(unsigned char first)
+{
+    size_t ones = 0;
+
+    while (first & 0x80u >> ones)
+        ones++;
+    if (ones == 0)
+        return 1;
+    return ones >= 2 && ones <= 4 ? ones : 0;
+}
+
 /* The length of the well-formed UTF-8 sequence at `text`, or 0. */
 static size_t utf8_decode(const char *text, uint32_t *ret_point)
 {
     static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
     const unsigned char *byte = (const unsigned char *)text;
-    size_t length = *byte < 0x80   ? 1
-                    : *byte < 0xC0 ? 0
-                    : *byte < 0xE0 ? 2
-                    : *byte < 0xF0 ? 3
-                    : *byte < 0xF8 ? 4
-                                   : 0;
+    size_t length = utf8_length(*byte);
     uint32_t point = length == 1 ? *byte : *byte & (0x7Fu >> length);
 
     for (size_t i = 1; i < length; i++) {

@@ -1,24 +1,57 @@
+/* hugekeep apply: carries the whole plan out, once. */
 #include "cli/cli.h"
+#include "cli/direct.h"
+#include "cli/plan_output.h"
 #include "keeper/lock.h"
+#include "kernel/kernel.h"
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    interrupted = number;
+}
+
+/* The first signal ends a growth cleanly, and the second kills. */
+static void catch_interrupts(void)
+{
+    const struct sigaction once = { .sa_handler = on_interrupt, .sa_flags = SA_RESETHAND };
+
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+}
+
+static void log_and_show(const Notice *notice)
+{
+    direct_log_write(notice);
+    show_progress(notice);
+}
+
+/* Nothing was looked at, so there is no Report; a script still gets the members that it goes by. */
+static int do_nothing(Format format)
+{
+    if (format == FORMAT_JSON)
+        print_json(json_pack("{s[] s[] s[] sb}", "clusters", "pools", "changes", "changed", false));
+    return fail(EXIT_DONE, "hugekeep=off is on the kernel command line; doing nothing");
+}
 
 int command_apply(const Options *options)
 {
     CLEANUP(config_free) Config config = { 0 };
-    Keeper keeper = keeper_for(options, &config);
-    json_auto_t *report = NULL;
+    CLEANUP(report_free) Report report = { 0 };
+    LocalKeeper keeper = direct_keeper(options, &config);
+    Intent intent = { .occasion = OCCASION_APPLY, .caller = direct_caller() };
     Error error;
 
-    if (kernel_says_off(keeper.kernel)) {
-        if (options->format == FORMAT_JSON)
-            json_print(report =
-                           json_pack("{s[] s[] s[] sb}", "clusters", "pools", "changes", "changed", false));
-        return fail(EXIT_DONE, "hugekeep=off is on the kernel command line; doing nothing");
-    }
+    if (kernel_says_off(kernel_real()))
+        return do_nothing(options->format);
     if (config_load(options->config_file, &config, &error) < 0)
         return fail(EXIT_USAGE, "%s", error.text);
 
-    keeper_attend(&keeper);
-    int r = keeper_apply(&keeper, APPLY_ASKED, NULL, &report, &error);
+    catch_interrupts();
+    keeper.stop = &interrupted;
+    keeper.notify = log_and_show;
+    int r = local_run(&keeper, intent, &report, &error);
     if (r < 0)
         return fail_with(r, &error);
 
@@ -26,5 +59,5 @@ int command_apply(const Options *options)
     pid_t daemon = daemon_pid(options->places.runtime_directory);
     if (daemon)
         kill(daemon, SIGUSR1);
-    return report_print(options, report, true);
+    return plan_print(options->format, &report, true);
 }

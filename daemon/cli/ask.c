@@ -1,23 +1,19 @@
-#include <linux/mempolicy.h>
-#include <sys/syscall.h>
+/* hugekeep ask: would this allocation get huge pages now? A server's start waits for this, so nothing here
+ * outlasts --timeout. */
 #include <sys/time.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/numa.h"
 #include "cli/cli.h"
-#include "cli/table.h"
-#include "postgres/json.h"
+#include "cli/direct.h"
+#include "report/fields.h"
+#include "report/table.h"
 #include "service/client.h"
 
-/* The daemon can read a caller's cpuset, but not its memory policy. */
-static NodeSet own_bound_nodes(void)
-{
-    unsigned long mask[16] = { 0 };
-    int mode = MPOL_DEFAULT;
-
-    syscall(SYS_get_mempolicy, &mode, mask, sizeof mask * 8, NULL, 0);
-    return (mode & ~MPOL_MODE_FLAGS) == MPOL_BIND ? mask[0] : 0;
-}
+/* Leaves time to look for ourselves, and still start within a second. */
+#define FIRST_WAIT_USEC MSEC(600)
+/* Enough to read an answer that has come already. */
+#define PICK_UP_USEC MSEC(10)
 
 static void on_timeout(int number)
 {
@@ -28,40 +24,107 @@ static void on_timeout(int number)
     _exit(EXIT_FAILED);
 }
 
-static int ask_here(const Options *options, Request *request, json_t **ret, Error *error)
+/* A look takes no deadline of ours, and writes nothing, so a timer may end the process in the middle. */
+static void exit_at(uint64_t deadline_usec)
+{
+    uint64_t left_usec = size_sub(deadline_usec, now_usec()) + 1;
+    struct timeval left = { (time_t)(left_usec / SECONDS(1)), (suseconds_t)(left_usec % SECONDS(1)) };
+    sigset_t alarm_only;
+
+    /* A blocked signal survives exec. */
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    signal(SIGALRM, on_timeout);
+    setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = left }, NULL);
+}
+
+static int look_here(const Options *options, const Request *request, Answer *ret, Error *error)
 {
     CLEANUP(config_free) Config config = { 0 };
-    Keeper keeper = keeper_for(options, &config);
+    CLEANUP(report_free) Report report = { 0 };
+    LocalKeeper keeper = direct_keeper(options, &config);
+    Intent intent = { OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
 
     if (config_load(options->config_file, &config, error) < 0)
         return -EINVAL;
-    request->kind = REQUEST_ASK;
-    request->uid = geteuid();
-    request->gid = getegid();
-    request->pid = getpid();
-    return keeper_ask(&keeper, request, ret, error);
+    int r = local_run(&keeper, intent, &report, error);
+    if (r < 0)
+        return r;
+    *ret = report.answers.items[0];
+    *error = ret->error;
+    return ret->code;
 }
 
-static void print_answer(const json_t *answer)
+static int look_here_by(uint64_t deadline_usec, const Options *options, const Request *request, Answer *ret,
+                        Error *error)
 {
-    if (json_true_at(answer, "fits"))
+    exit_at(deadline_usec);
+    int r = look_here(options, request, ret, error);
+    setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+    return r;
+}
+
+/* A cluster whose pages are set aside already needs nothing of a daemon that is stopped or busy. */
+static int wait_unless_granted(ClientCall *call, uint64_t deadline_usec, const Options *options,
+                               const Request *request, Answer *ret, Error *error)
+{
+    Answer own = { 0 };
+    Error ignored;
+
+    int r = client_ask_wait(call, MIN(now_usec() + FIRST_WAIT_USEC, deadline_usec), ret, error);
+    if (r != -ETIMEDOUT || now_usec() >= deadline_usec)
+        return r;
+    if (look_here_by(deadline_usec, options, request, &own, &ignored) < 0 || !own.fits || !own.granted)
+        return client_ask_wait(call, deadline_usec, ret, error);
+
+    r = client_ask_wait(call, MIN(now_usec() + PICK_UP_USEC, deadline_usec), ret, error);
+    if (r != -ETIMEDOUT)
+        return r;
+    *ret = own;
+    return 0;
+}
+
+/* -ECONNREFUSED if there is no daemon. */
+static int ask_daemon(uint64_t deadline_usec, const Options *options, const Request *request, Answer *ret,
+                      Error *error)
+{
+    CLEANUP(client_call_free) ClientCall call = { 0 };
+    const char *directory = options->places.runtime_directory;
+
+    int r = client_ask_begin(&call, directory, request, options->reserve);
+    if (r < 0)
+        return error_set(error, r, "cannot call the daemon in %s: %s", directory, strerror(-r));
+    /* Only a cluster has a grant. */
+    if (options->reserve && !request->size_bytes)
+        return wait_unless_granted(&call, deadline_usec, options, request, ret, error);
+    return client_ask_wait(&call, deadline_usec, ret, error);
+}
+
+static void print_answer(Format format, const Answer *answer)
+{
+    if (format == FORMAT_JSON)
+        print_json(answer_to_json(answer));
+    else if (answer->fits)
         printf("fits: %" PRIu64 " pages of %s; %" PRIu64 " are available, %" PRIu64 " of them unclaimed\n",
-               json_count_at(answer, "pages"), SIZE(json_count_at(answer, "page_bytes")),
-               json_count_at(answer, "available"), json_count_at(answer, "unclaimed"));
+               answer->pages.value, SIZE(answer->page_bytes.value), answer->available, answer->unclaimed);
     else
-        print_line("does not fit", json_string_at(answer, "reason"));
+        print_line("does not fit", reason_text(&answer->reason).text);
+    if (answer->warning[0])
+        warn_user("warning: %s", answer->warning);
 }
 
 int command_ask(const Options *options)
 {
-    const char *directory = options->focus.data_directory;
+    const char *directory = options->what_if.data_directory;
+    uint64_t deadline_usec = now_usec() + options->timeout_usec;
     Request request = {
-        .kind = options->reserve ? REQUEST_RESERVE : REQUEST_ASK,
+        .caller = direct_caller(),
         .size_bytes = options->size_bytes,
         .page_bytes = options->page_bytes,
-        .nodes = own_bound_nodes(),
+        .nodes = numa_bound_nodes(),
     };
-    json_auto_t *answer = NULL;
+    Answer answer = { 0 };
     Error error;
 
     if (!!options->size_bytes + !!options->cluster + !!directory != 1)
@@ -71,27 +134,17 @@ int command_ask(const Options *options)
     SET(request.cluster, options->cluster);
     SET(request.data_directory, directory);
 
-    int r = client_call(options->places.runtime_directory, &request, now_usec() + options->timeout_usec,
-                        &answer, &error);
-    bool is_alone = r == -ECONNREFUSED;
-    if (is_alone) {
-        /* A start waits for this, and looking for ourselves must not outlast the timeout either. */
-        signal(SIGALRM, on_timeout);
-        struct timeval limit = { (time_t)(options->timeout_usec / SECONDS(1)),
-                                 (suseconds_t)(options->timeout_usec % SECONDS(1)) };
-        setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = limit }, NULL);
-        r = ask_here(options, &request, &answer, &error);
-    }
+    int r = ask_daemon(deadline_usec, options, &request, &answer, &error);
+    bool has_no_daemon = r == -ECONNREFUSED;
+    if (has_no_daemon)
+        r = look_here_by(deadline_usec, options, &request, &answer, &error);
     if (r < 0)
         return fail_with(r, &error);
 
-    if (options->format == FORMAT_JSON)
-        json_print(answer);
-    else
-        print_answer(answer);
-    if (json_true_at(answer, "fits"))
+    print_answer(options->format, &answer);
+    if (answer.fits)
         return EXIT_DONE;
-    return is_alone && options->reserve
-               ? fail(EXIT_SHORT, "no daemon is running to reserve them; start it, or run `hugekeep apply`")
-               : EXIT_SHORT;
+    if (has_no_daemon && options->reserve)
+        warn_user("no daemon is running to reserve them; start it, or run `hugekeep apply`");
+    return EXIT_SHORT;
 }

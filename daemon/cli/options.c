@@ -1,23 +1,11 @@
-/* The tables of commands and flags, from which parsing and help both come. */
+#include "cli/options.h"
+
 #include <getopt.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "cli/cli.h"
-
-static const Command COMMANDS[] = {
-    { "plan", command_plan, "Print what is needed, why, and what would change", "|cmdline|sysctl|kubernetes",
-      NULL, EXIT_USAGE },
-    { "apply", command_apply, "Carry the plan out once", "", NULL, EXIT_USAGE },
-    { "serve", command_serve, "Apply, report ready, and answer the socket", "", NULL, EXIT_USAGE },
-    { "status", command_status, "Show pools and clusters", "|prometheus", NULL, EXIT_USAGE },
-    { "check", command_check, "Find what is wrong, with cause and remedy", "", NULL, EXIT_FAILED },
-    { "ask", command_ask, "Would this allocation get huge pages now?", "", NULL, EXIT_USAGE },
-    { "release", command_release, "Give back the unused pages that hugekeep added", "", NULL, EXIT_USAGE },
-    { "exec", command_exec, "Run a server, pg_ctl or initdb with libhugekeep.so", "", " -- COMMAND...",
-      EXIT_USAGE },
-    { "bench", command_bench, "Measure what huge pages buy on this host", "", NULL, EXIT_USAGE },
-};
+#include "base/size.h"
+#include "cli/output.h"
 
 static const char *const FORMATS[] = { "text", "json", "cmdline", "sysctl", "kubernetes", "prometheus" };
 
@@ -47,15 +35,15 @@ typedef struct {
 #define AT(member) offsetof(Options, member)
 
 static const Flag FLAGS[] = {
-    { "data-directory", 'D', "DIR", " plan ask ", TAKE_PATH, AT(focus.data_directory),
+    { "data-directory", 'D', "DIR", " plan ask ", TAKE_PATH, AT(what_if.data_directory),
       "the cluster in this directory" },
-    { "postgresql-conf", 0, "FILE", " plan ", TAKE_PATH, AT(focus.conf), "the cluster with this config" },
-    { "postgres", 0, "BINARY", " plan ", TAKE_PATH, AT(focus.binary), "ask this server binary" },
+    { "postgresql-conf", 0, "FILE", " plan ", TAKE_PATH, AT(what_if.conf), "the cluster with this config" },
+    { "postgres", 0, "BINARY", " plan ", TAKE_PATH, AT(what_if.binary), "ask this server binary" },
     { "set", 'c', "NAME=VALUE", " plan ", TAKE_SETTING, 0,
       "what if; alone, a cluster that does not exist yet" },
-    { "estimate", 0, NULL, " plan ", TAKE_SWITCH, AT(focus.estimate), "run no binary" },
+    { "estimate", 0, NULL, " plan ", TAKE_SWITCH, AT(what_if.estimate), "run no binary" },
     { "pg-version", 0, "N", " plan ", TAKE_VERSION, 0, "the major version, where no data directory tells" },
-    { "memory", 0, "SIZE", " plan ", TAKE_SIZE, AT(focus.memory_bytes), "as if the host had that much" },
+    { "memory", 0, "SIZE", " plan ", TAKE_SIZE, AT(memory_bytes), "as if the host had that much" },
     { "cluster", 0, "NAME", " ask release ", TAKE_TEXT, AT(cluster), "this cluster, as `status` names it" },
     { "size", 0, "SIZE", " ask ", TAKE_SIZE, AT(size_bytes), "an allocation of this size, such as 8GB" },
     { "up-to", 0, "SIZE", " bench ", TAKE_SIZE, AT(size_bytes), "the largest working set (default: 1GB)" },
@@ -83,22 +71,35 @@ static bool applies(const Flag *flag, const Command *command)
     return !flag->commands || (command && strstr(flag->commands, PATH(" %s ", command->name)));
 }
 
-static void print_help(FILE *out, const Command *command)
+static void print_flag(FILE *out, const Flag *flag, const Command *command)
 {
+    Path letter = { "" };
+    const char *more = "";
+
+    if (flag->letter)
+        letter = path_format("-%c,", flag->letter);
+    if (command && flag->action == TAKE_FORMAT && flag->argument)
+        more = command->more_formats;
+    fprintf(out, "  %-3s %-24s %s%s\n", letter.text,
+            PATH("--%s %s", flag->name, flag->argument ? flag->argument : ""), flag->help, more);
+}
+
+static void print_help(FILE *out, const Options *options)
+{
+    const Command *command = options->command;
+
     if (command) {
         fprintf(out, "Usage: hugekeep %s [OPTION]...%s\n%s\n", command->name,
                 command->operands ? command->operands : "", command->summary);
     } else {
         fprintf(out, "Usage: hugekeep COMMAND [OPTION]...\nGives PostgreSQL its huge pages.\n\nCommands:\n");
-        FOR_EACH(each, COMMANDS, ARRAY_SIZE(COMMANDS))
+        for (const Command *each = options->commands; each->name; each++)
             fprintf(out, "  %-9s %s\n", each->name, each->summary);
     }
     fprintf(out, "\nOptions:\n");
     FOR_EACH(flag, FLAGS, ARRAY_SIZE(FLAGS))
         if (applies(flag, command))
-            fprintf(out, "  %s %-24s %s%s\n", flag->letter ? PATH("-%c,", flag->letter) : "   ",
-                    PATH("--%s %s", flag->name, flag->argument ? flag->argument : ""), flag->help,
-                    command && flag->action == TAKE_FORMAT && flag->argument ? command->more_formats : "");
+            print_flag(out, flag, command);
     if (!command)
         fprintf(out, "\n`hugekeep COMMAND --help` has a command's own options.\n"
                      "Exit codes: 0 done or fits, 1 short, 2 bad usage or config, 3 any other failure.\n");
@@ -155,12 +156,12 @@ static int take_value(Options *options, const Flag *flag, const char *value, Err
     case TAKE_VERSION:
         if (*end || !(number >= 10 && number < 100))
             return error_set(error, -EINVAL, "is not a major version from 10 up, such as 17");
-        options->focus.version = (unsigned)number;
+        options->what_if.version = (unsigned)number;
         return 0;
     case TAKE_SETTING:
         if (!strchr(value, '=') || value[0] == '=')
             return error_set(error, -EINVAL, "is not NAME=VALUE, such as shared_buffers=8GB");
-        words_add(&options->focus.what_if, value);
+        words_add(&options->what_if.settings, value);
         return 0;
     case TAKE_FORMAT:
         return take_format(options, flag->argument ? value : "json", error);
@@ -180,7 +181,7 @@ static int take_flag(Options *options, const Flag *flag, const char *value)
     Error error;
 
     if (flag->action == SHOW_HELP)
-        print_help(stdout, options->command);
+        print_help(stdout, options);
     if (flag->action == SHOW_VERSION)
         puts("hugekeep " VERSION);
     if (flag->action == SHOW_HELP || flag->action == SHOW_VERSION)
@@ -207,7 +208,11 @@ static const Flag *next_flag(int argc, char **argv, const char **ret_problem)
             letter += sprintf(letter, "%c%s", FLAGS[i].letter, FLAGS[i].argument ? ":" : "");
     }
     int found = getopt_long(argc, argv, letters, longs, NULL);
-    *ret_problem = found == ':' ? "needs a value" : found == '?' ? "is not an option" : NULL;
+    *ret_problem = NULL;
+    if (found == ':')
+        *ret_problem = "needs a value";
+    else if (found == '?')
+        *ret_problem = "is not an option";
     for (size_t i = 0; i < ARRAY_SIZE(FLAGS); i++)
         if (longs[i].val == found)
             return &FLAGS[i];
@@ -223,17 +228,19 @@ static int take_flags(int argc, char **argv, Options *options)
         if (exit_code != EXIT_UNDECIDED)
             return exit_code;
     }
-    if (problem)
-        return fail(usage_exit_code(options), "%s %s; see `hugekeep %s%s--help`",
-                    optopt > 0 && optopt < FIRST_LONG_ONLY ? PATH("-%c", optopt) : argv[optind - 1], problem,
-                    options->command ? options->command->name : "", options->command ? " " : "");
-    return EXIT_UNDECIDED;
+    if (!problem)
+        return EXIT_UNDECIDED;
+
+    bool is_letter = optopt > 0 && optopt < FIRST_LONG_ONLY;
+    Path help = options->command ? path_format("%s --help", options->command->name) : path_format("--help");
+    return fail(usage_exit_code(options), "%s %s; see `hugekeep %s`",
+                is_letter ? PATH("-%c", optopt) : argv[optind - 1], problem, help.text);
 }
 
 /* Flags may come before the command, and what they mean depends on it. */
 static int find_command(int argc, char **argv, Options *options)
 {
-    const Command *nearest = COMMANDS;
+    const Command *nearest = options->commands;
     const char *problem = NULL;
 
     optind = 0;
@@ -244,7 +251,7 @@ static int find_command(int argc, char **argv, Options *options)
     if (!name)
         return EXIT_UNDECIDED;
 
-    FOR_EACH(command, COMMANDS, ARRAY_SIZE(COMMANDS))
+    for (const Command *command = options->commands; command->name; command++)
         if (text_distance(name, command->name) < text_distance(name, nearest->name))
             nearest = command;
     if (!text_equal(name, nearest->name))
@@ -266,8 +273,8 @@ static int settle_places(Options *options)
         tree_set_root(root);
 
         /* A cluster's paths may be given from outside the tree or from inside it. */
-        const char **paths[] = { &options->focus.data_directory, &options->focus.conf,
-                                 &options->focus.binary };
+        const char **paths[] = { &options->what_if.data_directory, &options->what_if.conf,
+                                 &options->what_if.binary };
         FOR_EACH(path, paths, ARRAY_SIZE(paths)) {
             const char *inside = **path ? text_after(**path, options->root) : NULL;
             if (inside && inside[0] == '/')
@@ -285,9 +292,9 @@ static int settle_places(Options *options)
     return EXIT_UNDECIDED;
 }
 
-int options_parse(int argc, char **argv, Options *ret)
+int options_parse(int argc, char **argv, const Command *commands, Options *ret)
 {
-    *ret = (Options){ .timeout_usec = SECONDS(60) };
+    *ret = (Options){ .commands = commands, .timeout_usec = SECONDS(60) };
     opterr = 0;
 
     int exit_code = find_command(argc, argv, ret);
@@ -296,7 +303,7 @@ int options_parse(int argc, char **argv, Options *ret)
     if (exit_code != EXIT_UNDECIDED)
         return exit_code;
     if (!ret->command) {
-        print_help(stderr, NULL);
+        print_help(stderr, ret);
         return EXIT_USAGE;
     }
 
@@ -315,6 +322,6 @@ int options_parse(int argc, char **argv, Options *ret)
 
 void options_free(Options *options)
 {
-    words_free(&options->focus.what_if);
+    words_free(&options->what_if.settings);
     words_free(&options->strings);
 }

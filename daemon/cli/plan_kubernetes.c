@@ -1,8 +1,8 @@
-/* A plan as the `resources` of each cluster's container. The pod runs elsewhere, so this machine's memory
- * and pools have no say. */
-#include "base/file.h"
-#include "cli/cli.h"
-#include "postgres/json.h"
+#include "cli/plan_kubernetes.h"
+
+#include "cli/output.h"
+#include "report/fields.h"
+#include "report/json.h"
 
 #define USUAL_PAGE_BYTES MiB(2)
 
@@ -29,36 +29,31 @@ static uint64_t round_up(uint64_t bytes, uint64_t step_bytes)
 }
 
 /* 0 for a cluster that takes no huge pages. */
-static uint64_t page_bytes_of(const json_t *cluster)
+static uint64_t page_bytes_of(const ClusterReport *cluster)
 {
-    uint64_t page_bytes = json_count_at(cluster, "huge_page_size_bytes");
-
-    if (text_equal(json_string_at(cluster, "huge_pages"), "off") ||
-        text_equal(json_string_at(cluster, "reason_id"), "sysv"))
+    if (cluster->huge_pages == MODE_OFF || cluster->reason.id == REASON_SYSV)
         return 0;
-    return page_bytes ? page_bytes : USUAL_PAGE_BYTES;
+    return cluster->huge_page_size_bytes.value ? cluster->huge_page_size_bytes.value : USUAL_PAGE_BYTES;
 }
 
 /* In ASCII, since YAML ends a comment at Unicode's line separators too. */
-static void print_heading(const json_t *cluster, uint64_t segment_bytes)
+static void print_heading(const ClusterReport *cluster, uint64_t segment_bytes)
 {
-    uint64_t version = json_count_at(cluster, "version");
-    AUTO_FREE char *printable = text_printable(json_string_at(cluster, "name"));
+    AUTO_FREE char *printable = text_printable(cluster->name);
     json_auto_t *name = json_text(printable);
 
     printf("# Cluster ");
     json_dumpf(name, stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-    printf("%s: a segment of %s%s (sizing: %s).\n", version ? PATH(", PostgreSQL %" PRIu64, version) : "",
-           SIZE(segment_bytes),
-           json_count_at(cluster, "extension_overhead_bytes") ? " with extension_overhead" : "",
-           json_string_at(cluster, "sizing"));
+    if (cluster->version.known)
+        printf(", PostgreSQL %" PRIu64, cluster->version.value);
+    printf(": a segment of %s%s (sizing: %s).\n", SIZE(segment_bytes),
+           cluster->extension_overhead_bytes ? " with extension_overhead" : "", sizing_name(cluster->sizing));
 }
 
-static void print_resources(const json_t *cluster, uint64_t page_bytes)
+static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
 {
-    uint64_t segment_bytes =
-        size_add(json_count_at(cluster, "segment_bytes"), json_count_at(cluster, "extension_overhead_bytes"));
-    bool is_always_huge = page_bytes && text_equal(json_string_at(cluster, "huge_pages"), "on");
+    uint64_t segment_bytes = size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
+    bool is_always_huge = page_bytes && cluster->huge_pages == MODE_ON;
     uint64_t small_bytes = is_always_huge ? 0 : round_up(segment_bytes, MiB(1));
     uint64_t working_bytes = MAX(round_up(segment_bytes / WORKING_SHARE, MiB(1)), WORKING_BYTES_MIN);
 
@@ -68,8 +63,7 @@ static void print_resources(const json_t *cluster, uint64_t page_bytes)
                pages_for(segment_bytes, page_bytes), SIZE(page_bytes));
     else
         printf("# Huge pages: none, since it has %s.\n",
-               text_equal(json_string_at(cluster, "huge_pages"), "off") ? "huge_pages = off"
-                                                                        : "shared_memory_type = sysv");
+               cluster->huge_pages == MODE_OFF ? "huge_pages = off" : "shared_memory_type = sysv");
     printf("# Memory: %s for backends and page cache (a quarter of the segment, and at least %s),\n",
            quantity(working_bytes).text, quantity(WORKING_BYTES_MIN).text);
     if (is_always_huge)
@@ -90,39 +84,41 @@ static void print_resources(const json_t *cluster, uint64_t page_bytes)
     }
 }
 
-/* The other warnings are about this machine. */
-static void warn_of_size(const json_t *report, const json_t *cluster)
+/* Only of the cluster; the other warnings are about this machine. */
+static void warn_of_size(const Report *report, const ClusterReport *cluster)
 {
-    const char *name = json_string_at(cluster, "name");
-    json_t *warning;
-    size_t index;
-
-    if (!json_count_at(cluster, "segment_bytes"))
-        warn_user("%s: %s", name, json_string_at(cluster, "reason"));
-    else if (*json_string_at(cluster, "sizing_problem"))
-        warn_user("%s: its size is not exact: %s", name, json_string_at(cluster, "sizing_problem"));
-    json_array_foreach(json_object_get(report, "warnings"), index, warning)
-        if (text_after(json_string_value(warning), PATH("%s: ", name)))
-            warn_user("warning: %s", json_string_value(warning));
+    if (cluster->sizing == SIZING_NONE)
+        warn_user("%s: %s", cluster->name, reason_text(&cluster->reason).text);
+    else if (cluster->sizing_problem.cause[0])
+        warn_user("%s: its size is not exact: %s", cluster->name, cluster->sizing_problem.cause);
+    FOR_EACH_IN(warning, report->warnings)
+        if (text_after(*warning, PATH("%s: ", cluster->name)))
+            warn_user("warning: %s", *warning);
 }
 
-int plan_print_kubernetes(const json_t *report)
+static bool could_be_page_size(uint64_t bytes)
+{
+    return bytes >= KiB(64) && __builtin_popcountll(bytes) == 1;
+}
+
+int plan_print_kubernetes(const Report *report)
 {
     int exit_code = EXIT_DONE;
-    size_t index, printed = 0;
-    json_t *cluster;
+    size_t printed = 0;
 
-    json_array_foreach(json_object_get(report, "clusters"), index, cluster) {
+    FOR_EACH_IN(problem, report->problems)
+        warn_user("warning: %s", reason_text(problem).text);
+    FOR_EACH_IN(cluster, report->clusters) {
         uint64_t page_bytes = page_bytes_of(cluster);
 
         warn_of_size(report, cluster);
-        if (!json_count_at(cluster, "segment_bytes")) {
-            if (json_true_at(cluster, "managed") && exit_code == EXIT_DONE)
+        if (cluster->sizing == SIZING_NONE) {
+            if (cluster->managed && exit_code == EXIT_DONE)
                 exit_code = EXIT_SHORT;
-        } else if (page_bytes && (page_bytes < KiB(64) || __builtin_popcountll(page_bytes) != 1)) {
+        } else if (page_bytes && !could_be_page_size(page_bytes)) {
             exit_code =
                 fail(EXIT_USAGE, "%s: its huge_page_size is %s, which no node offers; set 2MB, 1GB or 0",
-                     json_string_at(cluster, "name"), SIZE(page_bytes));
+                     cluster->name, SIZE(page_bytes));
         } else {
             if (printed++)
                 puts("---");

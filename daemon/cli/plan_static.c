@@ -1,7 +1,4 @@
-/* A plan as the static settings that would do the same. */
-#include "base/file.h"
-#include "cli/cli.h"
-#include "postgres/json.h"
+#include "cli/plan_static.h"
 
 /* The kernel writes "2M", not "2MB". */
 static SizeText kernel_size(uint64_t bytes)
@@ -14,67 +11,58 @@ static SizeText kernel_size(uint64_t bytes)
 }
 
 /* A plain count is spread over all nodes, so only a pool that leaves one out needs the long form. */
-static Path kernel_count(const json_t *pool)
+static Path kernel_count(const PoolReport *pool)
 {
     Path by_node = { "" };
     bool leaves_one_out = false;
-    json_t *node;
-    size_t index;
 
-    json_array_foreach(json_object_get(pool, "nodes"), index, node) {
-        uint64_t target = json_count_at(node, "target");
-        leaves_one_out |= !target;
-        if (target)
+    FOR_EACH_IN(node, pool->nodes) {
+        leaves_one_out |= !node->target;
+        if (node->target)
             by_node = path_format("%s%s%" PRIu64 ":%" PRIu64, by_node.text, by_node.text[0] ? "," : "",
-                                  json_count_at(node, "node"), target);
+                                  node->node, node->target);
     }
-    return leaves_one_out && by_node.text[0] ? by_node
-                                             : path_format("%" PRIu64, json_count_at(pool, "target"));
+    if (leaves_one_out && by_node.text[0])
+        return by_node;
+    return path_format("%" PRIu64, pool->target);
 }
 
-static Path pool_arguments(const json_t *pool)
+static Path pool_arguments(const PoolReport *pool)
 {
-    return path_format("hugepagesz=%s hugepages=%s", kernel_size(json_count_at(pool, "page_bytes")).text,
+    return path_format("hugepagesz=%s hugepages=%s", kernel_size(pool->page_bytes).text,
                        kernel_count(pool).text);
 }
 
-void plan_print_cmdline(const json_t *report)
+void plan_print_cmdline(const Report *report)
 {
     CLEANUP(words_free) Words words = { 0 };
-    json_t *pool;
-    size_t index;
 
-    json_array_foreach(json_object_get(report, "pools"), index, pool) {
-        uint64_t page_bytes = json_count_at(pool, "page_bytes");
-        if (json_true_at(pool, "default") && page_bytes != MiB(2))
-            words_add_format(&words, "default_hugepagesz=%s", kernel_size(page_bytes).text);
-        if (json_count_at(pool, "target"))
+    FOR_EACH_IN(pool, report->pools) {
+        if (pool->is_default && pool->page_bytes != MiB(2))
+            words_add_format(&words, "default_hugepagesz=%s", kernel_size(pool->page_bytes).text);
+        if (pool->target)
             words_add(&words, pool_arguments(pool).text);
     }
-    if (*json_string_at(report, "thp_wanted"))
-        words_add_format(&words, "transparent_hugepage=%s", json_string_at(report, "thp_wanted"));
-    if (json_count_at(report, "shm_group_wanted"))
-        words_add_format(&words, "sysctl.vm.hugetlb_shm_group=%" PRIu64,
-                         json_count_at(report, "shm_group_wanted"));
+    if (report->thp_wanted[0])
+        words_add_format(&words, "transparent_hugepage=%s", report->thp_wanted);
+    if (report->shm_group_wanted.value)
+        words_add_format(&words, "sysctl.vm.hugetlb_shm_group=%" PRIu64, report->shm_group_wanted.value);
     for (size_t i = 0; i < words.count; i++)
         printf("%s%s", i ? " " : "", words.items[i]);
     putchar('\n');
 }
 
-void plan_print_sysctl(const json_t *report)
+void plan_print_sysctl(const Report *report)
 {
-    json_t *pool;
-    size_t index;
+    const PoolReport *default_pool = report_find_pool(report, 0);
 
-    json_array_foreach(json_object_get(report, "pools"), index, pool)
-        if (json_true_at(pool, "default"))
-            printf("vm.nr_hugepages = %" PRIu64 "\n", json_count_at(pool, "target"));
-    if (json_count_at(report, "shm_group_wanted"))
-        printf("vm.hugetlb_shm_group = %" PRIu64 "\n", json_count_at(report, "shm_group_wanted"));
-    json_array_foreach(json_object_get(report, "pools"), index, pool)
-        if (!json_true_at(pool, "default") && json_count_at(pool, "target"))
+    if (default_pool)
+        printf("vm.nr_hugepages = %" PRIu64 "\n", default_pool->target);
+    if (report->shm_group_wanted.value)
+        printf("vm.hugetlb_shm_group = %" PRIu64 "\n", report->shm_group_wanted.value);
+    FOR_EACH_IN(pool, report->pools)
+        if (!pool->is_default && pool->target)
             printf("# No sysctl sets this pool; boot with: %s\n", pool_arguments(pool).text);
-    if (*json_string_at(report, "thp_wanted"))
-        printf("# No sysctl sets THP; boot with: transparent_hugepage=%s\n",
-               json_string_at(report, "thp_wanted"));
+    if (report->thp_wanted[0])
+        printf("# No sysctl sets THP; boot with: transparent_hugepage=%s\n", report->thp_wanted);
 }

@@ -1,121 +1,120 @@
-/* plan, apply and release, for people. */
-#include "base/file.h"
-#include "cli/cli.h"
-#include "cli/table.h"
-#include "postgres/json.h"
+#include "cli/plan_text.h"
 
-static void add_granted(Table *table, const json_t *item)
+#include "cli/cells.h"
+
+/* A "no" is bad only for something that needs pages. */
+static void add_granted(Table *table, bool granted, Count pages)
 {
-    bool granted = json_true_at(item, "granted");
-    table_add(table, granted ? GOOD : json_count_at(item, "pages") ? BAD : PLAIN, granted ? "yes" : "no");
+    if (granted)
+        table_add(table, GOOD, "yes");
+    else
+        table_add(table, pages.value ? BAD : PLAIN, "no");
 }
 
-static void print_clusters(const json_t *report)
+static void print_clusters(const Report *report)
 {
     Table table =
         table_new("llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ REST|PAGES|SIZED|GRANTED");
-    json_t *cluster;
-    size_t index;
 
-    json_array_foreach(json_object_get(report, "clusters"), index, cluster) {
-        uint64_t segment_bytes = json_count_at(cluster, "segment_bytes");
-        uint64_t rest_bytes = size_sub(segment_bytes, json_count_at(cluster, "shared_buffers_bytes") +
-                                                          json_count_at(cluster, "extension_bytes"));
-        table_add_name_and_state(&table, cluster);
-        table_add_size(&table, cluster, "segment_bytes");
-        table_add_size(&table, cluster, "shared_buffers_bytes");
-        table_add_size(&table, cluster, "extension_bytes");
-        table_add(&table, PLAIN, "%s", segment_bytes ? SIZE(rest_bytes) : "-");
-        table_add_pages(&table, cluster);
-        table_add_sizing(&table, cluster);
-        add_granted(&table, cluster);
+    FOR_EACH_IN(cluster, report->clusters) {
+        uint64_t segment_bytes = cluster->segment_bytes.value;
+        uint64_t named_bytes = size_add(cluster->shared_buffers_bytes.value, cluster->extension_bytes.value);
+
+        cell_name_and_state(&table, cluster);
+        table_add_size(&table, cluster->segment_bytes);
+        table_add_size(&table, cluster->shared_buffers_bytes);
+        table_add_size(&table, cluster->extension_bytes);
+        table_add_size(&table, count_if(segment_bytes, size_sub(segment_bytes, named_bytes)));
+        cell_pages(&table, cluster->pages, cluster->page_bytes);
+        cell_sizing(&table, cluster->sizing);
+        add_granted(&table, cluster->fits_after_apply, cluster->pages);
     }
     table_print(&table);
 }
 
-static void print_reserves(const json_t *report)
+static void print_reserves(const Report *report)
 {
     Table table = table_new("lrrl", "RESERVE|SIZE|PAGES|GRANTED");
-    json_t *reserve;
-    size_t index;
 
-    json_array_foreach(json_object_get(report, "reserves"), index, reserve) {
-        table_add(&table, PLAIN, "%s", json_string_at(reserve, "name"));
-        table_add_size(&table, reserve, "size_bytes");
-        table_add_pages(&table, reserve);
-        add_granted(&table, reserve);
+    FOR_EACH_IN(reserve, report->reserves) {
+        table_add(&table, PLAIN, "%s", reserve->name);
+        table_add(&table, PLAIN, "%s", SIZE(reserve->size_bytes));
+        cell_pages(&table, reserve->pages, reserve->page_bytes);
+        add_granted(&table, reserve->granted, reserve->pages);
     }
     table_print(&table);
 }
 
-static void print_pools(const json_t *report)
+static void add_pool(Table *table, const PoolReport *pool)
+{
+    table_add(table, PLAIN, "%s", SIZE(pool->page_bytes));
+    table_add_number(table, pool->current);
+    table_add_number(table, pool->target);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(pool->target, pool->page_bytes)));
+    table_add_number(table, pool->granted);
+    table_add_number(table, pool->others.value);
+    table_add_number(table, pool->inherited.value);
+}
+
+static void add_node(Table *table, const NodeReport *node, uint64_t page_bytes)
+{
+    table_add(table, PLAIN, "  node %" PRIu64, node->node);
+    table_add_number(table, node->current);
+    table_add_number(table, node->target);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(node->target, page_bytes)));
+    for (int blanks = 0; blanks < 3; blanks++)
+        table_add(table, PLAIN, "%s", "");
+}
+
+static void print_pools(const Report *report)
 {
     Table table = table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|GRANTED|OTHERS USE|THERE BEFORE");
-    json_t *pool, *node;
-    size_t index, at;
 
-    json_array_foreach(json_object_get(report, "pools"), index, pool) {
-        const json_t *nodes = json_object_get(pool, "nodes");
-        uint64_t page_bytes = json_count_at(pool, "page_bytes");
-        if (!json_true_at(pool, "default") && !json_count_at(pool, "current") &&
-            !json_count_at(pool, "target"))
+    FOR_EACH_IN(pool, report->pools) {
+        if (!pool->is_default && !pool->current && !pool->target)
             continue;
-        table_add_size(&table, pool, "page_bytes");
-        table_add_count(&table, pool, "current");
-        table_add_count(&table, pool, "target");
-        table_add(&table, PLAIN, "%s", SIZE(json_count_at(pool, "target") * page_bytes));
-        table_add_count(&table, pool, "granted");
-        table_add_count(&table, pool, "others");
-        table_add_count(&table, pool, "inherited");
-        json_array_foreach(json_array_size(nodes) > 1 ? nodes : NULL, at, node) {
-            table_add(&table, PLAIN, "  node %" PRIu64, json_count_at(node, "node"));
-            table_add_count(&table, node, "current");
-            table_add_count(&table, node, "target");
-            table_add(&table, PLAIN, "%s", SIZE(json_count_at(node, "target") * page_bytes));
-            for (int blanks = 0; blanks < 3; blanks++)
-                table_add(&table, PLAIN, "%s", "");
-        }
+        add_pool(&table, pool);
+        if (pool->nodes.count > 1)
+            FOR_EACH_IN(node, pool->nodes)
+                add_node(&table, node, pool->page_bytes);
     }
     table_print(&table);
 }
 
-static void print_sources(const json_t *report)
+static void print_source(const ClusterReport *cluster)
 {
-    json_t *cluster;
-    size_t index;
+    Path overhead = { "" };
 
-    json_array_foreach(json_object_get(report, "clusters"), index, cluster) {
-        uint64_t overhead_bytes = json_count_at(cluster, "extension_overhead_bytes");
-        const char *source = json_string_at(cluster, "shared_buffers_source");
-        if (json_count_at(cluster, "pages") && *source)
-            print_line(json_string_at(cluster, "name"),
-                       PATH("shared_buffers is from %s; %srounding up to pages wastes %s", source,
-                            overhead_bytes ? PATH("extension_overhead adds %s; ", SIZE(overhead_bytes)) : "",
-                            SIZE(json_count_at(cluster, "rounding_bytes"))));
-    }
+    if (!cluster->pages.value || !cluster->shared_buffers_source[0])
+        return;
+    if (cluster->extension_overhead_bytes)
+        overhead = path_format("extension_overhead adds %s; ", SIZE(cluster->extension_overhead_bytes));
+    print_line(cluster->name,
+               PATH("shared_buffers is from %s; %srounding up to pages wastes %s",
+                    cluster->shared_buffers_source, overhead.text, SIZE(cluster->rounding_bytes.value)));
 }
 
-void plan_print_text(const json_t *report, bool is_done)
+static void print_changes(const Report *report, bool is_done)
 {
-    const json_t *changes = json_object_get(report, "changes");
-    json_t *change;
-    size_t index;
+    const char *verb = is_done ? "Set" : "Would set";
 
+    print_break();
+    FOR_EACH_IN(change, report->changes)
+        print_line(NULL, PATH("%s %s: %s -> %s", verb, change->path, change->from, change->to));
+    if (!report->changes.count)
+        print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
+}
+
+void plan_print_text(const Report *report, bool is_done)
+{
     print_clusters(report);
     print_reserves(report);
     print_pools(report);
-    if (!is_done && !json_array_size(json_object_get(report, "clusters")))
-        print_line(NULL, "No PostgreSQL cluster was found.");
-    if (!is_done)
-        print_sources(report);
-    print_reasons(json_object_get(report, "clusters"));
-    print_reasons(json_object_get(report, "reserves"));
-
-    print_break();
-    json_array_foreach(changes, index, change)
-        print_line(NULL,
-                   PATH("%s %s: %s -> %s", is_done ? "Set" : "Would set", json_string_at(change, "path"),
-                        json_string_at(change, "from"), json_string_at(change, "to")));
-    if (!json_array_size(changes))
-        print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
+    if (!is_done) {
+        print_lack_of_clusters(report);
+        FOR_EACH_IN(cluster, report->clusters)
+            print_source(cluster);
+    }
+    print_reasons(report);
+    print_changes(report, is_done);
 }

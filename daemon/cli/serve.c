@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "service/daemon.h"
+#include "service/root/daemon.h"
 
 int command_serve(const Options *options)
 {

@@ -1,147 +1,184 @@
-/* status and its findings, in Prometheus's text format. What is not known has no sample. */
-#include "cli/findings.h"
-#include "postgres/json.h"
+#include "cli/status_prometheus.h"
 
-typedef enum {
-    AS_IT_IS,
-    PAGES_AS_BYTES,
-    MAPPED_PAGES_AS_BYTES
-} Scale;
-
+/* One metric of one pool, node or cluster. Past the last metric, `name` is NULL. */
 typedef struct {
-    const char *name, *key;
-    Scale scale;
+    const char *name;
+    Count value;
     const char *help;
-} Metric;
+    uint64_t page_bytes; /* for a cluster's page_size label; or 0 */
+} Sample;
 
-static const Metric POOL_METRICS[] = {
-    { "pool_size_bytes", "total", PAGES_AS_BYTES, "All of the pool, with surplus pages." },
-    { "pool_free_bytes", "free", PAGES_AS_BYTES, "Not touched yet, whether reserved or not." },
-    { "pool_reserved_bytes", "reserved", PAGES_AS_BYTES, "Mapped by a process and not touched yet." },
-    { "pool_surplus_bytes", "surplus", PAGES_AS_BYTES,
-      "In use beyond the pool's set size; lost once freed." },
-    { "pool_available_bytes", "available", PAGES_AS_BYTES, "What a new mapping can have." },
-    { "pool_needed_bytes", "needed", PAGES_AS_BYTES,
-      "What the clusters' next starts and the reserves need." },
-    { "pool_idle_bytes", "idle", PAGES_AS_BYTES, "Neither in use nor planned for." },
-};
+static Count bytes_of(uint64_t pages, uint64_t page_bytes)
+{
+    return count_if(true, size_mul(pages, page_bytes));
+}
 
-static const Metric NODE_METRICS[] = {
-    { "node_size_bytes", "total", PAGES_AS_BYTES, "A NUMA node's share of the pool." },
-    { "node_free_bytes", "free", PAGES_AS_BYTES, "Of a NUMA node's share, what is not touched yet." },
-    { "node_surplus_bytes", "surplus", PAGES_AS_BYTES, "Of a NUMA node's share, what is surplus." },
-};
+static Count bytes_if_known(Count pages, uint64_t page_bytes)
+{
+    return count_if(pages.known, size_mul(pages.value, page_bytes));
+}
 
-static const Metric CLUSTER_METRICS[] = {
-    { "cluster_running", "running", AS_IT_IS, "1 if the cluster runs." },
-    { "cluster_wants_huge_pages", "wants_pages", AS_IT_IS, "1 if pages are planned for the cluster." },
-    { "cluster_on_huge_pages", "on_huge_pages", AS_IT_IS, "1 if the running cluster is on huge pages." },
-    { "cluster_next_start_fits", "next_start_fits", AS_IT_IS, "1 if its next start would get huge pages." },
-    { "cluster_segment_bytes", "segment_bytes", AS_IT_IS, "The shared memory of its next start." },
-    { "cluster_needed_bytes", "pages", PAGES_AS_BYTES, "The whole huge pages that its next start needs." },
-    { "cluster_mapped_bytes", "mapped_pages", MAPPED_PAGES_AS_BYTES, "The huge pages that it has now." },
-};
+static Count one_if(Truth truth)
+{
+    return count_if(truth != TRUTH_UNKNOWN, truth == TRUTH_YES);
+}
+
+static Sample pool_sample(const PoolReport *pool, size_t metric)
+{
+    uint64_t page = pool->page_bytes;
+    const Sample samples[] = {
+        { "pool_size_bytes", bytes_of(pool->total, page), .help = "All of the pool, with surplus pages." },
+        { "pool_free_bytes", bytes_of(pool->free, page),
+          .help = "Not touched yet, whether reserved or not." },
+        { "pool_reserved_bytes", bytes_of(pool->reserved, page),
+          .help = "Mapped by a process and not touched yet." },
+        { "pool_surplus_bytes", bytes_of(pool->surplus, page),
+          .help = "In use beyond the pool's set size; lost once freed." },
+        { "pool_available_bytes", bytes_of(pool->available, page), .help = "What a new mapping can have." },
+        { "pool_needed_bytes", bytes_if_known(pool->needed, page),
+          .help = "What the clusters' next starts and the reserves need." },
+        { "pool_idle_bytes", bytes_if_known(pool->idle, page), .help = "Neither in use nor planned for." },
+        { 0 },
+    };
+    return samples[metric];
+}
+
+static Sample node_sample(const NodeReport *node, uint64_t page, size_t metric)
+{
+    const Sample samples[] = {
+        { "node_size_bytes", bytes_of(node->total, page), .help = "A NUMA node's share of the pool." },
+        { "node_free_bytes", bytes_of(node->free, page),
+          .help = "Of a NUMA node's share, what is not touched yet." },
+        { "node_surplus_bytes", bytes_of(node->surplus, page),
+          .help = "Of a NUMA node's share, what is surplus." },
+        { 0 },
+    };
+    return samples[metric];
+}
+
+static Sample cluster_sample(const ClusterReport *cluster, size_t metric)
+{
+    uint64_t page = cluster->page_bytes.value, mapped_page = cluster->mapped_page_bytes.value;
+    const Sample samples[] = {
+        { "cluster_running", one_if(cluster->running), .help = "1 if the cluster runs." },
+        { "cluster_wants_huge_pages", count_if(true, cluster->wants_pages),
+          .help = "1 if pages are planned for the cluster." },
+        { "cluster_on_huge_pages", one_if(cluster->on_huge_pages),
+          .help = "1 if the running cluster is on huge pages." },
+        { "cluster_next_start_fits", one_if(cluster->next_start_fits),
+          .help = "1 if its next start would get huge pages." },
+        { "cluster_segment_bytes", cluster->segment_bytes, .help = "The shared memory of its next start." },
+        { "cluster_needed_bytes", bytes_if_known(cluster->pages, page),
+          "The whole huge pages that its next start needs.", page },
+        { "cluster_mapped_bytes", bytes_if_known(cluster->mapped_pages, mapped_page),
+          "The huge pages that it has now.", mapped_page },
+        { 0 },
+    };
+    return samples[metric];
+}
 
 static void print_head(const char *name, const char *help)
 {
     printf("# HELP hugekeep_%s %s\n# TYPE hugekeep_%s gauge\n", name, help, name);
 }
 
-/* A name is the same UTF-8 as in JSON, so two clusters never share a series. */
-static void print_label(const char *before, const char *name, const char *value)
+/* False past the last metric. Any sample of a metric has its name and its help. */
+static bool begin_metric(Sample sample)
 {
+    if (sample.name)
+        print_head(sample.name, sample.help);
+    return sample.name != NULL;
+}
+
+/* A name is the same UTF-8 as in JSON, so two clusters never share a series. */
+static void print_label(const char *before, const char *name, const char *bytes)
+{
+    AUTO_FREE char *value = text_to_utf8(bytes);
+
     printf("%s%s=\"", before, name);
-    for (; *value; value++)
-        if (strchr("\\\"\n", *value))
-            printf("\\%c", *value == '\n' ? 'n' : *value);
+    for (const char *at = value; *at; at++)
+        if (strchr("\\\"\n", *at))
+            printf("\\%c", *at == '\n' ? 'n' : *at);
         else
-            putchar(*value);
+            putchar(*at);
     putchar('"');
 }
 
-/* `pool` is NULL for a cluster. */
-static void print_sample(const Metric *metric, const json_t *item, const json_t *pool)
+/* `node` may be NULL. */
+static void print_pool_sample(Sample sample, const PoolReport *pool, const NodeReport *node)
 {
-    const json_t *value = json_object_get(item, metric->key);
-    uint64_t page_bytes = json_count_at(
-        pool ? pool : item, metric->scale == MAPPED_PAGES_AS_BYTES ? "mapped_page_bytes" : "page_bytes");
-
-    if (!json_is_integer(value) && !json_is_boolean(value))
+    if (!sample.value.known)
         return;
-    printf("hugekeep_%s", metric->name);
-    if (pool)
-        print_label("{", "page_size", SIZE(page_bytes));
-    else
-        print_label("{", "cluster", json_string_at(item, "name"));
-    if (pool && item != pool)
-        printf(",node=\"%" PRIu64 "\"", json_count_at(item, "node"));
-    if (!pool && metric->scale != AS_IT_IS && page_bytes)
-        print_label(",", "page_size", SIZE(page_bytes));
-    printf("} %" PRIu64 "\n", size_mul(json_count_at(item, metric->key) + json_is_true(value),
-                                       metric->scale == AS_IT_IS ? 1 : page_bytes));
+    printf("hugekeep_%s", sample.name);
+    print_label("{", "page_size", SIZE(pool->page_bytes));
+    if (node)
+        printf(",node=\"%" PRIu64 "\"", node->node);
+    printf("} %" PRIu64 "\n", sample.value.value);
 }
 
-static void print_items(const json_t *status)
+static void print_cluster_sample(Sample sample, const ClusterReport *cluster)
 {
-    json_t *item, *node;
-    size_t index, at;
-
-    FOR_EACH(metric, POOL_METRICS, ARRAY_SIZE(POOL_METRICS)) {
-        print_head(metric->name, metric->help);
-        json_array_foreach(json_object_get(status, "pools"), index, item)
-            print_sample(metric, item, item);
-    }
-    FOR_EACH(metric, NODE_METRICS, ARRAY_SIZE(NODE_METRICS)) {
-        print_head(metric->name, metric->help);
-        json_array_foreach(json_object_get(status, "pools"), index, item)
-            json_array_foreach(json_object_get(item, "nodes"), at, node)
-                print_sample(metric, node, item);
-    }
-    FOR_EACH(metric, CLUSTER_METRICS, ARRAY_SIZE(CLUSTER_METRICS)) {
-        print_head(metric->name, metric->help);
-        json_array_foreach(json_object_get(status, "clusters"), index, item)
-            print_sample(metric, item, NULL);
-    }
+    if (!sample.value.known)
+        return;
+    printf("hugekeep_%s", sample.name);
+    print_label("{", "cluster", cluster->name);
+    if (sample.page_bytes)
+        print_label(",", "page_size", SIZE(sample.page_bytes));
+    printf("} %" PRIu64 "\n", sample.value.value);
 }
 
-static bool share_labels(const json_t *a, const json_t *b)
+/* The format wants all samples of a metric together. */
+static void print_samples(const Report *report)
 {
-    return json_equal(json_object_get(a, "id"), json_object_get(b, "id")) &&
-           json_equal(json_object_get(a, "severity"), json_object_get(b, "severity")) &&
-           json_equal(json_object_get(a, "cluster"), json_object_get(b, "cluster"));
+    for (size_t metric = 0; begin_metric(pool_sample(&(PoolReport){ 0 }, metric)); metric++)
+        FOR_EACH_IN(pool, report->pools)
+            print_pool_sample(pool_sample(pool, metric), pool, NULL);
+    for (size_t metric = 0; begin_metric(node_sample(&(NodeReport){ 0 }, 0, metric)); metric++)
+        FOR_EACH_IN(pool, report->pools)
+            FOR_EACH_IN(node, pool->nodes)
+                print_pool_sample(node_sample(node, pool->page_bytes, metric), pool, node);
+    for (size_t metric = 0; begin_metric(cluster_sample(&(ClusterReport){ .managed = false }, metric));
+         metric++)
+        FOR_EACH_IN(cluster, report->clusters)
+            print_cluster_sample(cluster_sample(cluster, metric), cluster);
 }
 
-static void print_findings(const json_t *findings)
+static size_t count_same_labels(const Finding *findings, size_t count, const Finding *like)
 {
-    size_t count = 0, index;
-    json_t *finding;
+    size_t same = 0;
 
+    FOR_EACH(finding, findings, count)
+        same += finding->id == like->id && finding->severity == like->severity &&
+                finding->cluster == like->cluster;
+    return same;
+}
+
+static void print_findings(const Findings *findings)
+{
     print_head("findings", "What `hugekeep check` finds; there is no series for what it does not find.");
-    json_array_foreach(findings, index, finding) {
-        count++;
-        if (share_labels(finding, json_array_get(findings, index + 1)))
+    for (size_t i = 0; i < findings->count; i++) {
+        const Finding *finding = &findings->items[i];
+        bool is_printed = count_same_labels(findings->items, i, finding) > 0;
+        if (is_printed)
             continue;
-        print_label("hugekeep_findings{", "id", json_string_at(finding, "id"));
-        print_label(",", "severity", json_string_at(finding, "severity"));
-        if (*json_string_at(finding, "cluster"))
-            print_label(",", "cluster", json_string_at(finding, "cluster"));
-        printf("} %zu\n", TAKE(count, 0));
+        print_label("hugekeep_findings{", "id", finding_name(finding->id));
+        print_label(",", "severity", severity_name(finding->severity));
+        if (finding->cluster)
+            print_label(",", "cluster", finding->cluster->name);
+        printf("} %zu\n", count_same_labels(findings->items, findings->count, finding));
     }
 }
 
-void status_print_prometheus(const Options *options, const json_t *status)
+void status_print_prometheus(const Report *report, const Findings *findings)
 {
-    Severity worst;
-    json_auto_t *findings = findings_of(options, status, &worst);
-
     print_head("info", "hugekeep's version, and the mode of transparent huge pages.");
     print_label("hugekeep_info{", "version", VERSION);
-    print_label(",", "thp", json_string_at(status, "thp"));
+    print_label(",", "thp", report->thp);
     puts("} 1");
     print_head("daemon_up", "1 if the daemon answered.");
-    printf("hugekeep_daemon_up %d\n", json_true_at(status, "daemon"));
+    printf("hugekeep_daemon_up %d\n", report->daemon);
     print_head("check_status", "The exit code of `hugekeep check`: 0 OK, 1 warning, 2 critical, 3 unknown.");
-    printf("hugekeep_check_status %d\n", (int)worst);
+    printf("hugekeep_check_status %d\n", (int)findings_worst(findings));
     print_findings(findings);
-    print_items(status);
+    print_samples(report);
 }

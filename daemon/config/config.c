@@ -37,11 +37,12 @@ static const Key KEYS[] = {
     { "max_memory", "75%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.max_memory), 0 },
     { "keep_available", "5%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.keep_available), 0 },
     { "adopt", "no", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.adopt), 0 },
-    { "follow", "yes", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(follow), 0 },
-    { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(drop_caches), 0 },
-    { "nodes", "all", &TYPE_NODES, SECTION_POOL, GLOBAL(policy.nodes), GLOBAL(nodes_place) },
-    { "thp", "madvise", &TYPE_THP, SECTION_KERNEL, GLOBAL(thp), 0 },
-    { "shm_group", "auto", &TYPE_GROUP, SECTION_KERNEL, GLOBAL(shm_group), GLOBAL(shm_group_place) },
+    { "follow", "yes", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.follow), 0 },
+    { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(policy.drop_caches), 0 },
+    { "nodes", "all", &TYPE_NODES, SECTION_POOL, GLOBAL(policy.nodes), GLOBAL(policy.nodes_place) },
+    { "thp", "madvise", &TYPE_THP, SECTION_KERNEL, GLOBAL(policy.thp), 0 },
+    { "shm_group", "auto", &TYPE_GROUP, SECTION_KERNEL, GLOBAL(policy.shm_group),
+      GLOBAL(policy.shm_group_place) },
     { "enabled", "yes", &TYPE_BOOLEAN, SECTION_DISCOVERY, GLOBAL(discovery), 0 },
     { "users", "postgres", &TYPE_USERS, SECTION_DISCOVERY, GLOBAL(users), 0 },
     { "data_directory", "", &TYPE_PATH, SECTION_CLUSTER, CLUSTER(data_directory), 0 },
@@ -306,10 +307,10 @@ void config_free(Config *config)
         free(source->path);
         free(source->text);
     }
-    free(config->nodes_place);
-    free(config->thp);
-    free(config->shm_group);
-    free(config->shm_group_place);
+    free(config->policy.nodes_place);
+    free(config->policy.thp);
+    free(config->policy.shm_group);
+    free(config->policy.shm_group_place);
     words_free(&config->users);
     free(config->clusters);
     free(config->reserves);

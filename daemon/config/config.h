@@ -8,12 +8,6 @@
 #define SECTION_NAME_BYTES_MAX (PATH_BYTES - 1)
 #define SECTIONS_MAX 1024 /* of each kind */
 
-typedef enum {
-    DROP_CACHES_STARTING,
-    DROP_CACHES_ALWAYS,
-    DROP_CACHES_NEVER
-} DropCaches;
-
 /* Strings are NULL where the key is absent or empty. */
 typedef struct {
     char *name;  /* NULL for the keys before any section */
@@ -46,12 +40,6 @@ typedef struct {
 
 typedef struct {
     Policy policy;
-    bool follow;
-    DropCaches drop_caches;
-    char *nodes_place; /* NULL unless `nodes` is set */
-    char *thp;         /* "madvise", "never", "always" or "keep" */
-    char *shm_group;   /* "auto", "keep", a name or a gid */
-    char *shm_group_place;
     bool discovery;
     Words users; /* names or uids */
     ClusterConfig *clusters;

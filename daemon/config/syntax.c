@@ -4,18 +4,15 @@
 #include <ini.h>
 #include <stdarg.h>
 
-#include "base/text.h"
+#include "base/file.h"
 
 #define BLANKS " \t"
+#define INIH_LINE_BYTES 190 /* a little under what every build of it takes */
 
-/* inih cuts long lines and section names, joins indented lines, and tells of no empty section, and only
- * Debian's build can be told otherwise. So it gets the head of each setting, and the rest stays here. */
+/* What inih makes of one line. */
 typedef struct {
-    Syntax *syntax;
-    char *rest;
-    char *setting; /* the line that inih has been given and has not handed back yet */
-    int result;
-} Reader;
+    char heading[INIH_LINE_BYTES], key[INIH_LINE_BYTES], value[INIH_LINE_BYTES];
+} Parts;
 
 int syntax_fail(const Syntax *syntax, const char *format, ...)
 {
@@ -91,8 +88,10 @@ char *syntax_value(char *raw_value, ValueStyle style)
             continue;
         if (*at == '\\' && at[1] && quote != '\'')
             at++;
-        else if (quote ? *at == quote : is_quote(*at))
-            quote = quote ? '\0' : *at;
+        else if (*at == quote)
+            quote = '\0';
+        else if (!quote && is_quote(*at))
+            quote = *at;
     }
     *at = '\0';
     return quote ? NULL : text_trim(value);
@@ -124,13 +123,13 @@ static char *plain_copy(const char *text, size_t bytes)
     return copy;
 }
 
-static int read_heading(Syntax *syntax, char *line)
+static int read_heading(Syntax *syntax, char *line, const Parts *parts)
 {
-    char *end = strchr(line, ']');
-
-    while (end && !only_comment(end + 1))
-        end = strchr(end + 1, ']');
-    if (!end)
+    /* inih stops short of a name that is long or holds ] or ;, as a path may, and ignores what follows. */
+    char *end = line + 1 + strlen(parts->heading);
+    while (*end && !(*end == ']' && only_comment(end + 1)))
+        end++;
+    if (!*end)
         return syntax_fail(syntax, "\"%.80s\" is not a section heading; end the line with ]", line);
     *end = '\0';
 
@@ -147,66 +146,59 @@ static int read_heading(Syntax *syntax, char *line)
     return syntax->on_section(syntax->context, word, name);
 }
 
-static char *next_line(char *buffer, int buffer_bytes, void *stream)
+static int read_setting(Syntax *syntax, char *line, Parts *parts)
 {
-    Reader *reader = stream;
+    char *separator = strpbrk(line, "=:");
 
-    while (reader->result == 0 && !reader->setting && reader->rest) {
-        char *line = text_trim(strsep(&reader->rest, "\n"));
-        reader->syntax->line++;
-        if (*line == '[') {
-            reader->result = read_heading(reader->syntax, line);
-        } else if (!only_comment(line)) {
-            /* Blanks that align the = must not push it out of inih's sight. */
-            size_t key = strcspn(line, BLANKS "=:");
-            const char *after = line + key + strspn(line + key, BLANKS);
-            text_print(buffer, (size_t)MIN(buffer_bytes, 128), "%.*s %s", (int)key, line, after);
-            reader->setting = line;
-            return buffer;
-        }
+    /* inih cuts a long line, takes a ; for a comment even within quotes, and has more blanks than we do. */
+    if (separator && separator > line && (strlen(line) >= INIH_LINE_BYTES || strpbrk(line, ";\f\v"))) {
+        *separator = '\0';
+        return syntax->on_setting(syntax->context, text_trim(line), separator + 1);
     }
-    return NULL;
+    if (!*parts->key)
+        return syntax_fail(
+            syntax, "\"%.80s\" is not a setting; write KEY = VALUE on one line, or # before a comment", line);
+    return syntax->on_setting(syntax->context, parts->key, parts->value);
 }
 
-static int on_pair(void *user, const char *section, const char *key, const char *cut_value)
+static int keep_parts(void *user, const char *heading, const char *key, const char *value)
 {
-    Reader *reader = user;
-    char *separator = reader->setting ? strpbrk(reader->setting, "=:") : NULL;
+    Parts *parts = user;
 
-    (void)section;
-    if (!separator || !key || !*key || !cut_value)
+    SET(parts->heading, heading);
+    if (key && *key && value) {
+        SET(parts->key, key);
+        SET(parts->value, value);
+    }
+    return 1;
+}
+
+/* inih gets one line at a time, as it gives no line numbers and would join an indented line to the last.
+ * It tells of a heading only along with a setting, so an empty one follows. */
+static int read_line(Syntax *syntax, char *line)
+{
+    Parts parts = { 0 };
+
+    if (only_comment(line))
         return 0;
-    reader->setting = NULL;
-    reader->result = reader->syntax->on_setting(reader->syntax->context, key, separator + 1);
-    return reader->result == 0;
-}
-
-static bool looks_like_utf16(const char *text, size_t bytes)
-{
-    return (bytes >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0)) ||
-           (bytes >= 4 && !text[0] != !text[1] && !text[0] == !text[2] && !text[1] == !text[3]);
+    ini_parse_string(PATH("%.*s\n=", INIH_LINE_BYTES - 1, line), keep_parts, &parts);
+    return *line == '[' ? read_heading(syntax, line, &parts) : read_setting(syntax, line, &parts);
 }
 
 int syntax_read(Syntax *syntax, const char *text, size_t bytes)
 {
-    syntax->line = 1;
-    if (looks_like_utf16(text, bytes))
-        return syntax_fail(syntax, "the file is in UTF-16; save it as UTF-8");
-
     AUTO_FREE char *copy = plain_copy(text, bytes);
-    if (memchr(text, '\0', bytes)) {
-        for (const char *at = copy; *at; at++)
-            syntax->line += *at == '\n';
-        return syntax_fail(syntax, "the line holds a NUL byte; save the file as plain UTF-8 text");
-    }
+    bool has_nul = memchr(text, '\0', bytes);
+    int r = 0;
 
-    Reader reader = { .syntax = syntax, .rest = copy };
     syntax->line = 0;
-    if (ini_parse_stream(next_line, &reader, on_pair, &reader) < 0)
-        return error_set(syntax->error, -ENOMEM, "%s: %s", syntax->path, strerror(ENOMEM));
-    if (reader.setting)
-        return syntax_fail(syntax,
-                           "\"%.80s\" is not a setting; write KEY = VALUE on one line, or # before a comment",
-                           reader.setting);
-    return reader.result;
+    for (char *rest = copy; rest && r == 0;) {
+        char *line = text_trim(strsep(&rest, "\n"));
+        syntax->line++;
+        /* The copy ends at the first NUL. */
+        if (has_nul && !rest)
+            return syntax_fail(syntax, "the line holds a NUL byte, as text in UTF-16 does; save it as UTF-8");
+        r = read_line(syntax, line);
+    }
+    return r;
 }

@@ -1,4 +1,5 @@
-/* INI text as people save it, turned into section headings and settings. */
+/* INI text as people save it, turned into section headings and settings. inih parses each line; this adds
+ * what only Debian's build of it, or none, can do: long lines and names, quotes, and # after a value. */
 #pragma once
 
 #include "base/error.h"

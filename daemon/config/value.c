@@ -3,7 +3,8 @@
 #include <limits.h>
 #include <strings.h>
 
-#include "config/config.h"
+#include "base/text.h"
+#include "plan/policy.h"
 
 #define DIGITS "0123456789"
 #define ACCOUNT_BYTES_MAX 255
@@ -56,9 +57,11 @@ static const char *parse_amount(char *text, void *member)
     *amount = (Amount){ 0 };
     if (whole + fraction == 0 || !text_equal(unit + strspn(unit, " \t"), "%")) {
         int r = size_parse(text, &amount->bytes);
-        return r == -EDOM     ? "has no unit; write 75% or 24GB"
-               : r == -EINVAL ? "is not a size; write 75% or 24GB"
-                              : parse_size(text, &amount->bytes);
+        if (r == -EDOM)
+            return "has no unit; write 75% or 24GB";
+        if (r == -EINVAL)
+            return "is not a size; write 75% or 24GB";
+        return parse_size(text, &amount->bytes);
     }
     if (fraction > 2)
         return "has more than two decimals; round it, or write a size such as 24GB";
@@ -118,9 +121,9 @@ static const char *parse_nodes(char *text, void *member)
 {
     *(NodeSet *)member = NODES_ALL;
     int r = strcasecmp(text, "all") == 0 ? 0 : nodes_parse(text, member);
-    return r == -ERANGE ? "names a node above 63; list lower ones, or write all"
-           : r < 0      ? "is not a list of NUMA nodes; write all, 0-1 or 0,2"
-                        : NULL;
+    if (r == -ERANGE)
+        return "names a node above 63; list lower ones, or write all";
+    return r < 0 ? "is not a list of NUMA nodes; write all, 0-1 or 0,2" : NULL;
 }
 
 void value_tidy_path(char *path)
@@ -160,8 +163,9 @@ static const char *parse_group(char *text, void *member)
     static const char *const words[] = { "auto", "keep", NULL };
     int index = word_index(words, text);
 
-    return could_be_account(text) ? store_text(member, index < 0 ? text : words[index])
-                                  : "is not a group; write auto, keep, or one name or gid";
+    if (!could_be_account(text))
+        return "is not a group; write auto, keep, or one name or gid";
+    return store_text(member, index < 0 ? text : words[index]);
 }
 
 static const char *parse_users(char *text, void *member)

@@ -6,8 +6,19 @@
 /* Serialises every writer. Returns the descriptor, or -ETIMEDOUT at the deadline. */
 int lock_writers(const char *runtime_directory, uint64_t deadline_usec, Error *error);
 
-/* Held by the daemon for as long as it runs. Returns the descriptor, or -EBUSY. */
+/* The process that holds it, or 0. Not for that process itself, which would lose the lock. */
+pid_t lock_writer_pid(const char *runtime_directory);
+
+/* Held by the daemon for as long as it runs. Returns the descriptor, or -EBUSY, also where the daemon's
+ * directory was deleted. */
 int lock_daemon(const char *runtime_directory, Error *error);
 
-/* The process that holds it, or 0. Not for the daemon itself, which would lose the lock. */
+/* Whether that descriptor is still the file in the directory. */
+bool lock_daemon_is_in_place(const char *runtime_directory, int lock_fd);
+
+/* For the daemon, after lock_daemon(): a mark on the directory above, which outlives the runtime directory.
+ * Returns the descriptor that holds it, or -1. */
+int lock_mark_daemon(const char *runtime_directory);
+
+/* The running daemon, or 0. Not for the daemon itself, which would lose its locks. */
 pid_t daemon_pid(const char *runtime_directory);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "kernel/kernel.h"
 
@@ -74,14 +75,26 @@ static int list_names(Kernel *kernel, const char *path, char *buffer, size_t buf
     return 0;
 }
 
+static CgroupLimit read_cgroup(Kernel *kernel, pid_t pid, uint64_t page_bytes)
+{
+    (void)kernel;
+    return cgroup_limit(tree_root(), pid, page_bytes);
+}
+
+static uint64_t read_clock(Kernel *kernel)
+{
+    (void)kernel;
+    return now_usec();
+}
+
 Kernel *kernel_real(void)
 {
-    static Kernel kernel = { read_once, write_value, list_names };
+    static Kernel kernel = { read_once, write_value, list_names, read_cgroup, read_clock };
     return &kernel;
 }
 
 Kernel *kernel_cached(void)
 {
-    static Kernel kernel = { read_cached, write_value, list_names };
+    static Kernel kernel = { read_cached, write_value, list_names, read_cgroup, read_clock };
     return &kernel;
 }

@@ -186,6 +186,7 @@ int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
 
     *ret = (Host){
         .memory_bytes = KiB(field_number(meminfo.text, "MemTotal")),
+        .now_usec = kernel->now_usec(kernel),
         .available_bytes = available_in(&meminfo),
         .commit_limit_bytes = KiB(field_number(meminfo.text, "CommitLimit")),
         .committed_bytes = KiB(field_number(meminfo.text, "Committed_AS")),
@@ -240,6 +241,30 @@ int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
     value[strcspn(value, "]\n")] = '\0';
     SET(ret->text, value);
     return 0;
+}
+
+static NodeSet nodes_in(const char *text)
+{
+    NodeSet nodes = NODES_ALL;
+
+    if (text)
+        nodes_parse(PATH("%.*s", (int)strspn(text, "0123456789,-"), text), &nodes);
+    return nodes;
+}
+
+NodeSet kernel_process_nodes(Kernel *kernel, pid_t pid)
+{
+    char status[16384], first_mapping[128];
+    NodeSet nodes = NODES_ALL;
+
+    if (kernel->read(kernel, PATH("/proc/%d/status", pid), status, sizeof status) == 0)
+        nodes = nodes_in(field_find(status, "Mems_allowed_list"));
+    if (kernel->read(kernel, PATH("/proc/%d/numa_maps", pid), first_mapping, sizeof first_mapping) < 0)
+        return nodes;
+
+    first_mapping[strcspn(first_mapping, "\n")] = '\0';
+    const char *policy = strstr(first_mapping, " bind"), *list = policy ? strchr(policy, ':') : NULL;
+    return nodes & nodes_in(list ? list + 1 : NULL);
 }
 
 bool kernel_says_off(Kernel *kernel)

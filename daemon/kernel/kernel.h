@@ -1,6 +1,7 @@
 /* The seam: everything that is read from or written to /proc/sys and /sys passes through a Kernel. */
 #pragma once
 
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "plan/host.h"
 
@@ -11,6 +12,9 @@ struct Kernel {
     int (*write)(Kernel *kernel, const char *path, const char *value);
     /* The names in a directory, each followed by a newline. */
     int (*list)(Kernel *kernel, const char *path, char *buffer, size_t buffer_bytes);
+    /* The tightest limit on a process's use of pages of that size. */
+    CgroupLimit (*cgroup)(Kernel *kernel, pid_t pid, uint64_t page_bytes);
+    uint64_t (*now_usec)(Kernel *kernel);
 };
 
 #define THP_PATH "/sys/kernel/mm/transparent_hugepage/enabled"
@@ -44,6 +48,9 @@ int kernel_drop_page_cache(Kernel *kernel);
 
 int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret);
 const char *kernel_knob_path(Knob knob);
+
+/* The NUMA nodes of a process's cpuset and, if we are its owner, of its memory policy. */
+NodeSet kernel_process_nodes(Kernel *kernel, pid_t pid);
 
 /* hugekeep=off on the kernel command line. */
 bool kernel_says_off(Kernel *kernel);

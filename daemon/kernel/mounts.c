@@ -1,6 +1,7 @@
 #include "kernel/mounts.h"
 
 #include <mntent.h>
+#include <sys/sysmacros.h>
 
 #include "base/file.h"
 
@@ -22,6 +23,16 @@ static bool is_remote(const struct mntent *mount)
     return false;
 }
 
+/* The length of a mount point that the path is below, without a trailing slash; else 0. */
+static size_t covered_length(const char *path, const char *mount_point)
+{
+    size_t length = strlen(mount_point);
+
+    while (length && mount_point[length - 1] == '/')
+        length--;
+    return strncmp(path, mount_point, length) == 0 && (path[length] == '/' || !path[length]) ? length : 0;
+}
+
 static Covering covering_in(const char *table, const char *path)
 {
     Covering deepest = { 0 };
@@ -30,11 +41,8 @@ static Covering covering_in(const char *table, const char *path)
         return deepest;
 
     for (struct mntent *mount; (mount = getmntent(file));) {
-        size_t length = strlen(mount->mnt_dir);
-        while (length && mount->mnt_dir[length - 1] == '/')
-            length--;
-        if (length && length >= deepest.length && strncmp(path, mount->mnt_dir, length) == 0 &&
-            (path[length] == '/' || !path[length]))
+        size_t length = covered_length(path, mount->mnt_dir);
+        if (length && length >= deepest.length)
             deepest = (Covering){ length, is_remote(mount) };
     }
     endmntent(file);
@@ -45,6 +53,27 @@ bool path_is_at_hand(const char *path)
 {
     Covering mounted = covering_in(MOUNTS_PATH, path);
     return !mounted.remote && covering_in("/etc/fstab", path).length <= mounted.length;
+}
+
+dev_t mounts_device_of(const char *path)
+{
+    AUTO_FREE char *text = NULL;
+    size_t deepest = 0;
+    dev_t device = 0;
+
+    file_read("/proc/self/mountinfo", &text, NULL);
+    for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
+        AUTO_FREE char *mount_point = NULL;
+        unsigned high, low;
+        if (sscanf(line, "%*u %*u %u:%u %*s %ms", &high, &low, &mount_point) != 3)
+            continue;
+        size_t length = covered_length(path, mount_point);
+        if (length && length >= deepest) {
+            deepest = length;
+            device = makedev(high, low);
+        }
+    }
+    return device;
 }
 
 uint64_t mounts_fingerprint(void)

@@ -5,6 +5,11 @@
 
 #define POOLS_MAX 8
 
+/* A count for each of the host's pools. */
+typedef struct {
+    uint64_t in[POOLS_MAX];
+} Pages;
+
 typedef struct {
     unsigned id;
     uint64_t total, free, surplus;
@@ -21,6 +26,7 @@ typedef struct {
     size_t node_count;
 } Pool;
 
+/* The kernel's settings that hugekeep keeps beside the pools. */
 typedef enum {
     KNOB_THP,
     KNOB_SHM_GROUP,
@@ -40,21 +46,37 @@ typedef struct {
     size_t pool_count;
     KnobValue knobs[KNOB_COUNT];
     char boot_id[40];
+    uint64_t now_usec; /* by the monotonic clock */
 } Host;
 
+static inline bool pages_are_none(const Pages *pages)
+{
+    return memcmp(pages, &(Pages){ 0 }, sizeof *pages) == 0;
+}
+
+/* The size that the pool is set to. */
 static inline uint64_t pool_persistent(const Pool *pool)
 {
     return size_sub(pool->total, pool->surplus);
 }
 
+/* What a new mapping can have. */
 static inline uint64_t pool_available(const Pool *pool)
 {
     return size_sub(pool->free, pool->reserved);
 }
 
+/* Mapped, whether touched or not. */
 static inline uint64_t pool_in_use(const Pool *pool)
 {
     return size_sub(pool->total, pool_available(pool));
+}
+
+/* How many pages to add at a time: few enough to show progress, to stop in time, and to notice memory running
+ * out. */
+static inline uint64_t pool_step(const Pool *pool)
+{
+    return MAX(MiB(512) / pool->page_bytes, 1);
 }
 
 /* The index of the pool of that page size, 0 being the default size; -1 if the kernel has none. */
@@ -65,3 +87,6 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
             return (int)i;
     return -1;
 }
+
+/* Another machine like this one: that much memory, all of it free, and empty pools. */
+Host host_unused(const Host *host, uint64_t memory_bytes);

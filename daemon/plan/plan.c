@@ -1,326 +1,258 @@
+/* plan_make(), step by step. Each step's rules are in the file that it calls. */
 #include "plan/plan.h"
 
-const char *const SHORTFALL_IDS[] = { "none",
-                                      "max-memory",
-                                      "keep-available",
-                                      "commit-limit",
-                                      "kernel-short",
-                                      "held-back-for-memory",
-                                      "held-back-while-running",
-                                      "pages-taken",
-                                      "not-following",
-                                      NULL };
+#include "plan/admit.h"
+#include "plan/allocations.h"
+#include "plan/answers.h"
+#include "plan/needs.h"
+#include "plan/recall.h"
+#include "plan/settle.h"
+#include "plan/spread.h"
 
-/* What has been admitted so far. */
-typedef struct {
-    Pages of_kind[DEMAND_LOAN + 1];
-} Tally;
-
-static bool is_unattended(PlanMode mode)
-{
-    return mode != PLAN_FULL && mode != PLAN_RESERVE;
-}
-
-static bool may_grow(PlanMode mode)
-{
-    return mode != PLAN_PROTECT && mode != PLAN_WATCH;
-}
-
-static uint64_t bytes_of(const Host *host, const Pages *pages)
-{
-    uint64_t bytes = 0;
-    for (size_t p = 0; p < host->pool_count; p++)
-        bytes = size_add(bytes, size_mul(pages->in[p], host->pools[p].page_bytes));
-    return bytes;
-}
-
-/* The pools' sizes once they are set to `target`: surplus pages stay for as long as they are used. */
-static Pages totals_at(const Host *host, const Pages *target)
-{
-    Pages totals = { 0 };
-
-    for (size_t p = 0; p < host->pool_count; p++) {
-        const Pool *pool = &host->pools[p];
-        totals.in[p] = MAX(target->in[p], MIN(target->in[p], pool_persistent(pool)) + pool->surplus);
-    }
-    return totals;
-}
-
-static uint64_t present_bytes_of(const Host *host)
-{
-    uint64_t bytes = 0;
-    FOR_EACH(pool, host->pools, host->pool_count)
-        bytes = size_add(bytes, size_mul(pool->total, pool->page_bytes));
-    return bytes;
-}
-
-/* The size of all pools together that a limit allows. */
-static uint64_t allowed_by(const Plan *plan, Shortfall limit)
-{
-    const Host *host = plan->host;
-    uint64_t present_bytes = present_bytes_of(host);
-    uint64_t keep_bytes = amount_bytes(plan->policy->keep_available, host->memory_bytes);
-    uint64_t reach_bytes = size_add(present_bytes, host->available_bytes);
-
-    switch (limit) {
-    case SHORT_MAX_MEMORY:
-        return amount_bytes(plan->policy->max_memory, host->memory_bytes);
-    case SHORT_KEEP_AVAILABLE:
-        return size_sub(reach_bytes, keep_bytes);
-    case SHORT_COMMIT_LIMIT:
-        if (!host->strict_overcommit || !host->commit_percent)
-            return UINT64_MAX;
-        return size_sub(
-            size_add(present_bytes, size_mul(host->commit_limit_bytes / host->commit_percent, 100)),
-            size_mul(size_add(host->committed_bytes, keep_bytes) / host->commit_percent, 100));
-    case SHORT_HEADROOM:
-        return size_sub(reach_bytes, host->memory_bytes / 4);
-    default:
-        return present_bytes;
-    }
-}
-
-uint64_t plan_room_bytes(const Plan *plan)
-{
-    uint64_t bytes = UINT64_MAX;
-
-    for (Shortfall limit = SHORT_MAX_MEMORY; limit <= SHORT_COMMIT_LIMIT; limit++)
-        bytes = MIN(bytes, allowed_by(plan, limit));
-    return size_sub(bytes, present_bytes_of(plan->host));
-}
-
-static Pages targets_for(const Plan *plan, const Tally *tally)
-{
-    Pages target = { 0 };
-
-    for (size_t p = 0; p < plan->host->pool_count; p++) {
-        const Pool *pool = &plan->host->pools[p];
-        uint64_t clusters = tally->of_kind[DEMAND_CLUSTER].in[p];
-        uint64_t reserves = tally->of_kind[DEMAND_RESERVE].in[p];
-        uint64_t loans = tally->of_kind[DEMAND_LOAN].in[p];
-        uint64_t neighbours = plan->mode == PLAN_GENTLE ? plan->ledgers[p].neighbours : plan->others.in[p];
-        uint64_t wanted = size_add(clusters, MAX(size_add(neighbours, loans), reserves));
-
-        wanted = MAX(wanted, pool_in_use(pool));
-        /* Surplus pages are others' own affair until a grant of ours shares the pool with them. */
-        if (!clusters && !reserves && !loans)
-            wanted = MIN(wanted, pool_persistent(pool));
-        target.in[p] = MAX(wanted, plan->floored[p] ? pool_persistent(pool) : plan->ledgers[p].baseline);
-    }
-    return target;
-}
-
-/* What forbids taking the pools' totals from `before` to `after`. */
-static Shortfall limit_in_the_way(const Plan *plan, const Demand *demand, bool is_new, const Pages *before,
-                                  const Pages *after)
-{
-    const Host *host = plan->host;
-    uint64_t after_bytes = bytes_of(host, after);
-    bool any_grows = false, grows_for_it = false, takes_new_pages = false, is_capped = false;
-
-    if (after_bytes == bytes_of(host, before) && after_bytes != UINT64_MAX)
-        return SHORT_NONE;
-    for (size_t p = 0; p < host->pool_count; p++) {
-        uint64_t total = host->pools[p].total;
-        any_grows |= after->in[p] > total;
-        if (after->in[p] == before->in[p])
-            continue;
-        grows_for_it |= after->in[p] > total;
-        is_capped |= after->in[p] > total && plan->capped[p];
-        takes_new_pages |= after->in[p] > size_sub(total, plan->gained.in[p]);
-    }
-
-    /* Not even to repair its grant, since its memory would be taken twice. */
-    bool must_wait = takes_new_pages && demand->on_small_pages && is_unattended(plan->mode);
-    /* A lowered max_memory takes no grant away until the whole plan is asked for. */
-    if (!is_new && plan->mode != PLAN_FULL && !any_grows && !must_wait)
-        return SHORT_NONE;
-    for (Shortfall limit = SHORT_MAX_MEMORY; limit <= SHORT_COMMIT_LIMIT; limit++)
-        if (after_bytes > allowed_by(plan, limit) && (any_grows || limit == SHORT_MAX_MEMORY))
-            return limit;
-    if (is_capped)
-        return SHORT_KERNEL;
-    if (!is_unattended(plan->mode))
-        return SHORT_NONE;
-    /* Each try compacts memory, and may drop the page cache. */
-    if (grows_for_it && is_new && demand->was_refused)
-        return SHORT_KERNEL;
-    if (grows_for_it && is_new && !may_grow(plan->mode))
-        return SHORT_HANDS_OFF;
-    if (must_wait)
-        return SHORT_SMALL_PAGES;
-    /* Pages that are there count too: another pool's growth may have relied on their going back. */
-    bool is_ahead = is_new && any_grows && may_grow(plan->mode);
-    return is_ahead && after_bytes > allowed_by(plan, SHORT_HEADROOM) ? SHORT_HEADROOM : SHORT_NONE;
-}
-
-static void hold(Tally *tally, Demand *demand, const Pages *pages)
-{
-    for (size_t p = 0; p < POOLS_MAX; p++) {
-        uint64_t more = size_sub(pages->in[p], demand->held.in[p]);
-        demand->held.in[p] += more;
-        tally->of_kind[demand->kind].in[p] = size_add(tally->of_kind[demand->kind].in[p], more);
-    }
-}
-
-/* Whole or nothing. `is_new` tells the next start's need from a grant that is only kept. */
-static void admit(const Plan *plan, Tally *tally, Demand *demand, const Pages *pages, bool is_new)
-{
-    Tally tried = *tally;
-    Demand admitted = *demand;
-
-    hold(&tried, &admitted, pages);
-    Pages before = targets_for(plan, tally), after = targets_for(plan, &tried);
-    before = totals_at(plan->host, &before);
-    after = totals_at(plan->host, &after);
-    Shortfall shortfall = limit_in_the_way(plan, demand, is_new, &before, &after);
-    if (shortfall == SHORT_NONE) {
-        *tally = tried;
-        *demand = admitted;
-    } else if (is_new) {
-        uint64_t excess_bytes = size_sub(bytes_of(plan->host, &after), allowed_by(plan, shortfall));
-        demand->shortfall = shortfall;
-        demand->room_bytes = size_sub(bytes_of(plan->host, pages), excess_bytes);
-    }
-}
-
-static int compare_rank(const void *first, const void *second)
-{
-    const Demand *a = *(Demand *const *)first, *b = *(Demand *const *)second;
-    const long long keys[][2] = {
-        { a->running || a->starting, b->running || b->starting },
-        { a->kind != DEMAND_LOAN, b->kind != DEMAND_LOAN },
-        { a->priority, b->priority },
-        { a->starting, b->starting },
-        { b->kind, a->kind },
-        { a->version, b->version },
-        { a->had.in[a->pool] > 0, b->had.in[b->pool] > 0 },
-    };
-
-    FOR_EACH(key, keys, ARRAY_SIZE(keys))
-        if ((*key)[0] != (*key)[1])
-            return (*key)[0] > (*key)[1] ? -1 : 1;
-    int by_name = strcmp(a->name, b->name);
-    return by_name ? by_name : (a > b) - (a < b);
-}
-
-static void admit_last_grants(const Plan *plan, Tally *tally, Demand **ranked, GrantRule rule)
-{
-    FOR_EACH(entry, ranked, plan->demand_count)
-        if ((*entry)->rule == rule)
-            admit(plan, tally, *entry, &(*entry)->had, false);
-}
-
-static void admit_all(const Plan *plan, Tally *tally, Demand **ranked)
-{
-    FOR_EACH(entry, ranked, plan->demand_count) {
-        Demand *demand = *entry;
-        hold(tally, demand, &demand->mapped);
-        /* Where nothing grows, a pinned grant costs nothing, and must outlast a lowered pool. */
-        if (demand->rule == GRANT_LIVE || (demand->rule == GRANT_PINNED && !may_grow(plan->mode)))
-            hold(tally, demand, &demand->had);
-    }
-    /* Those whose pages are there come first, so that repairing one pool does not empty another. */
-    Plan frozen = *plan;
-    memset(frozen.capped, true, sizeof frozen.capped);
-    admit_last_grants(&frozen, tally, ranked, GRANT_PINNED);
-    admit_last_grants(plan, tally, ranked, GRANT_PINNED);
-    FOR_EACH(entry, ranked, plan->demand_count) {
-        Demand *demand = *entry;
-        Pages need = { 0 };
-        need.in[demand->pool] = demand->pages;
-        admit(plan, tally, demand, &need, true);
-        if (demand->shortfall != SHORT_NONE)
-            admit(plan, tally, demand, &demand->had, false);
-    }
-    admit_last_grants(plan, tally, ranked, GRANT_SPARE);
-}
-
-/* A grant is a promise; this finds whose promise the pool can keep. */
-static void cover_all(const Plan *plan, Demand **ranked)
-{
-    static const DemandKind order[] = { DEMAND_CLUSTER, DEMAND_LOAN, DEMAND_RESERVE };
-    Pages spare = { 0 }, lent = plan->others;
-
-    for (size_t p = 0; p < plan->host->pool_count; p++)
-        spare.in[p] = size_sub(plan->target.in[p], pool_in_use(&plan->host->pools[p]));
-
-    FOR_EACH(kind, order, ARRAY_SIZE(order)) {
-        FOR_EACH(entry, ranked, plan->demand_count) {
-            Demand *demand = *entry;
-            size_t p = demand->pool;
-            if (demand->kind != *kind || !demand->pages || demand->held.in[p] < demand->pages)
-                continue;
-
-            uint64_t in_use = *kind == DEMAND_RESERVE ? MIN(lent.in[p], demand->pages) : demand->mapped.in[p];
-            uint64_t more = size_sub(demand->pages, in_use);
-            demand->covered = more <= spare.in[p];
-            demand->shortfall = demand->covered ? SHORT_NONE : plan->capped[p] ? SHORT_KERNEL : SHORT_TAKEN;
-            if (!demand->covered) {
-                demand->room_bytes = size_mul(spare.in[p] + in_use, plan->host->pools[p].page_bytes);
-                continue;
-            }
-            spare.in[p] -= more;
-            if (*kind == DEMAND_LOAN)
-                lent.in[p] += more;
-            else if (*kind == DEMAND_RESERVE)
-                lent.in[p] -= in_use;
-        }
-    }
-}
-
-Pages plan_others(const Plan *plan)
+/* Pages in use by anything but the consumers that we manage. */
+static Pages find_others(const Verdicts *verdicts, const Host *host)
 {
     Pages others = { 0 };
 
-    for (size_t p = 0; p < plan->host->pool_count; p++) {
-        others.in[p] = pool_in_use(&plan->host->pools[p]);
-        FOR_EACH(demand, plan->demands, plan->demand_count)
-            others.in[p] = size_sub(others.in[p], demand->mapped.in[p]);
+    for (size_t p = 0; p < host->pool_count; p++) {
+        others.in[p] = pool_in_use(&host->pools[p]);
+        FOR_EACH_IN(verdict, *verdicts)
+            if (verdict_is_managed(verdict))
+                others.in[p] = size_sub(others.in[p], verdict->mapped.in[p]);
     }
     return others;
 }
 
-static void update_ledger(const Plan *plan, const Pool *pool, uint64_t others, Ledger *ledger)
+static void add_allocations(Plan *plan, const Consumers *consumers, const Host *host, const Intent *intent)
 {
-    uint64_t pages = pool_persistent(pool);
+    bool reserves = intent->occasion == OCCASION_RESERVE || intent->occasion == OCCASION_BORROW;
+    size_t first = plan->verdicts.count;
 
-    /* Whoever raised the pool behind our back wants that size, so all of it is theirs. */
-    if (pages > ledger->ceiling || pages < ledger->baseline)
-        ledger->baseline = pages;
-    if (plan->mode == PLAN_FULL && plan->policy->adopt)
-        ledger->baseline = 0;
-    bool holds_back = ledger->known && is_unattended(plan->mode);
-    ledger->neighbours = holds_back ? MIN(ledger->neighbours, others) : others;
-    ledger->ceiling = pages;
-    ledger->known = true;
+    for (size_t r = 0; r < intent->request_count; r++) {
+        const Match *match = &consumers->matches[r];
+        Reply *reply = &plan->replies[r];
+        *reply = (Reply){ .code = match->code, .error = match->error };
+        if (match->code == 0 && !match->has_consumer && reserves &&
+            allocations_add(&plan->verdicts, consumers, host, &intent->requests[r]) < 0)
+            reply->code =
+                error_set(&reply->error, -EBUSY,
+                          "this user has %d reservations that are not mapped yet; they end after 60 s",
+                          ALLOCATIONS_A_USER_MAX);
+    }
+    for (size_t i = first; i < plan->verdicts.count; i++)
+        needs_assess(&plan->verdicts.items[i], consumers, host);
 }
 
-void plan_make(Plan *plan)
+static Pages admit(Plan *plan, const Conditions *conditions, const Intent *intent)
 {
-    AUTO_FREE Demand **ranked = must(calloc(plan->demand_count + 1, sizeof(Demand *)));
-    Tally tally = { 0 };
+    Pages targets = admit_demands(conditions, plan->demands, plan->verdicts.count);
 
-    plan->others = plan_others(plan);
-    for (size_t p = 0; p < plan->host->pool_count; p++)
-        update_ledger(plan, &plan->host->pools[p], plan->others.in[p], &plan->ledgers[p]);
-    FOR_EACH(demand, plan->demands, plan->demand_count) {
-        ranked[demand - plan->demands] = demand;
-        demand->held = (Pages){ 0 };
-        demand->covered = false;
-        demand->shortfall = SHORT_NONE;
-        demand->room_bytes = 0;
+    for (size_t i = 0; i < plan->verdicts.count && intent->occasion == OCCASION_BORROW; i++) {
+        const Verdict *verdict = &plan->verdicts.items[i];
+        if (!verdict->request || verdict->consumer)
+            continue;
+        plan->demands[i].pages = verdict->pages;
+        admit_on_top(conditions, &plan->demands[i], &targets);
     }
-    qsort(ranked, plan->demand_count, sizeof(Demand *), compare_rank);
+    return targets;
+}
 
-    admit_all(plan, &tally, ranked);
-    plan->target = targets_for(plan, &tally);
-    for (size_t p = 0; p < plan->host->pool_count; p++) {
-        const Pool *pool = &plan->host->pools[p];
-        if (plan->mode == PLAN_WATCH)
-            plan->target.in[p] = MIN(plan->target.in[p], pool_persistent(pool));
-        else if (plan->mode == PLAN_PROTECT || plan->capped[p])
-            plan->target.in[p] = MIN(plan->target.in[p], pool->total);
+/* It has asked for pages that it is yet to map. */
+static bool awaits_pages(const Verdict *verdict)
+{
+    return verdict->request && !(verdict->consumer && verdict->consumer->usage.settled);
+}
+
+/* A caller's binding places its own pages, and no one else's. */
+static void bind_growth(Plan *plan, const Host *host, size_t p)
+{
+    uint64_t left = size_sub(plan->pools[p].target, host->pools[p].total);
+    NodeSet allowed = 0;
+
+    FOR_EACH(node, host->pools[p].nodes, host->pools[p].node_count)
+        allowed |= plan->nodes & UINT64_C(1) << node->id;
+    for (size_t i = 0; i < plan->verdicts.count; i++) {
+        const Verdict *verdict = &plan->verdicts.items[i];
+        const Demand *demand = &plan->demands[i];
+        NodeSet nodes = awaits_pages(verdict) ? verdict->request->nodes & allowed : 0;
+        /* In a pool that was lowered, its last grant may be gone too. */
+        uint64_t has = plan->pools[p].was_lowered ? demand->mapped.in[p] : demand->had.in[p];
+        uint64_t pages = MIN(size_sub(demand->held.in[p], has), left);
+        if (!nodes || nodes == allowed || !pages)
+            continue;
+        *ADD_TO(plan->pools[p].bound) = (BoundGrowth){ nodes, pages };
+        left -= pages;
     }
-    cover_all(plan, ranked);
+}
+
+static void plan_pool(Plan *plan, const Conditions *conditions, const Ledger *old, uint64_t target, size_t p)
+{
+    const Pool *pool = &conditions->host->pools[p];
+    const PoolOutcome *outcome = &conditions->outcome.pools[p];
+    PoolPlan *planned = &plan->pools[p];
+
+    *planned =
+        (PoolPlan){ .target = target, .others = conditions->others.in[p], .ledger = conditions->ledgers[p] };
+    planned->was_lowered = pool_persistent(pool) < old->ceiling && outcome->growth == STOP_DONE;
+    /* After one short growth the target is within the pool; a second means that no write gets through. */
+    planned->resize =
+        target < pool_persistent(pool) || (target > pool_persistent(pool) && outcome->short_growths < 2);
+    bind_growth(plan, conditions->host, p);
+
+    if (plan->mandate.reviews_all)
+        planned->misplaced = spread_misplaced(pool, plan->nodes, planned->ledger.baseline);
+    /* A move adds before it removes, so it needs room, and a pool that can go both ways. */
+    if (!planned->resize && !outcome->has_moved && outcome->growth == STOP_DONE && !outcome->cannot_shrink) {
+        uint64_t room = limits_room_bytes(conditions) / pool->page_bytes;
+        planned->move_step = MIN(MIN(planned->misplaced, pool_step(pool)), room);
+    }
+}
+
+/* With `drop_caches = starting`, only while the cache is of little worth: at boot, or for a server's start.
+ * Never for a benchmark. */
+static bool may_drop_caches(const Plan *plan, const Intent *intent)
+{
+    if (intent->occasion == OCCASION_BORROW)
+        return false;
+    if (intent->policy.drop_caches != DROP_CACHES_STARTING)
+        return intent->policy.drop_caches == DROP_CACHES_ALWAYS;
+    FOR_EACH_IN(verdict, plan->verdicts)
+        if (intent->occasion == OCCASION_RESERVE && verdict->consumer && awaits_pages(verdict))
+            return true;
+    return plan->mandate.is_boot;
+}
+
+static bool is_provisional(const Plan *plan, const Consumers *consumers)
+{
+    for (size_t i = 0; i < plan->verdicts.count; i++) {
+        const Verdict *verdict = &plan->verdicts.items[i];
+        const Consumer *consumer = verdict->consumer;
+        ReasonId shortfall = plan->demands[i].shortfall;
+
+        bool waits_for_memory =
+            shortfall == REASON_HELD_BACK_FOR_MEMORY || shortfall == REASON_KEEP_AVAILABLE;
+        bool is_starting = consumer && consumer->usage.visible && !consumer->usage.settled;
+        /* No watch tells of a changed mode, and files that could not be read have no watch at all. */
+        ReasonId problem = verdict->size.problem.id;
+        bool is_unwatched =
+            problem == REASON_UNTRUSTED || (problem != REASON_NONE && !verdict->size.fingerprint);
+        bool is_unknown = consumer && consumer->is_managed && (consumer->is_unseen || is_unwatched);
+        if (waits_for_memory || is_starting || is_unknown || verdict->record.retry_usec ||
+            verdict->record.identity.kind == CONSUMER_ALLOCATION)
+            return true;
+    }
+    return consumers->problems.count > 0;
+}
+
+Plan plan_make(const Consumers *consumers, const Host *host, const State *state, const Intent *intent)
+{
+    Plan plan = {
+        .mandate = intent_mandate(intent, consumers->any_has_started || state_any_has_run(state)),
+        .nodes = spread_nodes(host, intent->policy.nodes),
+        .keep_bytes = amount_bytes(intent->policy.keep_available, host->memory_bytes),
+        .replies = must(calloc(intent->request_count + 1, sizeof(Reply))),
+    };
+
+    /* Who is there, and what each needs. */
+    plan.verdicts = recall_consumers(consumers, host, state, intent, plan.mandate);
+    FOR_EACH_IN(verdict, plan.verdicts)
+        needs_assess(verdict, consumers, host);
+
+    /* What others use, and the allocations by size that end and begin. */
+    Pages others = find_others(&plan.verdicts, host), mapped_since = { 0 };
+    Ledger ledgers[POOLS_MAX];
+    for (size_t p = 0; p < POOLS_MAX; p++) {
+        ledgers[p] = state->ledgers[p];
+        mapped_since.in[p] = size_sub(others.in[p], state->others.in[p]);
+    }
+    allocations_end(&plan.verdicts, consumers, host, intent, mapped_since, ledgers);
+    add_allocations(&plan, consumers, host, intent);
+
+    /* Who gets pages. */
+    Conditions conditions = conditions_make(host, intent, plan.mandate, ledgers, &others);
+    plan.demands = must(calloc(plan.verdicts.count + 1, sizeof(Demand)));
+    for (size_t i = 0; i < plan.verdicts.count; i++)
+        plan.demands[i] = needs_demand(&plan.verdicts.items[i], consumers, host, intent, plan.mandate);
+    Pages targets = admit(&plan, &conditions, intent);
+    settle_grants(&plan.verdicts, plan.demands, &conditions, intent, &targets);
+
+    /* What is to be written. */
+    for (size_t p = 0; p < host->pool_count; p++)
+        plan_pool(&plan, &conditions, &state->ledgers[p], targets.in[p], p);
+    gid_t group = knobs_clusters_group(&plan.verdicts);
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], intent, plan.mandate, group);
+    plan.may_drop_caches = may_drop_caches(&plan, intent);
+    plan.is_provisional = is_provisional(&plan, consumers);
+
+    /* What each is told. */
+    answers_fill(&plan.verdicts, plan.demands, plan.replies, consumers, &conditions, ledgers, intent);
+    return plan;
+}
+
+void plan_free(Plan *plan)
+{
+    FOR_EACH(pool, plan->pools, POOLS_MAX)
+        free(pool->bound.items);
+    free(plan->verdicts.items);
+    free(plan->demands);
+    free(plan->replies);
+    *plan = (Plan){ 0 };
+}
+
+bool plan_has_writes(const Plan *plan)
+{
+    FOR_EACH(pool, plan->pools, POOLS_MAX)
+        if (pool->resize || pool->move_step)
+            return true;
+    FOR_EACH(knob, plan->knobs, KNOB_COUNT)
+        if (knob->write.text[0])
+            return true;
+    return false;
+}
+
+static State state_of_pools(const Plan *plan, const Host *host)
+{
+    State state = { .has_account = true };
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        state.ledgers[p] = plan->pools[p].ledger;
+        state.in_use.in[p] = pool_in_use(&host->pools[p]);
+        state.others.in[p] = plan->pools[p].others;
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        state.knobs[knob] = plan->knobs[knob].history;
+    return state;
+}
+
+State plan_intended_state(const Plan *plan, const Host *host)
+{
+    State state = state_of_pools(plan, host);
+
+    for (size_t p = 0; p < host->pool_count; p++)
+        state.ledgers[p].ceiling =
+            MAX(state.ledgers[p].ceiling, plan->pools[p].target + plan->pools[p].move_step);
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        /* The next plan makes a new allocation again, from its request. */
+        if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))
+            continue;
+        Record *record = ADD_TO(state.records);
+        *record = verdict->record;
+        /* It goes with `in_use`, by which a reader tells that the account is up to date. */
+        record->mapped = verdict->mapped;
+    }
+    return state;
+}
+
+State plan_final_state(const Plan *plan, const Host *host)
+{
+    State state = state_of_pools(plan, host);
+
+    for (size_t i = 0; i < plan->verdicts.count; i++) {
+        const Verdict *verdict = &plan->verdicts.items[i];
+        /* What was not found again, and holds no pages, is forgotten. */
+        if (verdict->consumer ? verdict->consumer->is_managed : !pages_are_none(&verdict->grant))
+            *ADD_TO(state.records) = settle_record(verdict, &plan->demands[i]);
+    }
+    return state;
 }

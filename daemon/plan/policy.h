@@ -1,4 +1,4 @@
-/* What the administrator allows. */
+/* What the administrator allows: the [pool] and [kernel] sections of the config. */
 #pragma once
 
 #include "base/size.h"
@@ -11,14 +11,27 @@ typedef struct {
 
 static inline uint64_t amount_bytes(Amount amount, uint64_t memory_bytes)
 {
-    return amount.bytes
-               ? amount.bytes
-               : memory_bytes / 10000 * amount.permyriad + memory_bytes % 10000 * amount.permyriad / 10000;
+    if (amount.bytes)
+        return amount.bytes;
+    return memory_bytes / 10000 * amount.permyriad + memory_bytes % 10000 * amount.permyriad / 10000;
 }
 
+typedef enum {
+    DROP_CACHES_STARTING,
+    DROP_CACHES_ALWAYS,
+    DROP_CACHES_NEVER
+} DropCaches;
+
+/* The config owns the strings. A place is the "file:line" of a key, or NULL where it is not set. */
 typedef struct {
     Amount max_memory;
     Amount keep_available;
     bool adopt;
+    bool follow;
+    DropCaches drop_caches;
     NodeSet nodes;
+    char *nodes_place;
+    char *thp;       /* "madvise", "never", "always" or "keep" */
+    char *shm_group; /* "auto", "keep", a name or a gid */
+    char *shm_group_place;
 } Policy;

@@ -1,4 +1,4 @@
-#include "plan/plan.h"
+#include "plan/spread.h"
 
 /* Deals `count` out in even rounds among those with room, and returns what is left. */
 static uint64_t deal(uint64_t count, uint64_t *room, uint64_t *dealt, size_t hands)
@@ -21,7 +21,7 @@ static uint64_t deal(uint64_t count, uint64_t *room, uint64_t *dealt, size_t han
     return count;
 }
 
-void plan_spread(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t ret_pages[NODES_MAX])
+void spread_change(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t ret_pages[NODES_MAX])
 {
     uint64_t room[NODES_MAX] = { 0 }, change[NODES_MAX] = { 0 };
     bool grows = target > pool->total;
@@ -40,12 +40,19 @@ void plan_spread(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t ret_
         ret_pages[i] = grows ? pool->nodes[i].total + change[i] : pool->nodes[i].total - change[i];
 }
 
-uint64_t plan_strays(const Plan *plan, size_t p, NodeSet nodes)
+NodeSet spread_nodes(const Host *host, NodeSet configured)
 {
-    const Pool *pool = &plan->host->pools[p];
+    FOR_EACH(node, host->pools[0].nodes, host->pools[0].node_count)
+        if (nodes_have(configured, node->id))
+            return configured;
+    return NODES_ALL;
+}
+
+uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline)
+{
     PoolNode outside = { 0 };
 
-    if (plan->mode != PLAN_FULL || pool->surplus)
+    if (pool->surplus)
         return 0;
     FOR_EACH(node, pool->nodes, pool->node_count)
         if (!nodes_have(nodes, node->id)) {
@@ -53,19 +60,19 @@ uint64_t plan_strays(const Plan *plan, size_t p, NodeSet nodes)
             outside.free += node->free;
         }
     /* Neither a reservation nor what was there before is known by node, so both may be out there. */
-    return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, plan->ledgers[p].baseline));
+    return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, baseline));
 }
 
-void plan_shares(const Plan *plan, size_t p, NodeSet nodes, uint64_t ret_pages[NODES_MAX])
+void spread_after_moving(const Pool *pool, NodeSet nodes, uint64_t misplaced, uint64_t target,
+                         uint64_t ret_pages[NODES_MAX])
 {
-    Pool pool = plan->host->pools[p];
-    uint64_t total = pool.total - plan_strays(plan, p, nodes);
+    Pool emptied = *pool;
 
-    plan_spread(&pool, ~nodes, total, ret_pages);
-    pool.total = total;
-    for (size_t i = 0; i < pool.node_count; i++) {
-        pool.nodes[i].free -= pool.nodes[i].total - ret_pages[i];
-        pool.nodes[i].total = ret_pages[i];
+    emptied.total -= misplaced;
+    spread_change(pool, ~nodes, emptied.total, ret_pages);
+    for (size_t i = 0; i < emptied.node_count; i++) {
+        emptied.nodes[i].free -= emptied.nodes[i].total - ret_pages[i];
+        emptied.nodes[i].total = ret_pages[i];
     }
-    plan_spread(&pool, nodes, plan->target.in[p], ret_pages);
+    spread_change(&emptied, nodes, target, ret_pages);
 }

@@ -22,15 +22,17 @@ uint64_t number_after(const char *path, const char *prefix);
 /* The system call behind mmap(). Finding libc's own takes dlsym(), which older ones keep in libdl. */
 void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset);
 
+/* pool.c */
+
+/* Whether that many are free, promised to no one, and on nodes that this process may use. */
+bool pool_has_pages(uint64_t pages, uint64_t page_bytes);
+
 /* reserve.c */
 
 /* Has the daemon make room. `ret_problem` is why it did not; "" if it did, or if there is no daemon. */
 int reserve_pages(uint64_t bytes, uint64_t page_bytes, Path *ret_problem);
 
 /* touch.c */
-
-/* The NUMA nodes of a `bind` memory policy; 0 without one. */
-NodeSet policy_nodes(void);
 
 /* Whether a cpuset or a memory policy keeps this process from a node's pages. */
 bool nodes_are_confined(void);

@@ -4,10 +4,12 @@
 #include <sys/un.h>
 
 #include "base/clock.h"
+#include "base/numa.h"
 #include "preload/preload.h"
 
 #define TIMEOUT_SECONDS 30 /* half of what pg_ctl waits */
 #define SIGN_OF_LIFE_USEC SECONDS(5)
+#define BRIEF_WAIT_USEC MSEC(800) /* for a start whose pages are there */
 
 typedef struct {
     char text[4 * PATH_BYTES];
@@ -69,7 +71,7 @@ static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
 
 static Path reserve_message(uint64_t bytes, uint64_t page_bytes)
 {
-    NodeSet nodes = policy_nodes();
+    NodeSet nodes = numa_bound_nodes();
     char list[3 * NODES_MAX + 1] = "", *out = list;
 
     for (unsigned node = 0; node < NODES_MAX; node++)
@@ -97,18 +99,44 @@ static Path reason_in(const Reply *reply)
     return (Path){ "" };
 }
 
+/* With no greeting first, so that a daemon that is held up still finds the call when it goes on. */
+static int ask_briefly(const char *message, uint64_t deadline_usec, Reply *ret)
+{
+    AUTO_CLOSE int fd = connect_by(deadline_usec);
+    return fd < 0 ? fd : call(fd, message, deadline_usec, ret);
+}
+
+/* Growth may take long, but a daemon that works greets at once. */
+static int ask_patiently(const char *message, uint64_t deadline_usec, Reply *ret)
+{
+    uint64_t now = now_usec(), greeted_by_usec = MIN(deadline_usec, now + SIGN_OF_LIFE_USEC);
+
+    AUTO_CLOSE int fd = connect_by(greeted_by_usec);
+    int r = fd < 0 ? fd : call(fd, "{\"method\":\"org.varlink.service.GetInfo\"}", greeted_by_usec, ret);
+    return r == 0 && !*reason_in(ret).text ? call(fd, message, deadline_usec, ret) : r;
+}
+
+static int ask(uint64_t bytes, uint64_t page_bytes, uint64_t wait_usec, Reply *ret)
+{
+    uint64_t start_usec = now_usec(), pages = pages_for(bytes, page_bytes);
+    Path message = reserve_message(bytes, page_bytes);
+
+    /* The daemon should still hear of pages that are there, as it may have meant them for a neighbour. */
+    if (pool_has_pages(pages, page_bytes)) {
+        int r = ask_briefly(message.text, start_usec + MIN(wait_usec, BRIEF_WAIT_USEC), ret);
+        /* Another server may have taken them meanwhile. */
+        if (r != -ETIMEDOUT || pool_has_pages(pages, page_bytes))
+            return r;
+    }
+    return ask_patiently(message.text, start_usec + wait_usec, ret);
+}
+
 int reserve_pages(uint64_t bytes, uint64_t page_bytes, Path *ret_problem)
 {
-    uint64_t wait_usec = timeout_usec(), start_usec = now_usec();
-    uint64_t greeted_by_usec = start_usec + MIN(wait_usec, SIGN_OF_LIFE_USEC);
+    uint64_t wait_usec = timeout_usec();
     Reply reply;
 
-    /* Growth may take long, but a daemon that works greets at once. */
-    AUTO_CLOSE int fd = wait_usec ? connect_by(greeted_by_usec) : -ECONNREFUSED;
-    int r = fd < 0 ? fd : call(fd, "{\"method\":\"org.varlink.service.GetInfo\"}", greeted_by_usec, &reply);
-    if (r == 0 && !*reason_in(&reply).text)
-        r = call(fd, reserve_message(bytes, page_bytes).text, start_usec + wait_usec, &reply);
-
+    int r = wait_usec ? ask(bytes, page_bytes, wait_usec, &reply) : -ECONNREFUSED;
     if (r == 0)
         *ret_problem = reason_in(&reply);
     else if (r == -ECONNREFUSED)

@@ -1,72 +1,191 @@
 #include "service/channel.h"
 
 #include <sys/socket.h>
+#include <sys/time.h>
 
-typedef union {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-} OneDescriptor;
+#include "base/clock.h"
+#include "base/file.h"
+
+#define SEND_WAIT_USEC MSEC(250)
+
+/* In a memfd, each is followed by its ids and then by its text. */
+typedef struct {
+    uint64_t id_count, text_bytes;
+} ReplyHeader;
 
 static int failure(void)
 {
-    return errno == ECONNRESET || errno == ENOTCONN ? -EPIPE : -errno;
+    if (errno == ECONNRESET || errno == ENOTCONN)
+        return -EPIPE;
+    return errno == EINTR ? -EAGAIN : -errno;
 }
 
-static int check_received(ssize_t got, size_t expected)
+int channel_open(int *ret_root_fd, int *ret_server_fd)
 {
-    return got < 0 ? failure() : got == 0 ? -EPIPE : (size_t)got != expected ? -EBADMSG : 0;
-}
+    const struct timeval wait = { .tv_usec = SEND_WAIT_USEC };
+    const int on = 1;
+    int ends[2];
 
-int channel_send_request(int channel_fd, const Request *request)
-{
-    return send(channel_fd, request, sizeof *request, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? failure() : 0;
-}
-
-int channel_receive_request(int channel_fd, Request *ret)
-{
-    int r = check_received(recv(channel_fd, ret, sizeof *ret, MSG_DONTWAIT | MSG_TRUNC), sizeof *ret);
-    if (r < 0)
-        return r;
-
-    ret->cluster[sizeof ret->cluster - 1] = '\0';
-    ret->data_directory[sizeof ret->data_directory - 1] = '\0';
-    /* To setresuid() and setresgid(), -1 means "stay root". */
-    if (ret->kind >= REQUEST_KINDS || ret->uid == (uid_t)-1 || ret->gid == (gid_t)-1 || ret->pid < 0 ||
-        ret->size_bytes > SIZE_BYTES_MAX || ret->page_bytes > SIZE_BYTES_MAX ||
-        (*ret->data_directory && *ret->data_directory != '/'))
-        return -EBADMSG;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    AUTO_CLOSE int root_fd = ends[0], server_fd = ends[1];
+    if (setsockopt(root_fd, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
+        setsockopt(server_fd, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait) < 0)
+        return -errno;
+    *ret_root_fd = TAKE(root_fd, -1);
+    *ret_server_fd = TAKE(server_fd, -1);
     return 0;
 }
 
-int channel_send_reply(int channel_fd, uint64_t id, int reply_fd)
+static int send_with_descriptor(int channel_fd, const void *bytes, size_t count, int fd, int flags)
 {
-    OneDescriptor control = { .bytes = { 0 } };
-    struct iovec part = { &id, sizeof id };
-    struct msghdr packet = {
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = { .bytes = { 0 } };
+    struct iovec part = { (void *)bytes, count };
+    struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control
     };
 
-    control.header.cmsg_len = CMSG_LEN(sizeof reply_fd);
+    control.header.cmsg_len = CMSG_LEN(sizeof fd);
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), &reply_fd, sizeof reply_fd);
-    return sendmsg(channel_fd, &packet, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? failure() : 0;
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    return sendmsg(channel_fd, &message, flags | MSG_NOSIGNAL) < 0 ? failure() : 0;
 }
 
-int channel_receive_reply(int channel_fd, uint64_t *ret_id, int *ret_reply_fd)
+/* Keeps the first, and closes any others. */
+static void take_descriptors(const struct cmsghdr *header, int *kept_fd)
 {
-    OneDescriptor control = { .bytes = { 0 } };
-    struct iovec part = { ret_id, sizeof *ret_id };
-    struct msghdr packet = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = CMSG_LEN(sizeof(int))
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= header->cmsg_len; at += sizeof(int)) {
+        int fd;
+        memcpy(&fd, CMSG_DATA(header) + at, sizeof fd);
+        if (*kept_fd < 0)
+            *kept_fd = fd;
+        else
+            close(fd);
+    }
+}
+
+/* `ret_fd` is the caller's to close whatever the result. */
+static int receive_with_descriptor(int channel_fd, void *bytes, size_t count, int *ret_fd, uid_t *ret_sender)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(int))];
+    } control;
+    struct iovec part = { bytes, count };
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control
     };
+    struct ucred sender = { .uid = (uid_t)-1 };
+
+    *ret_fd = -1;
+    ssize_t got = recvmsg(channel_fd, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
+    if (got < 0)
+        return failure();
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header; header = CMSG_NXTHDR(&message, header))
+        if (header->cmsg_type == SCM_RIGHTS)
+            take_descriptors(header, ret_fd);
+        else if (header->cmsg_type == SCM_CREDENTIALS)
+            memcpy(&sender, CMSG_DATA(header), sizeof sender);
+    if (ret_sender)
+        *ret_sender = sender.uid;
+    if (got == 0)
+        return -EPIPE;
+    return (size_t)got == count ? 0 : -EBADMSG;
+}
+
+int channel_send_call(int channel_fd, const Packet *packet, int connection_fd)
+{
+    return send_with_descriptor(channel_fd, packet, sizeof *packet, connection_fd, MSG_DONTWAIT);
+}
+
+int channel_send_call_patiently(int channel_fd, const Packet *packet, int connection_fd)
+{
+    return send_with_descriptor(channel_fd, packet, sizeof *packet, connection_fd, 0);
+}
+
+static bool is_in_range(const Packet *packet)
+{
+    const Question *question = &packet->question;
+    bool is_asked = packet->method == METHOD_ASK || packet->method == METHOD_RESERVE;
+
+    if (is_asked && !question->size_bytes && !*question->cluster && !*question->data_directory)
+        return false;
+    if (*question->data_directory && (*question->data_directory != '/' || *question->cluster))
+        return false;
+    return packet->method < METHOD_COUNT && question->size_bytes <= SIZE_BYTES_MAX &&
+           question->page_bytes <= SIZE_BYTES_MAX;
+}
+
+int channel_receive_call(int channel_fd, Packet *ret, int *ret_connection_fd, uid_t *ret_sender)
+{
     AUTO_CLOSE int fd = -1;
 
-    ssize_t got = recvmsg(channel_fd, &packet, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
-    if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof fd))
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
-    int r = check_received(got, sizeof *ret_id);
+    int r = receive_with_descriptor(channel_fd, ret, sizeof *ret, &fd, ret_sender);
+    if (r < 0)
+        return r;
+    ret->question.cluster[PATH_BYTES - 1] = '\0';
+    ret->question.data_directory[PATH_BYTES - 1] = '\0';
+    if (!is_in_range(ret))
+        return -EBADMSG;
+    *ret_connection_fd = TAKE(fd, -1);
+    return 0;
+}
+
+int channel_add_reply(int replies_fd, const uint64_t *ids, size_t id_count, const char *text)
+{
+    ReplyHeader header = { id_count, strlen(text) };
+
+    int r = write_all(replies_fd, &header, sizeof header);
     if (r == 0)
-        *ret_reply_fd = TAKE(fd, -1);
+        r = write_all(replies_fd, ids, id_count * sizeof *ids);
+    return r < 0 ? r : write_all(replies_fd, text, header.text_bytes);
+}
+
+int channel_send_replies(int channel_fd, int replies_fd)
+{
+    return send_with_descriptor(channel_fd, "", 1, replies_fd, MSG_DONTWAIT);
+}
+
+static bool read_at(int fd, off_t *offset, void *bytes, size_t count)
+{
+    ssize_t got = pread(fd, bytes, count, *offset);
+
+    *offset += (off_t)count;
+    return got == (ssize_t)count;
+}
+
+static int visit_reply(int fd, off_t *offset, ReplyVisitor *visit, void *context)
+{
+    ReplyHeader header;
+
+    if (!read_at(fd, offset, &header, sizeof header))
+        return -EBADMSG;
+    AUTO_FREE uint64_t *ids = must(calloc(header.id_count + 1, sizeof *ids));
+    AUTO_FREE char *text = must(calloc(header.text_bytes + 1, 1));
+    if (!read_at(fd, offset, ids, header.id_count * sizeof *ids) ||
+        !read_at(fd, offset, text, header.text_bytes))
+        return -EBADMSG;
+    FOR_EACH(id, ids, header.id_count)
+        visit(context, *id, text);
+    return 0;
+}
+
+int channel_receive_replies(int channel_fd, ReplyVisitor *visit, void *context)
+{
+    AUTO_CLOSE int fd = -1;
+    struct stat status;
+    char byte;
+
+    int r = receive_with_descriptor(channel_fd, &byte, 1, &fd, NULL);
+    if (r < 0)
+        return r;
+    if (fstat(fd, &status) < 0)
+        return -EBADMSG;
+    for (off_t offset = 0; r == 0 && offset < status.st_size;)
+        r = visit_reply(fd, &offset, visit, context);
     return r;
 }

@@ -6,6 +6,8 @@
 
 #include "base/file.h"
 
+#define JOURNAL_SOCKET "/run/systemd/journal/socket"
+
 static bool to_journal, to_syslog;
 
 void log_open(bool also_syslog)
@@ -51,6 +53,18 @@ void log_notice(const Notice *notice)
         syslog(notice->level, "%s", line);
     if (to_syslog || !to_journal || send_to_journal(notice, line) < 0)
         fprintf(stderr, "hugekeep: %s\n", line);
+}
+
+void log_to_system(const Notice *notice)
+{
+    AUTO_FREE char *line = text_printable(notice->text);
+
+    /* libsystemd reports success where there is no journal. */
+    if (file_exists(JOURNAL_SOCKET) && send_to_journal(notice, line) >= 0)
+        return;
+    openlog("hugekeep", LOG_PID, LOG_DAEMON);
+    syslog(notice->level, "%s", line);
+    closelog();
 }
 
 void log_line(int level, const char *format, ...)

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "postgres/json.h"
+#include "report/json.h"
 
 static const struct {
     int code;
@@ -30,7 +30,19 @@ json_t *varlink_failure(int code, const char *message)
     FOR_EACH(known, ERRORS, ARRAY_SIZE(ERRORS))
         if (known->code == code)
             return error_reply(known->name, "message", message);
-    return error_reply("io.hugekeep.Failed", "message", message);
+
+    json_t *reply = error_reply("io.hugekeep.Failed", "message", message);
+    if (code == -EAGAIN)
+        json_object_set_new(json_object_get(reply, "parameters"), "try_again", json_true());
+    return reply;
+}
+
+char *varlink_text(json_t *reply)
+{
+    char *text = must(json_dumps(reply, JSON_COMPACT));
+
+    json_decref(reply);
+    return text;
 }
 
 json_t *varlink_standard_error(const char *name, const char *parameter, const char *value)
@@ -52,7 +64,7 @@ int varlink_error_code(const json_t *reply, Error *error)
                          json_string_at(parameters, "parameter"));
     json_get_text(json_object_get(parameters, "message"), message.text, sizeof message.text);
 
-    int code = -EIO;
+    int code = json_true_at(parameters, "try_again") ? -EAGAIN : -EIO;
     FOR_EACH(known, ERRORS, ARRAY_SIZE(ERRORS))
         if (text_equal(known->name, name))
             code = known->code;

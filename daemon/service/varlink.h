@@ -5,14 +5,20 @@
 
 #include "base/error.h"
 
+#define SOCKET_NAME "hugekeep.sock" /* in the runtime directory */
+
 /* {"parameters": ...}; takes the reference. */
 json_t *varlink_reply(json_t *parameters);
 
 /* An io.hugekeep error with a `message`: -EPERM is PermissionDenied, -ESRCH NoSuchCluster, -EINVAL
- * InvalidRequest, -EBUSY Busy, anything else Failed. */
+ * InvalidRequest, -EBUSY Busy, anything else Failed. With -EAGAIN, Failed also says `try_again`. */
 json_t *varlink_failure(int code, const char *message);
 
-/* The reverse: 0 for a reply that is no error, else the code (-EIO for Failed) and its message. */
+/* The reply as text, which the caller frees; takes the reference. */
+char *varlink_text(json_t *reply);
+
+/* The reverse of varlink_failure(): 0 for a reply that is no error, else the code (-EIO for Failed) and its
+ * message. */
 int varlink_error_code(const json_t *reply, Error *error);
 
 /* An error of org.varlink.service, with its one parameter. */

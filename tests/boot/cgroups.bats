@@ -269,6 +269,29 @@ warnings() { guest hugekeep plan --json 2>/dev/null | jq -r '.warnings[]'; }
     [ "$(warnings)$(finding id)" = '' ]
 }
 
+start_in_container_on_huge_pages() {
+    rm -rf /tmp/contained
+    cp -a /var/lib/postgresql/*/main /tmp/contained
+    printf '%s\n' 'shared_buffers = 64MB' 'huge_pages = on' 'fsync = off' >/tmp/contained/postgresql.conf
+    echo 'local all all trust' >/tmp/contained/pg_hba.conf
+    echo "$BASHPID" >/run/pod/db/cgroup.procs
+    rm -f /tmp/log
+    unshare --pid --fork --mount-proc setpriv --reuid postgres --regid postgres --init-groups \
+        /usr/lib/postgresql/*/bin/postgres -D /tmp/contained &>/tmp/log &
+    until grep -qs 'ready to accept' /tmp/log; do sleep 0.2; done
+    pgrep -P $! >/tmp/contained.pid
+}
+
+@test "cgroups: check finds a server in a container that will outgrow its limit, and its remedy works" {
+    guest limit 64M
+    guest start_in_container_on_huge_pages
+    [ "$(finding severity)" = critical ]
+    [[ $(finding remedy) =~ ^Write\ ([0-9]+)\ to\ ([^,]+), ]]
+    guest sh -c "echo ${BASH_REMATCH[1]} >${BASH_REMATCH[2]}"
+    [ "$(finding id)" = '' ]
+    [ "$(guest fill_shared_buffers)" = 0 ]
+}
+
 in_cpuset() {
     echo "$1" >/run/pod/cpuset.mems
     enter "${@:2}" || local status=$?
@@ -315,7 +338,7 @@ probe_entry_point() {
 
 @test "text: is covered on this kernel too, and left alone under a uprobe" {
     guest start_with '-c huge_pages=off' env hugekeep exec --huge-text
-    guest hugekeep status --runtime-dir /tmp/none --json | jq -e '.clusters[0] | .text_bytes > 0 and .text_huge_bytes == .text_bytes'
+    guest hugekeep status --runtime-dir /tmp/none --json | jq -en 'input.clusters[0] | .text_bytes > 0 and .text_huge_bytes == .text_bytes'
     guest stop
     guest probe_entry_point
     guest start_with '-c huge_pages=off' env hugekeep exec --huge-text

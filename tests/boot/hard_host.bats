@@ -206,6 +206,23 @@ lacks_finding() {
     lacks_finding numa-short
 }
 
+@test "NUMA: a caller's binding places its own pages, and not those that grow for another cluster" {
+    configure '[pool]' 'follow = no' "$(cluster small 'shared_buffers = 32MB')" "$(cluster large 'shared_buffers = 400MB')"
+    guest start_daemon
+    run -0 guest hugekeep ask --reserve --cluster large --json
+    large=$(jq .pages <<<"$output")
+    guest write_file /proc/sys/vm/nr_hugepages 0
+
+    run -0 guest numactl -m 1 hugekeep ask --reserve --cluster small --json
+    small=$(jq .pages <<<"$output")
+    read -r first second <<<"$(nodes)"
+    echo "node 0 has $first and node 1 has $second, for $small bound pages and $large others"
+    is $((first + second)) $((small + large))
+    ((second >= small && first >= large / 2))
+    guest pg small start numactl -m 1
+    is "$(guest page_size_of small)" '2048 kB'
+}
+
 @test "memory: a cluster larger than RAM gets nothing, kills nothing, and the other is served" {
     configure '[pool]' 'max_memory = 100%' "$(cluster small 'shared_buffers = 32MB')" \
         "$(cluster large 'shared_buffers = 16GB')" 'priority = 1'

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What make install and the packages hold. These need no guest.
+# shellcheck disable=SC2030,SC2031 # run sets the output where it is read
 
 bats_require_minimum_version 1.5.0
 
@@ -49,6 +50,27 @@ commands() {
     [[ $output == *'/usr/bin/hugekeep '* ]]
     [[ $output == *'/usr/lib/systemd/system/postgresql-.service.d/hugekeep.conf '* ]]
     [[ $output == *'/etc/hugekeep/hugekeep.conf cn'* ]]
+}
+
+# builds_only_unchecked deb|rpm: in a copy of the sources whose one unit test fails.
+builds_only_unchecked() {
+    mkdir "$stage"
+    cp -a LICENSE Makefile README.md conf daemon debian docs systemd tests "$stage"
+    rm "$stage"/tests/unit/*
+    echo 'int puts(const char *); int main(void) { return puts("not ok 1 - planted") > 0; }' \
+        >"$stage/tests/unit/planted_test.c"
+
+    CFLAGS=-O0 DEB_BUILD_OPTIONS=noopt run -2 make -s -C "$stage" BUILD=build "$1"
+    [[ $output == *'FAILED: - planted'* ]]
+    CFLAGS=-O0 DEB_BUILD_OPTIONS='noopt nocheck' make -s -C "$stage" BUILD=build "$1"
+}
+
+@test "deb: a unit test that fails stops the build, except under nocheck" {
+    builds_only_unchecked deb
+}
+
+@test "rpm: a unit test that fails stops the build, except under nocheck" {
+    builds_only_unchecked rpm
 }
 
 @test "manual: hugekeep(8) has the commands and options of --help, and no others" {

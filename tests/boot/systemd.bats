@@ -21,7 +21,7 @@ setup_file() {
 @test "systemd: the cluster boots on huge pages, despite a stale vm.nr_hugepages" {
     guest_reboot
     guest on_huge_pages
-    guest hugekeep status --json | jq -e '.pools[0].available == 0 and
+    guest hugekeep status --json | jq -en 'input | .pools[0].available == 0 and
         (.clusters[0] | .name == "15/main" and .on_huge_pages and .next_start_fits)'
 }
 
@@ -36,8 +36,8 @@ started_at() {
 }
 
 @test "systemd: inside the sandbox the probe works and every setting is written" {
-    guest hugekeep status --json | jq -e --argjson gid "$(guest id -g postgres)" \
-        '.clusters[0].sizing == "exact" and .thp == "madvise" and .shm_group == $gid'
+    guest hugekeep status --json | jq -en --argjson gid "$(guest id -g postgres)" \
+        'input | .clusters[0].sizing == "exact" and .thp == "madvise" and .shm_group == $gid'
     guest test -s /var/lib/hugekeep/state.json
     guest grep -xP 'CapEff:\t0+e0' "/proc/$(guest daemon_pid)/status"
 }
@@ -68,6 +68,28 @@ restart_with() {
     before=$(guest pool)
     (($(guest restart_with 256MB) >= before + 64))
     (($(guest restart_with 64MB) <= before - 32))
+}
+
+# journal_has_write VALUE FILE USER OCCASION: patterns.
+journal_has_write() {
+    eventually journalctl -qb -t hugekeep --grep "wrote $1 to /\\S*/$2 for $3 \\($4"
+}
+
+apply_a_reserve() {
+    printf '%s\n' '[reserve audited]' "size = $1" >/etc/hugekeep/hugekeep.conf.d/audited.conf
+    hugekeep apply >/dev/null
+    rm /etc/hugekeep/hugekeep.conf.d/audited.conf
+    pool
+}
+
+@test "systemd: the journal has what the apply command and a unit's request wrote, and for whom" {
+    local grown shrunk
+    grown=$(guest apply_a_reserve 20MB)
+    shrunk=$(guest apply_a_reserve 0)
+    ((grown == shrunk + 10))
+    guest journal_has_write "$grown" nr_hugepages root apply
+    guest journal_has_write "$shrunk" nr_hugepages root apply
+    guest journal_has_write "$shrunk" nr_hugepages '(root|postgres)' reserve
 }
 
 add_a_cluster() {
@@ -136,6 +158,10 @@ kill_the_daemon() {
     guest dpkg --purge hugekeep
     guest nothing_is_left
     guest survives_a_backend_crash
+}
+
+@test "systemd: the journal has what the purge's release wrote" {
+    guest journal_has_write 0 hugetlb_shm_group root release
 }
 
 @test "systemd: make up enables and starts the service" {

@@ -52,7 +52,7 @@ as_in_the_readme() {
     [[ $output == *CLUSTER*15/main* ]]
     guest pg_ctlcluster 15 main start
     guest on_huge_pages
-    guest hugekeep status --json | jq -e '.pools[0].available == 0 and .clusters[0].on_huge_pages'
+    guest hugekeep status --json | jq -en 'input | .pools[0].available == 0 and .clusters[0].on_huge_pages'
 }
 
 @test "make up: again, it keeps the running cluster's pages and an edited config" {

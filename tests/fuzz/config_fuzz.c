@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         require(text_after(error.text, "f:") && !strpbrk(error.text, "\n\r\x1B"));
         return 0;
     }
-    require(config.thp && config.shm_group && config.policy.nodes);
+    require(config.policy.thp && config.policy.shm_group && config.policy.nodes);
     require(amount_bytes(config.policy.max_memory, GiB(1)) <= SIZE_BYTES_MAX);
     FOR_EACH(cluster, config.clusters, config.cluster_count) {
         const char *path = cluster->data_directory;

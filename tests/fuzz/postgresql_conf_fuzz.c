@@ -2,7 +2,8 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "postgres/estimate.h"
+#include "sources/postgres/estimate.h"
+#include "sources/postgres/memory.h"
 
 #define CONF "/conf.d/main.conf"
 #define INCLUDED "/conf.d/other.conf"
@@ -58,7 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
 
     int r = settings_read_file(&settings, CONF, &error);
-    assert(r == 0 || r == -EFBIG || (r == -EINVAL && text_after(error.text, "/conf.d/")));
+    assert(r == 0 || r == -E2BIG || (r == -EINVAL && text_after(error.text, "/conf.d/")));
     for (size_t i = 0; i < settings.directories.count; i++)
         assert(!strstr(PATH("%s/", settings.directories.items[i]), "/../"));
 

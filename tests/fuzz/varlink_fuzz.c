@@ -2,13 +2,13 @@
  * come out the same when a client sends them again. */
 #include <sys/socket.h>
 
-#include "service/call.h"
 #include "service/channel.h"
+#include "service/server/call.h"
 #include "service/varlink.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
-static int stream[2], channel[2];
+static int stream[2], root_fd, server_fd;
 
 static void require(bool holds)
 {
@@ -16,16 +16,20 @@ static void require(bool holds)
         abort();
 }
 
-static void check_request(const Request *request)
+static void check_request(const Call *call)
 {
-    AUTO_FREE char *message = call_format(request);
-    Request received;
+    bool has_question = call->method == METHOD_ASK || call->method == METHOD_RESERVE;
+    AUTO_FREE char *message = method_format_call(call->method, has_question ? &call->question : NULL);
+    AUTO_CLOSE int fd = -1;
+    Packet received;
     Call again;
+    uid_t sender;
 
-    require(channel_send_request(channel[0], request) == 0);
-    require(channel_receive_request(channel[1], &received) == 0);
+    require(channel_send_call(server_fd, &(Packet){ 1, call->method, call->question }, stream[1]) == 0);
+    require(channel_receive_call(root_fd, &received, &fd, &sender) == 0);
     call_parse(message, &again);
-    require(again.kind == CALL_KEEPER && memcmp(&again.request, &received, sizeof received) == 0);
+    require(again.kind == CALL_KEEPER && again.method == received.method &&
+            memcmp(&again.question, &received.question, sizeof again.question) == 0);
 }
 
 static void check_message(const char *message)
@@ -37,7 +41,7 @@ static void check_message(const char *message)
     AUTO_FREE char *text = json_dumps(reply, JSON_COMPACT);
     require((text != NULL) == (call.kind == CALL_ANSWERED || call.kind == CALL_BROKEN));
     if (call.kind == CALL_KEEPER)
-        check_request(&call.request);
+        check_request(&call);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -46,8 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     size_t piece_bytes = 1 + bytes / (1 + bytes % 5) % 4096, framed = 0;
 
     if (!stream[1])
-        require(socketpair(AF_UNIX, SOCK_STREAM, 0, stream) == 0 &&
-                socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel) == 0);
+        require(socketpair(AF_UNIX, SOCK_STREAM, 0, stream) == 0 && channel_open(&root_fd, &server_fd) == 0);
     bytes = MIN(bytes, VARLINK_CALL_BYTES_MAX);
     for (size_t sent = 0; sent < bytes; sent += piece_bytes) {
         ssize_t count = write(stream[0], data + sent, MIN(piece_bytes, bytes - sent));

@@ -8,7 +8,7 @@ check() {
 # Leaves out what this machine's own /etc and kernel command line set.
 findings() {
     { check --json || true; } |
-        jq -ec --arg tree "${TREE:-}" '.findings | map(select($tree != "" or .id != "conflicting-setting"))'
+        jq -enc --arg tree "${TREE:-}" 'input.findings | map(select($tree != "" or .id != "conflicting-setting"))'
 }
 
 # finds [ID...]: exactly these, in this order.
@@ -19,7 +19,7 @@ finds() {
 }
 
 # finding ID KEY
-finding() { findings | jq -er --arg id "$1" "first(.[] | select(.id == \$id)).$2"; }
+finding() { findings | jq -enr --arg id "$1" "first(input[] | select(.id == \$id)).$2"; }
 
 # quoted ID START: the words in backquotes in the remedy that start so.
 quoted() { finding "$1" remedy | grep -o "\`$2[^\`]*\`" | head -n 1 | tr -d '`' | grep .; }
@@ -88,3 +88,17 @@ tree_server() {
     ln -s /db "$TREE/proc/4000000/cwd"
     tree_pool 2048 "$PAGES" 0
 }
+
+# finding_of CLUSTER ID KEY
+finding_of() {
+    findings | jq -er --arg cluster "$1" --arg id "$2" "first(.[] | select(.cluster == \$cluster and .id == \$id)).$3" ||
+        { echo "$1 has no $2 among: $(findings)" >&2 && return 1; }
+}
+
+# has_finding ID: beside any others.
+has_finding() { finding "$1" id >/dev/null || { echo "no $1 among: $(findings)" >&2 && return 1; }; }
+
+# names TEXT WORD
+names() { grep -qwF -- "$2" <<<"$1" || { echo "'$2' is not named in: $1" >&2 && return 1; }; }
+
+lacks() { [[ ${1,,} != *"${2,,}"* ]] || { echo "'$2' is in: $1" >&2 && return 1; }; }

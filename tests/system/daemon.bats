@@ -172,7 +172,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     section a "[reserve r]" "size = 2MB" | configure
     start_daemon
     pg a start
-    client() { "$T/client" "$HUGEKEEP_RUNTIME_DIR/hugekeep.sock" "$1" "$2" | jq -e "$3"; }
+    client() { "$T/client" "$HUGEKEEP_RUNTIME_DIR/hugekeep.sock" "$1" "$2" | jq -en "input | $3"; }
     client GetPools '{}' ".pools[0].total == $NEED + 1"
     client GetStatus '{}' '.clusters[] | select(.name == "a") | .on_huge_pages'
     client Ask '{"size_bytes": 1}' .fits
@@ -215,7 +215,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
 
     sql a "alter system set shared_buffers = '16MB'"
     pg a restart
-    eventually jq -e ".records[0].pid == $(postmaster a) and .records[0].mapped[\"2MB\"] < 30" "$HUGEKEEP_RUNTIME_DIR/account.json"
+    eventually jq -en "input | .records[0].pid == $(postmaster a) and .records[0].mapped[\"2MB\"] < 30" "$HUGEKEEP_RUNTIME_DIR/account.json"
     pool_is "$grown"
 }
 

@@ -51,7 +51,7 @@ stop_member() { kill "${PATRONI[$1]}" && wait "${PATRONI[$1]}"; }
 control() { patronictl -c "$T/one.yml" "$@"; }
 show() { "$DEBIAN_BIN/psql" -XAt -h 127.0.0.1 -p "1543$1" -U postgres -c "show $2"; }
 serves() { is "$(show "$2" shared_buffers)" "$3" && on_huge_pages "$1"; }
-is_listed_running() { control list -f json | jq -e ".[] | select(.Member == \"$1\") | .State | test(\"running|streaming\")"; }
+is_listed_running() { control list -f json | jq -en "input[] | select(.Member == \"$1\") | .State | test(\"running|streaming\")"; }
 
 pool_is_planned() {
     field_is plan "$T/home/one" shared_buffers_bytes $((128 << 20)) &&

@@ -58,8 +58,13 @@ mock_daemon() {
 @test "library: io_uring's mappings pass through" {
     local bin=/opt/hugekeep-test/postgresql-18/bin
     [[ -x $bin/postgres ]] || skip "needs PostgreSQL 18"
+    run -0 "$bin/pg_config" --configure
+    [[ $output == *--with-liburing* ]] || skip "needs a PostgreSQL 18 that is built with liburing"
+    cp "$TOOLS/has_io_uring" "$T/"
+    run -0 as "$OWNER" "$T/has_io_uring"
+    [[ $output == yes ]] || skip "the kernel does not offer io_uring"
     make_cluster main "$bin" 'io_method = io_uring' 'max_connections = 5'
-    pg main start || skip "this build or kernel has no io_uring"
+    pg main start
     pg main stop
     start_daemon
     HUGEKEEP_TOUCH=always pg_preloaded main '-c huge_pages=on -c shared_buffers=16MB'
@@ -100,6 +105,74 @@ mock_daemon() {
     kill -CONT "$server"
     HUGEKEEP_TIMEOUT=0.5 run -1 preloaded "$T/postgres" mmap 3
     contains "$output" 'did not answer in time'
+}
+
+@test "library: a crash recovery whose pages are there does not wait for a frozen daemon" {
+    make_cluster main "" 'shared_buffers = 16MB'
+    start_daemon
+    HUGEKEEP_TIMEOUT=86400 pg_preloaded main '-c huge_pages=on'
+    local server frozen
+    server=$(pgrep -o -P "$DAEMON")
+    STARTED+=("$server")
+    for frozen in "$DAEMON" "$server" "$DAEMON $server"; do
+        # shellcheck disable=SC2086 # one word a process
+        kill -STOP $frozen
+        # A postmaster that waits does not turn psql away either.
+        PGCONNECT_TIMEOUT=2 crash_backend main
+        on_huge_pages main
+        kill -CONT "$DAEMON" "$server"
+    done
+    [ "$(grep -c 'going on without the daemon' "$T/home/main.log")" -ge 3 ]
+}
+
+@test "library: a start whose pages are there sends its Reserve without waiting for a greeting" {
+    set_pool 2
+    mock_daemon "tr '\\0' '\\n' >$T/calls"
+    HUGEKEEP_TIMEOUT=86400 run -0 preloaded "$T/postgres" mmap 2
+    eventually test -s "$T/calls"
+    is "$(jq -r '"\(.method) \(.parameters.size_bytes)"' "$T/calls")" "io.hugekeep.Reserve $((4 << 20))"
+}
+
+# mock_slow_daemon PAGES [COMMAND]: on a Reserve it runs the command, outlasts the brief wait, and sets the pool.
+mock_slow_daemon() {
+    mock_daemon "while read -rd '' call; do
+        [[ \$call != *Reserve* ]] || { ${2:-true}; sleep 2; echo $1 >$POOL/nr_hugepages; }
+        printf '{}\\0'
+    done"
+}
+
+@test "library: a start waits for pages that are promised to another process" {
+    make_cluster main "" 'shared_buffers = 32MB' 'huge_pages = on'
+    set_pool 40
+    pg main start
+    (($(<"$POOL/resv_hugepages") > 0))
+    mock_slow_daemon 80
+    run -0 preloaded "$T/postgres" mmap "$(<"$POOL/free_hugepages")"
+    pool_is 80
+}
+
+@test "library: a start waits for pages that go while it asks" {
+    set_pool 2
+    mock_slow_daemon 2 "mkdir $T/first 2>/dev/null && echo 0 >$POOL/nr_hugepages && cat >/dev/null && exit"
+    run -0 preloaded "$T/postgres" mmap 2
+    pool_is 2
+}
+
+# map_on_nodes_with PAGES: maps 2 pages on a host that seems to have more nodes, with PAGES free on ours.
+map_on_nodes_with() {
+    local counter=$T/nodes/node0/hugepages/hugepages-2048kB/free_hugepages
+    install -D <(echo "$1") "$counter"
+    echo 0-63 >"$T/nodes/has_memory"
+    unshare --mount sh -c 'mount --bind nodes /sys/devices/system/node && exec ./hugekeep exec ./postgres mmap 2'
+}
+
+@test "library: a start waits for pages that are on nodes which it may not use" {
+    set_pool 2
+    mock_slow_daemon 2
+    run -0 map_on_nodes_with 1
+    is "$output" '0 touched'
+    run -0 map_on_nodes_with 2
+    contains "$output" 'going on without the daemon'
 }
 
 @test "library: a daemon that hangs up or talks nonsense changes nothing" {

@@ -178,11 +178,39 @@ check_major() {
     echo "include 'loop.conf'" >"$T/loop.conf"
     mkfifo "$T/fifo"
     echo "include 'fifo'" >"$T/fifo.conf"
-    head -c 2M /dev/zero | tr '\0' '#' >"$T/huge.conf"
+    head -c 17M /dev/zero | tr '\0' '#' >"$T/huge.conf"
     for name in loop.conf fifo.conf fifo huge.conf; do
         run -2 hugekeep plan --postgresql-conf "$T/$name"
         contains "$output" "$T/$name"
     done
+}
+
+@test "a postgresql.conf over 16MB is refused with its size, the limit and a remedy" {
+    head -c 17M /dev/zero | tr '\0' '#' >"$T/huge.conf"
+    echo "include 'huge.conf'" >"$T/outer.conf"
+    for name in huge.conf outer.conf; do
+        run -2 hugekeep plan --postgresql-conf "$T/$name"
+        contains "$output" "$T/huge.conf: it has 17MB (17825792 bytes), and hugekeep's own limit is 16MB a file; shorten it"
+    done
+}
+
+@test "16MB of settings are read to the end, whether their names repeat or not" {
+    local line
+    for line in 'work_mem = %dkB' 'myapp.key_%d = on'; do
+        awk -v line="$line\n" 'BEGIN { for (i = 1000000; i < 1720000; i++) printf line, i }' >"$T/big.conf"
+        echo 'shared_buffers = 3GB' >>"$T/big.conf"
+        run -0 hugekeep plan --json --estimate --memory 64GB --postgresql-conf "$T/big.conf"
+        is "$(jq '.clusters[0].shared_buffers_bytes' <<<"$output")" $((3 << 30))
+    done
+}
+
+@test "a cluster with a postgresql.conf of 16MB is sized exactly" {
+    make_cluster main
+    yes '# a line that a script has commented out' | head -n 400000 >>"$T/home/main/postgresql.conf"
+    append_conf main 'shared_buffers = 48MB'
+    section main | configure
+    field_is plan main sizing exact
+    field_is plan main shared_buffers_bytes $((48 << 20))
 }
 
 @test "an unknown extension gets a stated allowance and a warning" {

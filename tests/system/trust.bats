@@ -126,3 +126,9 @@ is_exact() { is "$(hugekeep plan --json -D "$T/home/a" "$@" | jq -r '.clusters[0
     chmod g+w "$T/home" "$T/home/a/postgresql.conf"
     is_exact
 }
+
+@test "the remedy for a shared directory gives it to root, not to one cluster's owner" {
+    chown "$NEIGHBOUR" "$T/home"
+    section a "user = $OWNER" | configure
+    contains "$(field plan a sizing_remedy)" "chown -h 0 $T/home"
+}

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/size.h"
-#include "postgres/json.h"
+#include "report/json.h"
 
 #include <cmocka.h>
 

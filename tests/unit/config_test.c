@@ -46,11 +46,11 @@ static void assert_defaults(void)
     assert_int_equal(amount_bytes(config.policy.max_memory, 1000), 750);
     assert_int_equal(amount_bytes(config.policy.keep_available, 1000), 50);
     assert_false(config.policy.adopt);
-    assert_true(config.follow);
-    assert_int_equal(config.drop_caches, DROP_CACHES_STARTING);
+    assert_true(config.policy.follow);
+    assert_int_equal(config.policy.drop_caches, DROP_CACHES_STARTING);
     assert_int_equal(config.policy.nodes, NODES_ALL);
-    assert_string_equal(config.thp, "madvise");
-    assert_string_equal(config.shm_group, "auto");
+    assert_string_equal(config.policy.thp, "madvise");
+    assert_string_equal(config.policy.shm_group, "auto");
     assert_true(config.discovery);
     assert_words(&config.users, "<postgres>");
 }
@@ -60,7 +60,7 @@ static void empty_file_gives_the_defaults(void **state)
     (void)state;
     read_good("");
     assert_defaults();
-    assert_null(config.nodes_place);
+    assert_null(config.policy.nodes_place);
     assert_int_equal(config.cluster_count + config.reserve_count, 0);
 }
 
@@ -101,13 +101,13 @@ static void every_key_is_read(void **state)
     assert_int_equal(config.policy.max_memory.bytes, GiB(24));
     assert_int_equal(amount_bytes(config.policy.keep_available, 1000), 25);
     assert_true(config.policy.adopt);
-    assert_false(config.follow);
-    assert_int_equal(config.drop_caches, DROP_CACHES_NEVER);
+    assert_false(config.policy.follow);
+    assert_int_equal(config.policy.drop_caches, DROP_CACHES_NEVER);
     assert_int_equal(config.policy.nodes, 0x13);
-    assert_string_equal(config.nodes_place, "a.conf:7");
-    assert_string_equal(config.thp, "keep");
-    assert_string_equal(config.shm_group, "DBA");
-    assert_string_equal(config.shm_group_place, "a.conf:10");
+    assert_string_equal(config.policy.nodes_place, "a.conf:7");
+    assert_string_equal(config.policy.thp, "keep");
+    assert_string_equal(config.policy.shm_group, "DBA");
+    assert_string_equal(config.policy.shm_group_place, "a.conf:10");
     assert_false(config.discovery);
     assert_words(&config.users, "<postgres><26><Ann>");
 
@@ -201,6 +201,22 @@ static void paths_and_options_keep_their_text(void **state)
     }
 }
 
+static void names_keep_their_text(void **state)
+{
+    static const char *const names[][2] = {
+        { "[cluster /srv/a[1]/b]", "/srv/a[1]/b" },
+        { "[cluster a ;b] ; c]", "a ;b" },
+        { "[cluster a=b:c]# d", "a=b:c" },
+        { "  [cluster 'a''s']", "a's" },
+    };
+
+    (void)state;
+    FOR_EACH(name, names, ARRAY_SIZE(names)) {
+        read_good((*name)[0]);
+        assert_string_equal(config.clusters->name, (*name)[1]);
+    }
+}
+
 static void mistakes_get_place_cause_and_remedy(void **state)
 {
     static const char *const cases[][2] = {
@@ -257,14 +273,14 @@ static void mistakes_get_place_cause_and_remedy(void **state)
     }
 }
 
-static void other_encodings_are_named(void **state)
+static void nul_bytes_are_refused(void **state)
 {
     static const char *const starts[] = { "\xFF\xFE#\0", "\xFE\xFF\0#", "#\0\n\0", "\0#\0\n" };
 
     (void)state;
     FOR_EACH(start, starts, ARRAY_SIZE(starts)) {
         assert_int_equal(read_bytes(*start, 4), -EINVAL);
-        assert_error_has("UTF-16; save it as UTF-8");
+        assert_error_has("a.conf:1: the line holds a NUL byte, as text in UTF-16 does; save it as UTF-8");
     }
     assert_int_equal(read_bytes("[pool]\n#\0\n", 10), -EINVAL);
     assert_error_has("a.conf:2: the line holds a NUL");
@@ -326,7 +342,7 @@ static void later_files_override_and_amend(void **state)
     assert_words(&config.users, "");
     assert_int_equal(config.reserves->size_bytes, MiB(2));
     assert_int_equal(amount_bytes(config.policy.max_memory, 1000), 750);
-    assert_null(config.nodes_place);
+    assert_null(config.policy.nodes_place);
 
     assert_int_equal(load(TREE("/usr/lib/hugekeep/hugekeep.conf.d/1.conf")), 0);
     assert_int_equal(config.source_count, 1);
@@ -381,8 +397,9 @@ int main(void)
         cmocka_unit_test(files_as_people_save_them_read_like_clean_ones),
         cmocka_unit_test(no_length_of_line_matters),
         cmocka_unit_test(paths_and_options_keep_their_text),
+        cmocka_unit_test(names_keep_their_text),
         cmocka_unit_test(mistakes_get_place_cause_and_remedy),
-        cmocka_unit_test(other_encodings_are_named),
+        cmocka_unit_test(nul_bytes_are_refused),
         cmocka_unit_test(sections_are_bounded),
         cmocka_unit_test_setup_teardown(later_files_override_and_amend, make_tree, remove_tree),
         cmocka_unit_test_setup_teardown(unreadable_files_are_refused, make_tree, remove_tree),

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "postgres/estimate.h"
+#include "sources/postgres/estimate.h"
 
 #include <cmocka.h>
 

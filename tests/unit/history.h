@@ -1,11 +1,20 @@
-/* A simulated host's life: history_test.c plays it, and history_rules.c judges it. */
+/* A simulated host's life. history_test.c plays it, history_call.c calls the real keeper in it, and the
+ * history_rules*.c files judge what that does. */
 #pragma once
 
-#include "keeper/round.h"
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include "config/config.h"
+#include "keeper/keeper.h"
 #include "simulated_kernel.h"
+
+#include <cmocka.h>
 
 #define SERVERS_MAX 4
 #define NEIGHBOURS_MAX 2
+#define SERVER_UID 104
 
 typedef struct {
     size_t pool;
@@ -14,6 +23,7 @@ typedef struct {
 
 /* A cluster as it really is. */
 typedef struct {
+    char name[2];
     enum {
         STOPPED,
         RUNNING,
@@ -23,50 +33,94 @@ typedef struct {
     Need need, segment; /* of the next start; of this one, with 0 pages if it is on small ones */
     Mapping mapping;
     int priority;
-    bool dormant, unsizable, unreadable, removed;
+    bool dormant, unreadable, has_run;
+    bool unsizable;   /* its config is broken */
+    bool probe_fails; /* its config is fine, but only an estimate can be had */
+    bool removed;
+    bool has_stranger; /* once removed, another user has a cluster of its name in its directory */
 
-    bool seen;       /* a round has ended since its postmaster started */
+    bool seen;       /* a call has ended since its postmaster started */
     bool is_as_seen; /* and since its last crash */
     bool is_known;   /* the keeper has had the chance to learn `known` */
     Need known;
+    Need served; /* what it has been told of at every call since it first had all of it */
 } Server;
 
 typedef enum {
     CALL_APPLY,
+    CALL_START,
     CALL_FOLLOW,
     CALL_RESERVE,
-    CALL_LOAN,
+    CALL_ALLOCATE,
     CALL_RELEASE,
     CALL_RELEASE_ONE,
+    CALL_LOOK,
+    CALL_PLAN,
 } Call;
 
-/* What has happened in the round under way. */
+/* What the manual lets a call do to the pools. */
+typedef enum {
+    MAY_REVIEW_ALL,
+    MAY_GROW,
+    MAY_GROW_GENTLY,
+    MAY_KEEP_SURPLUS,
+    MAY_NOT_GROW,
+} Freedom;
+
+/* What a cluster was told. */
+typedef struct {
+    Need need; /* with 0 pages unless it is to be served */
+    bool covered;
+    ReasonId reason;
+} Lot;
+
+/* What has happened in the call under way. */
 typedef struct {
     Call call;
-    PlanMode mode;
+    Freedom freedom;
     bool booting;
     const Server *asked;
+    NodeSet bound_to;
     SimulatedKernel before;
-    Pages had[SERVERS_MAX], had_in_all;
+    Pages had[SERVERS_MAX], promised[SERVERS_MAX];
+    bool overdrawn[SERVERS_MAX];
     bool was_whole; /* the pools held every grant beside all that others use */
-    unsigned writes;
-    bool raced, refused, fell_short, killed;
+    unsigned writes, saves;
+    bool is_locked, raced, refused, fell_short, stopped, killed;
+    Lot lots[SERVERS_MAX];
 } Turn;
 
 typedef struct World World;
+
+typedef struct {
+    Source source;
+    World *world;
+} SimulatedSource;
+
+/* In memory, or passed on to the real files. */
+typedef struct {
+    Store store;
+    World *world;
+    FileStore *files; /* or NULL */
+    State lasting;    /* as the next boot finds it */
+} SimulatedStore;
+
 struct World {
     SimulatedKernel kernel; /* first, so that the seam leads back here */
     int (*write)(Kernel *kernel, const char *path, const char *value);
-    void (*race)(World *world); /* what may happen just before a write */
+    void (*race)(World *world); /* what may happen just before the lock or a write */
     Config config;
     ReserveConfig reserve;
     Server servers[SERVERS_MAX];
     size_t server_count;
     Mapping neighbours[NEIGHBOURS_MAX];
-    State account, lasting; /* the two state files */
-    uint64_t seed, random, now_usec;
+    SimulatedStore store;
+    State account; /* what the keeper would load now */
+    uint64_t seed, random;
+    pid_t last_pid;
+    sig_atomic_t stop;
     bool is_aloud;
-    bool backing_off, is_calm; /* calm: no races and no kills */
+    bool backing_off, is_calm; /* calm: no races, signals or kills */
     Turn turn;
 
     /* Pages that others put there. After a kill, only bounds can be told. */
@@ -77,6 +131,8 @@ struct World {
 };
 
 #define SAY(...) (world->is_aloud ? print_message(__VA_ARGS__) : (void)0)
+#define EACH_POOL(p) for (size_t p = 0; (p) < world->kernel.pool_count; (p)++)
+#define EACH_SERVER(server) FOR_EACH(server, world->servers, world->server_count)
 
 static inline uint64_t below(World *world, uint64_t bound)
 {
@@ -89,15 +145,26 @@ static inline bool one_in(World *world, uint64_t odds)
     return below(world, odds) == 0;
 }
 
-/* history_round.c */
-int watched_write(Kernel *kernel, const char *path, const char *value);
-void play_round(World *world, Call call, Server *asked, Need loan, bool booting);
+/* simulated_source.c */
+SimulatedSource simulated_source(World *world);
 
-/* history_rules.c */
-void rules_before_round(World *world);
+/* simulated_store.c */
+SimulatedStore simulated_store(World *world, FileStore *files);
+void simulated_store_reboot(SimulatedStore *store);
+void simulated_store_free(SimulatedStore *store);
+
+/* history_call.c */
+int watched_write(Kernel *kernel, const char *path, const char *value);
+void play_call(World *world, Call call, Server *asked, Need allocation);
+
+/* history_rules*.c */
+void rules_before_call(World *world);
 void rules_after_write(World *world, const SimulatedKernel *before, const char *path, const char *value);
-void rules_after_round(World *world, const Round *round);
-void rules_after_second_apply(World *world);
+void rules_after_call(World *world, const Report *report);
+void rules_for_answers(World *world, const Report *report);
+void rules_after_look(const World *world, const Report *report);
+void rules_after_second_apply(const World *world);
+void rules_after_plan_and_apply(const World *world, const Turn *planned);
 
 /* Fails if the histories hardly put some rule to the test. */
 void rules_were_all_tried(unsigned times);

@@ -1,17 +1,10 @@
-/* Seeded lives of a host, through the keeper's own deciding and enacting. HISTORY=SEED plays one, aloud. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#include "base/file.h"
-#include "history.h"
-
-#include <cmocka.h>
+/* Seeded lives of a host, with the real keeper in it. HISTORY=SEED plays one, aloud; HISTORIES=N plays N. */
+#include "base/clock.h"
+#include "history_rules.h"
 
 #define HISTORIES 10000
 #define EVENTS 30
-#define FIRST_PID 100
-#define PIDS_A_SERVER 32 /* more than it starts in one history */
+#define ONE_IN_FILES 100 /* of the histories, one in so many keeps its state in real files */
 
 static char root[] = "/tmp/hugekeep-history.XXXXXX";
 
@@ -29,15 +22,6 @@ static uint64_t any_pages(World *world, size_t pool)
 
 /* Servers and neighbours */
 
-static void set_pid(Server *server, pid_t pid)
-{
-    if (server->pid)
-        unlink(PATH("%s/proc/%d/stat", root, server->pid));
-    server->pid = pid;
-    if (pid)
-        assert_int_equal(link(PATH("%s/stat", root), PATH("%s/proc/%d/stat", root, pid)), 0);
-}
-
 static bool map_some(World *world, Need need, Mapping *ret)
 {
     if (!need.pages || !simulated_map(&world->kernel, need.pool, need.pages, ret))
@@ -49,15 +33,13 @@ static bool map_some(World *world, Need need, Mapping *ret)
 static void stop(World *world, Server *server)
 {
     simulated_unmap(&world->kernel, &server->mapping);
-    set_pid(server, 0);
+    server->pid = 0;
     server->state = STOPPED;
     server->segment = (Need){ 0 };
 }
 
 static void step_server(World *world, Server *server)
 {
-    static unsigned starts[SERVERS_MAX];
-    size_t i = (size_t)(server - world->servers);
     bool is_in_sight = !server->unreadable && !server->removed;
 
     if (server->state == RUNNING && is_in_sight && one_in(world, 2)) {
@@ -67,7 +49,8 @@ static void step_server(World *world, Server *server)
         stop(world, server);
     } else if (is_in_sight) {
         if (server->state == STOPPED) {
-            set_pid(server, (pid_t)(FIRST_PID + i * PIDS_A_SERVER + starts[i]++ % PIDS_A_SERVER));
+            server->pid = ++world->last_pid;
+            server->has_run = true;
             server->segment = server->need;
             server->seen = false;
         }
@@ -76,7 +59,7 @@ static void step_server(World *world, Server *server)
         if (!map_some(world, server->segment, &server->mapping))
             server->segment = (Need){ 0 };
     }
-    SAY("%c: state %d, on %" PRIu64 " pages of pool %zu\n", (char)('a' + i), server->state,
+    SAY("%s: state %d, on %" PRIu64 " pages of pool %zu\n", server->name, server->state,
         server->mapping.pages, server->mapping.pool);
 }
 
@@ -113,33 +96,44 @@ static void change_server(World *world, Server *server)
 {
     bool is_settled = server->state == STOPPED || (server->state == RUNNING && server->is_as_seen);
 
-    if (one_in(world, 4)) {
+    if (one_in(world, 5)) {
         server->unsizable = !server->unsizable;
+    } else if (one_in(world, 8)) {
+        server->probe_fails = !server->probe_fails;
     } else if (one_in(world, 8)) {
         server->unreadable = !server->unreadable && is_settled;
     } else if (one_in(world, 10)) {
         server->removed = !server->removed && is_settled;
+        server->has_stranger = one_in(world, 2);
         server->is_known = false;
     } else {
         size_t pool = one_in(world, 4) ? any_pool(world) : server->need.pool;
         server->need = (Need){ pool, one_in(world, 12) ? 0 : any_pages(world, pool) };
     }
-    SAY("%c: needs %" PRIu64 " of pool %zu, unsizable %d, unreadable %d, removed %d\n",
-        (char)('a' + (server - world->servers)), server->need.pages, server->need.pool, server->unsizable,
+    SAY("%s: needs %" PRIu64 " of pool %zu, unsizable %d, probe fails %d, unreadable %d, removed %d\n",
+        server->name, server->need.pages, server->need.pool, server->unsizable, server->probe_fails,
         server->unreadable, server->removed);
 }
 
 /* The host's life */
 
-static void apply(World *world, bool booting)
+static void apply(World *world, Call call)
 {
-    const Turn *turn = &world->turn;
+    bool plans_first = one_in(world, 3);
 
-    play_round(world, CALL_APPLY, NULL, (Need){ 0 }, booting);
-    if (turn->killed || turn->refused || turn->fell_short || turn->raced || one_in(world, 2))
+    if (plans_first)
+        play_call(world, CALL_PLAN, NULL, (Need){ 0 });
+    Turn planned = world->turn;
+    play_call(world, call, NULL, (Need){ 0 });
+    if (!went_smoothly(&world->turn))
         return;
+    if (plans_first)
+        rules_after_plan_and_apply(world, &planned);
+    if (one_in(world, 2))
+        return;
+
     bool was_calm = TAKE(world->is_calm, true);
-    play_round(world, CALL_APPLY, NULL, (Need){ 0 }, false);
+    play_call(world, CALL_APPLY, NULL, (Need){ 0 });
     rules_after_second_apply(world);
     world->is_calm = was_calm;
 }
@@ -154,14 +148,15 @@ static void change_config(World *world)
     config->policy.adopt = one_in(world, 6);
     config->policy.nodes =
         one_in(world, 2) ? 1 + below(world, (1U << world->kernel.node_count) - 1) : NODES_ALL;
-    config->follow = !one_in(world, 10);
-    config->drop_caches = (DropCaches)below(world, 3);
+    config->policy.follow = !one_in(world, 10);
+    config->policy.thp = one_in(world, 6) ? "keep" : "madvise";
+    config->policy.drop_caches = (DropCaches)below(world, 3);
     config->reserve_count = one_in(world, 4);
     world->reserve.page_bytes = world->kernel.pools[reserve.pool].page_bytes;
     world->reserve.size_bytes = reserve.pages * world->reserve.page_bytes;
-    SAY("config: max_memory %u, keep_available %u, adopt %d, nodes %" PRIx64 "\n",
+    SAY("config: max_memory %u, keep_available %u, adopt %d, nodes %" PRIx64 ", thp %s, reserves %zu\n",
         config->policy.max_memory.permyriad, config->policy.keep_available.permyriad, config->policy.adopt,
-        config->policy.nodes);
+        config->policy.nodes, config->policy.thp, config->reserve_count);
 }
 
 static void change_kernel(World *world)
@@ -204,14 +199,17 @@ static void boot(World *world)
 
     FOR_EACH(server, world->servers, world->server_count) {
         stop(world, server);
+        server->has_run = false;
         /* A killed keeper has not written down what it learnt. */
         server->is_known &= !world->was_killed;
     }
-    FOR_EACH(record, world->account.records, world->account.count)
+    FOR_EACH_IN(record, world->account.records)
         if (record->released)
-            world->servers[record->name[0] - 'a'].is_known = false;
+            world->servers[record->identity.name[0] - 'a'].is_known = false;
     memset(world->neighbours, 0, sizeof world->neighbours);
+    unsigned boots = kernel->boots;
     *kernel = simulated_kernel(GiB(8 << machine % 2));
+    kernel->boots = boots + 1;
     FOR_EACH(page_bytes, sizes[machine / 2 % ARRAY_SIZE(sizes)], SIMULATED_POOLS_MAX)
         if (*page_bytes)
             simulated_add_pool(kernel, *page_bytes);
@@ -225,13 +223,7 @@ static void boot(World *world)
         simulated_resize(kernel, given.pool, ALL_NODES, given.pages);
     }
 
-    state_free(&world->account);
-    FOR_EACH(old, world->lasting.records, world->lasting.count) {
-        Record *record = APPEND(world->account.records, world->account.count);
-        SET(record->name, old->name);
-        record->size = old->size;
-        record->existed = old->existed;
-    }
+    simulated_store_reboot(&world->store);
     world->left = world->theirs_at_least = world->theirs_at_most = (Pages){ 0 };
     world->was_killed = false;
     memset(world->their_knobs, 0, sizeof world->their_knobs);
@@ -240,10 +232,10 @@ static void boot(World *world)
 static void play_event(World *world)
 {
     Server *server = &world->servers[below(world, world->server_count)];
-    uint64_t dice = below(world, 100);
-    Need loan = any_need(world);
+    uint64_t dice = below(world, 110);
+    Need allocation = any_need(world);
 
-    world->now_usec += SECONDS(below(world, 20));
+    world->kernel.now_usec += SECONDS(below(world, 20));
     if (dice < 30) {
         map_or_unmap(world);
     } else if (dice < 44) {
@@ -253,96 +245,103 @@ static void play_event(World *world)
     } else if (dice < 64) {
         change_config(world);
     } else if (dice < 73) {
-        apply(world, false);
+        apply(world, CALL_APPLY);
     } else if (dice < 87) {
         world->backing_off = one_in(world, 8);
-        play_round(world, CALL_FOLLOW, NULL, (Need){ 0 }, false);
+        play_call(world, CALL_FOLLOW, NULL, (Need){ 0 });
     } else if (dice < 92 && !server->removed) {
-        play_round(world, CALL_RESERVE, server, (Need){ 0 }, false);
+        play_call(world, CALL_RESERVE, server, (Need){ 0 });
     } else if (dice < 95) {
-        play_round(world, CALL_LOAN, NULL, loan, false);
+        play_call(world, CALL_ALLOCATE, NULL, allocation);
         if (one_in(world, 2))
-            step_neighbour(world, loan);
+            step_neighbour(world, allocation);
     } else if (dice < 97) {
-        play_round(world, CALL_RELEASE, NULL, (Need){ 0 }, false);
+        play_call(world, CALL_RELEASE, NULL, (Need){ 0 });
     } else if (dice < 99 && !server->removed) {
-        play_round(world, CALL_RELEASE_ONE, server, (Need){ 0 }, false);
+        play_call(world, CALL_RELEASE_ONE, server, (Need){ 0 });
+    } else if (dice < 106) {
+        bool names_cluster = !server->removed && one_in(world, 2);
+        play_call(world, CALL_LOOK, names_cluster ? server : NULL, names_cluster ? (Need){ 0 } : allocation);
+    } else if (dice < 107) {
+        play_call(world, CALL_START, NULL, (Need){ 0 });
     } else {
         SAY("reboot\n");
         boot(world);
-        apply(world, true);
+        apply(world, CALL_START);
     }
+}
+
+static void remove_state_files(void)
+{
+    unlink(PATH("%s/account.json", root));
+    unlink(PATH("%s/state.json", root));
 }
 
 static void play_history(uint64_t seed, bool is_aloud)
 {
+    FileStore files = file_store((Places){ root, root, false });
     World world = { .seed = seed,
                     .is_aloud = is_aloud,
                     .race = map_or_unmap,
                     .random = hash_bytes(HASH_START, &seed, sizeof seed) };
 
     world.reserve.name = "machines";
-    world.config = (Config){ .thp = "madvise", .shm_group = "auto", .reserves = &world.reserve };
+    world.config =
+        (Config){ .policy = { .shm_group = "auto", .nodes_place = "" }, .reserves = &world.reserve };
+    world.store = simulated_store(&world, seed % ONE_IN_FILES ? NULL : &files);
     world.is_calm = one_in(&world, 3);
     boot(&world);
     change_config(&world);
     world.server_count = 1 + below(&world, SERVERS_MAX);
     FOR_EACH(server, world.servers, world.server_count) {
+        server->name[0] = (char)('a' + (server - world.servers));
         server->need = any_need(&world);
         server->priority = (int)below(&world, 3);
         server->dormant = one_in(&world, 8);
     }
     if (!one_in(&world, 4))
-        apply(&world, true);
+        apply(&world, CALL_START);
     for (int event = 0; event < EVENTS; event++)
         play_event(&world);
 
-    FOR_EACH(server, world.servers, world.server_count)
-        stop(&world, server);
-    state_free(&world.account);
-    state_free(&world.lasting);
+    simulated_store_free(&world.store);
+    remove_state_files();
 }
 
 static void rules_hold_in_every_history(void **state)
 {
-    uint64_t seed = 0;
+    uint64_t seed, count = HISTORIES;
 
     (void)state;
-    bool is_aloud = getenv("HISTORY") && number_parse(getenv("HISTORY"), &seed) == 0;
-    do
-        play_history(seed++, is_aloud);
-    while (!is_aloud && seed < HISTORIES);
-    if (!is_aloud)
-        rules_were_all_tried(20);
-}
-
-/* The keeper asks /proc whether a postmaster that it cannot see still runs. */
-static int make_proc(void **state)
-{
-    static const char stat[] = "1 (postgres) S 1\n";
-
-    (void)state;
-    tree_set_root(must(mkdtemp(root)));
-    int r = file_create(PATH("%s/stat", root), stat, strlen(stat), 0644);
-    for (int pid = FIRST_PID; r == 0 && pid < FIRST_PID + SERVERS_MAX * PIDS_A_SERVER; pid++)
-        r = directory_create(PATH("%s/proc/%d", root, pid), 0755);
-    return r;
-}
-
-static int remove_proc(void **state)
-{
-    (void)state;
-    for (int pid = FIRST_PID; pid < FIRST_PID + SERVERS_MAX * PIDS_A_SERVER; pid++) {
-        unlink(PATH("%s/proc/%d/stat", root, pid));
-        rmdir(PATH("%s/proc/%d", root, pid));
+    if (getenv("HISTORY")) {
+        assert_int_equal(number_parse(getenv("HISTORY"), &seed), 0);
+        play_history(seed, true);
+        return;
     }
-    return unlink(PATH("%s/stat", root)) | rmdir(PATH("%s/proc", root)) | rmdir(root);
+    if (getenv("HISTORIES"))
+        assert_int_equal(number_parse(getenv("HISTORIES"), &count), 0);
+    for (seed = 0; seed < count; seed++)
+        play_history(seed, false);
+    rules_were_all_tried((unsigned)(count / 1000));
+}
+
+static int make_root(void **state)
+{
+    (void)state;
+    return mkdtemp(root) ? 0 : -1;
+}
+
+static int remove_root(void **state)
+{
+    (void)state;
+    remove_state_files();
+    return rmdir(root);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(rules_hold_in_every_history, make_proc, remove_proc),
+        cmocka_unit_test_setup_teardown(rules_hold_in_every_history, make_root, remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* The real server runs in a child, on a made-up /sys. The test is its keeper and its clients. */
+/* The real server runs in a child, on a made-up /sys. The test is its root process and its clients. */
 #include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
@@ -9,14 +9,16 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "postgres/json.h"
+#include "report/json.h"
 #include "service/channel.h"
 #include "service/client.h"
-#include "service/server.h"
+#include "service/root/caller.h"
+#include "service/server/server.h"
 #include "service/varlink.h"
 
 #include <cmocka.h>
@@ -32,7 +34,7 @@
 static char directory[64];
 static struct sockaddr_un address = { .sun_family = AF_UNIX };
 static pid_t server, helper;
-static int keeper, clients[2048];
+static int keeper, listener, clients[2048];
 static size_t client_count;
 static json_t *reply;
 
@@ -64,30 +66,39 @@ static int listen_with(int backlog)
     return fd;
 }
 
-/* `limits` may be NULL and `descriptors` 0, for the usual. */
-static void launch(const ServerLimits *limits, rlim_t descriptors)
+/* `descriptors` may be 0, for the usual. */
+static void launch(ServerOptions options, rlim_t descriptors)
 {
-    AUTO_CLOSE int listen_fd = listen_with(SOMAXCONN);
-    int pair[2];
+    AUTO_CLOSE int its_fd = -1;
 
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
+    listener = listen_with(SOMAXCONN);
+    assert_int_equal(channel_open(&keeper, &its_fd), 0);
     fflush(NULL);
     server = fork();
     if (server == 0) {
-        close(pair[0]);
+        close(keeper);
         if (descriptors && setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 16, descriptors }) < 0)
             _exit(1);
-        exit(limits ? server_run_within(listen_fd, pair[1], directory, *limits)
-                    : server_run(listen_fd, pair[1], directory));
+        int r = server_run(listener, its_fd, directory, options);
+        /* The leak checker runs at exit(), and the sanitizer's own _exit() makes calls too. */
+        if (options.is_confined)
+            syscall(SYS_exit_group, r);
+        exit(r);
     }
-    close(pair[1]);
-    keeper = pair[0];
 }
 
-static void start(const ServerLimits *limits)
+static ServerOptions unconfined(void)
+{
+    ServerOptions options = SERVER_OPTIONS;
+
+    options.is_confined = false;
+    return options;
+}
+
+static void start(const ServerOptions *options)
 {
     put_kernel();
-    launch(limits, 0);
+    launch(options ? *options : unconfined(), 0);
 }
 
 static void need_root(void)
@@ -168,34 +179,48 @@ static void assert_closed(int fd)
     assert_true(read(fd, &byte, 1) <= 0);
 }
 
-static Request take_request(void)
-{
-    Request request;
+/* As root gets it. */
+typedef struct {
+    Packet packet;
+    Caller caller;
+} Taken;
 
-    assert_true(becomes(keeper, POLLIN, NEVER_MSEC));
-    assert_int_equal(channel_receive_request(keeper, &request), 0);
-    return request;
+static bool try_to_take(Taken *ret)
+{
+    AUTO_CLOSE int fd = -1;
+    uid_t sender;
+
+    return becomes(keeper, POLLIN, NEVER_MSEC) &&
+           channel_receive_call(keeper, &ret->packet, &fd, &sender) == 0 &&
+           caller_identify(fd, listener, sender, &ret->caller) == 0;
 }
 
-static void answer_with(uint64_t id, json_t *answer)
+static Taken take_request(void)
 {
-    AUTO_CLOSE int fd = memfd_create("reply", 0);
-    AUTO_FREE char *text = json_dumps(answer, 0);
+    Taken taken;
 
-    json_decref(answer);
-    assert_int_equal(write_all(fd, text, strlen(text)), 0);
-    assert_int_equal(channel_send_reply(keeper, id, fd), 0);
+    assert_true(try_to_take(&taken));
+    return taken;
 }
 
-static void answer(Request request)
+static void answer_with(Taken taken, json_t *answer)
 {
-    answer_with(request.id, varlink_reply(json_pack("{si}", "kind", request.kind)));
+    AUTO_CLOSE int fd = memfd_create("replies", 0);
+    AUTO_FREE char *text = varlink_text(answer);
+
+    assert_int_equal(channel_add_reply(fd, &taken.packet.id, 1, text), 0);
+    assert_int_equal(channel_send_replies(keeper, fd), 0);
+}
+
+static void answer(Taken taken)
+{
+    answer_with(taken, varlink_reply(json_pack("{si}", "kind", (int)taken.packet.method)));
 }
 
 static void pools_are_read_on_each_call_and_after_a_failure(void **state)
 {
     (void)state;
-    launch(NULL, 0);
+    launch(unconfined(), 0);
     int fd = dial();
     hear_error(say(fd, GET_POOLS), "io.hugekeep.Failed");
     put_kernel();
@@ -304,7 +329,7 @@ static void pipelined_calls_of_a_half_closed_client_are_answered_in_order(void *
 
     answer(take_request());
     answer(take_request());
-    assert_int_equal(json_integer_value(json_object_get(hear(fd), "kind")), REQUEST_STATUS);
+    assert_int_equal(json_integer_value(json_object_get(hear(fd), "kind")), METHOD_STATUS);
     assert_int_equal(json_object_size(reply), 1);
     assert_int_equal(available_pages(fd), 4);
     assert_closed(fd);
@@ -317,74 +342,87 @@ static void keeper_may_answer_in_any_order_and_at_any_length(void **state)
     (void)state;
     start(NULL);
     int first = say(dial(), GET_STATUS);
-    Request early = take_request();
+    Taken early = take_request();
     int second = say(dial(), RESERVE);
-    Request late = take_request();
+    Taken late = take_request();
     assert_served(dial());
 
-    answer_with(late.id, varlink_failure(-EPERM, "no"));
+    answer_with(late, varlink_failure(-EPERM, "no"));
     hear_error(second, "io.hugekeep.PermissionDenied");
-    answer_with(early.id, varlink_reply(json_pack("{ss}", "text", large)));
+    answer_with(early, varlink_reply(json_pack("{ss}", "text", large)));
     assert_string_equal(json_string_at(hear(first), "text"), large);
     assert_served(first);
 }
 
-static void clients_that_left_still_count_against_their_user(void **state)
+static void reply_to_a_client_that_left_goes_to_no_other(void **state)
 {
-    Request held[SERVER_USER_REQUESTS_MAX];
-
     (void)state;
     start(NULL);
-    FOR_EACH(request, held, ARRAY_SIZE(held)) {
-        int fd = say(dial(), GET_STATUS);
-        *request = take_request();
-        shutdown(fd, SHUT_RDWR);
-    }
-    shutdown(say(dial(), GET_STATUS), SHUT_RDWR);
-    shutdown(say(dial(), CALL("Apply", ",\"oneway\":true")), SHUT_RDWR);
-    assert_false(becomes(keeper, POLLIN, 100));
-    answer(held[0]);
-    assert_int_equal(take_request().kind, REQUEST_APPLY);
+    int left = say(dial(), GET_STATUS);
+    Taken abandoned = take_request();
+    shutdown(left, SHUT_RDWR);
+    assert_served(dial());
+
+    int next = say(dial(), RESERVE);
+    Taken awaited = take_request();
+    answer(abandoned);
+    answer(awaited);
+    assert_int_equal(json_count_at(hear(next), "kind"), METHOD_RESERVE);
 }
 
-static void many_reservations_wait_and_leave_room_for_others(void **state)
+static void hundreds_of_calls_go_to_root_at_once_and_get_their_replies_at_once(void **state)
 {
-    Request held[SERVER_USER_REQUESTS_MAX];
+    AUTO_CLOSE int replies_fd = memfd_create("replies", 0);
+    uint64_t ids[450];
 
     (void)state;
-    need_root();
-    start(NULL);
-    for (int i = 0; i < 128; i++)
-        say(dial_as(1001), RESERVE);
-    FOR_EACH(request, held, ARRAY_SIZE(held))
-        *request = take_request();
-    say(dial_as(1002), GET_STATUS);
-    assert_int_equal(take_request().uid, 1002);
-
-    for (size_t i = 0; i < 128; i++)
-        answer(i < ARRAY_SIZE(held) ? held[i] : take_request());
-    for (int i = 0; i < 128; i++)
-        assert_int_equal(json_count_at(hear(clients[i]), "kind"), REQUEST_RESERVE);
+    start(&(ServerOptions){ .connections = 500, .user_connections = 500, .patience_usec = SECONDS(60) });
+    FOR_EACH(id, ids, ARRAY_SIZE(ids)) {
+        say(dial(), RESERVE);
+        *id = take_request().packet.id;
+    }
+    assert_int_equal(channel_add_reply(replies_fd, ids, 150, "{\"parameters\":{\"n\":0}}"), 0);
+    for (size_t i = 150; i < ARRAY_SIZE(ids); i++)
+        assert_int_equal(channel_add_reply(replies_fd, &ids[i], 1, PATH("{\"parameters\":{\"n\":%zu}}", i)),
+                         0);
+    assert_int_equal(channel_send_replies(keeper, replies_fd), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+        assert_int_equal(json_count_at(hear(clients[i]), "n"), i < 150 ? 0 : i);
 }
 
-static void full_channel_is_busy_for_all_but_root(void **state)
+static void calls_are_busy_and_pools_are_served_while_root_reads_nothing(void **state)
 {
     (void)state;
-    need_root();
-    start(NULL);
-    for (uid_t uid = 1; uid <= SERVER_REQUESTS_MAX; uid++) {
-        say(dial_as(uid), GET_STATUS);
-        take_request();
-    }
-    hear_error(say(dial_as(1001), GET_STATUS), "io.hugekeep.Busy");
-    say(dial(), GET_STATUS);
-    assert_int_equal(take_request().uid, 0);
+    start(&(ServerOptions){ .connections = 2000, .user_connections = 2000, .patience_usec = SECONDS(60) });
+    int other = dial(), fd;
+    do {
+        assert_in_range(client_count, 0, 2000);
+        fd = say(dial(), GET_STATUS);
+        assert_served(other);
+    } while (!becomes(fd, POLLIN, 5));
+    hear_error(fd, "io.hugekeep.Busy");
+}
+
+static void confined_server_does_all_its_work(void **state)
+{
+    (void)state;
+    start(&SERVER_OPTIONS);
+    int fd = dial();
+    assert_served(fd);
+    say(fd, "{\"method\":\"org.varlink.service.GetInterfaceDescription\",\"parameters\":{\"interface\":\"io."
+            "hugekeep\"}}");
+    assert_non_null(strstr(json_string_at(hear(fd), "description"), "method Reserve"));
+    say(fd, RESERVE);
+    answer(take_request());
+    hear_error(fd, "");
+    hear_error(say(fd, "garbage"), "io.hugekeep.InvalidRequest");
+    assert_closed(fd);
 }
 
 static void user_at_the_limit_loses_its_longest_idle_connection(void **state)
 {
     (void)state;
-    start(&(ServerLimits){ .connections = 10, .user_connections = 2, .patience_usec = SECONDS(60) });
+    start(&(ServerOptions){ .connections = 10, .user_connections = 2, .patience_usec = SECONDS(60) });
     int older = dial(), idler = dial();
     assert_served(idler);
     assert_served(older);
@@ -394,7 +432,7 @@ static void user_at_the_limit_loses_its_longest_idle_connection(void **state)
 
     say(older, GET_STATUS);
     say(newer, GET_STATUS);
-    Request first = take_request(), second = take_request();
+    Taken first = take_request(), second = take_request();
     hear_error(dial(), "io.hugekeep.Busy");
     answer(first);
     answer(second);
@@ -407,7 +445,7 @@ static void crowd_within_few_descriptors_locks_nobody_out(void **state)
     (void)state;
     need_root();
     put_kernel();
-    launch(NULL, 64);
+    launch(unconfined(), 64);
     int early = dial_as(1002);
     for (int i = 0; i < 1000; i++) {
         const char *sent = i % 4 == 0   ? ""
@@ -441,7 +479,7 @@ static void others_get_their_turn_before_a_user_with_many_calls_is_done(void **s
         say(say(clients[i], costly), GET_STATUS);
     say(say(say(other, GET_POOLS), GET_POOLS), GET_STATUS);
     kill(server, SIGCONT);
-    assert_int_equal(take_request().uid, 1002);
+    assert_int_equal(take_request().caller.uid, 1002);
 }
 
 static uint64_t server_status(const char *key)
@@ -455,9 +493,9 @@ static uint64_t server_status(const char *key)
 static void idle_slow_and_deaf_clients_are_dropped_but_not_those_who_wait(void **state)
 {
     (void)state;
-    start(&(ServerLimits){ .connections = 10, .user_connections = 10, .patience_usec = MSEC(300) });
+    start(&(ServerOptions){ .connections = 10, .user_connections = 10, .patience_usec = MSEC(300) });
     int waiting = say(dial(), GET_STATUS);
-    Request request = take_request();
+    Taken request = take_request();
     int idle = dial(), deaf = dial();
 
     while (send(deaf, GET_POOLS, sizeof GET_POOLS, MSG_NOSIGNAL) > 0)
@@ -477,7 +515,7 @@ static void server_without_clients_sleeps(void **state)
     char state_line[256] = "";
 
     (void)state;
-    start(&(ServerLimits){ .connections = 10, .user_connections = 10, .patience_usec = MSEC(300) });
+    start(&(ServerOptions){ .connections = 10, .user_connections = 10, .patience_usec = MSEC(300) });
     int fd = say(dial(), GET_POOLS);
     shutdown(fd, SHUT_WR);
     hear(fd);
@@ -490,84 +528,115 @@ static void server_without_clients_sleeps(void **state)
     assert_int_equal(server_status("voluntary_ctxt_switches"), before);
 }
 
+static int ask(const char *runtime_directory, const Request *request, int msec, Answer *ret, Error *error)
+{
+    CLEANUP(client_call_free) ClientCall call = { 0 };
+
+    int r = client_ask_begin(&call, runtime_directory, request, false);
+    return r < 0 ? r : client_ask_wait(&call, now_usec() + MSEC(msec), ret, error);
+}
+
+static json_t *fitting(void)
+{
+    return varlink_reply(json_pack("{sb}", "fits", true));
+}
+
 static void client_carries_requests_and_errors_unchanged(void **state)
 {
-    static const int codes[] = { 0, -EPERM, -ESRCH, -EINVAL, -EBUSY, -EIO };
-    const Request asked = { .kind = REQUEST_ASK,
-                            .size_bytes = 5,
-                            .page_bytes = GiB(1),
-                            .nodes = 0x13,
-                            .data_directory = "/\xE9\n\"" };
-    pid_t caller = getpid();
+    static const int codes[] = { 0, -EPERM, -ESRCH, -EINVAL, -EIO };
+    const Request asked = {
+        .size_bytes = 5, .page_bytes = GiB(1), .nodes = 0x13, .data_directory = "/\xE9\n\""
+    };
+    const Question expected = { 5, GiB(1), 0x13, "", "/\xE9\n\"" };
+
+    (void)state;
+    start(NULL);
+    FOR_EACH(code, codes, ARRAY_SIZE(codes)) {
+        CLEANUP(client_call_free) ClientCall call = { 0 };
+        Error error = { "" };
+        Answer got = { 0 };
+
+        assert_int_equal(client_ask_begin(&call, directory, &asked, *code != 0), 0);
+        Taken taken = take_request();
+        assert_int_equal(taken.packet.method, *code ? METHOD_RESERVE : METHOD_ASK);
+        assert_memory_equal(&taken.packet.question, &expected, sizeof expected);
+        assert_int_equal(taken.caller.pid, getpid());
+        assert_int_equal(client_ask_wait(&call, now_usec() + MSEC(5), &got, NULL), -ETIMEDOUT);
+
+        answer_with(taken, *code ? varlink_failure(*code, "why \xFF") : fitting());
+        assert_int_equal(client_ask_wait(&call, now_usec() + MSEC(NEVER_MSEC), &got, &error), *code);
+        assert_string_equal(error.text, *code ? "why \xFF" : "");
+        assert_int_equal(got.fits, *code == 0);
+    }
+}
+
+static void stop_server(void)
+{
+    int status;
+
+    close(keeper);
+    close(listener);
+    assert_int_equal(waitpid(TAKE(server, 0), &status, 0) > 0 && status == 0, true);
+}
+
+static void client_tries_again_after_busy_a_dead_job_and_a_restart(void **state)
+{
+    const Request request = { .cluster = "a" };
+    int status;
 
     (void)state;
     start(NULL);
     helper = fork();
     if (helper == 0) {
-        FOR_EACH(code, codes, ARRAY_SIZE(codes)) {
-            Request got = { 0 }, expected = asked;
-            if (!becomes(keeper, POLLIN, NEVER_MSEC) || channel_receive_request(keeper, &got) < 0)
-                break;
-            expected.id = got.id, expected.uid = geteuid(), expected.gid = getegid(), expected.pid = caller;
-            json_t *same = json_pack("{sb}", "same", memcmp(&got, &expected, sizeof got) == 0);
-            answer_with(got.id, *code ? varlink_failure(*code, "why \xFF") : varlink_reply(same));
-        }
-        _exit(0);
+        Answer got = { 0 };
+        close(keeper);
+        close(listener);
+        _exit(ask(directory, &request, NEVER_MSEC, &got, NULL) < 0 || !got.fits);
     }
-    FOR_EACH(code, codes, ARRAY_SIZE(codes)) {
-        json_auto_t *parameters = NULL;
-        Error error = { "" };
-        assert_int_equal(client_call(directory, &asked, now_usec() + MSEC(NEVER_MSEC), &parameters, &error),
-                         *code);
-        assert_string_equal(error.text, *code ? "why \xFF" : "");
-        assert_int_equal(json_true_at(parameters, "same"), *code == 0);
-    }
+    answer_with(take_request(), varlink_failure(-EBUSY, "busy"));
+    answer_with(take_request(), varlink_failure(-EAGAIN, "died"));
+    take_request();
+    stop_server();
+    unlink(address.sun_path);
+    usleep(MSEC(300));
+    start(NULL);
+    answer_with(take_request(), fitting());
+    assert_true(waitpid(TAKE(helper, 0), &status, 0) > 0);
+    assert_int_equal(status, 0);
+}
+
+static void client_that_runs_out_of_tries_says_why(void **state)
+{
+    CLEANUP(client_call_free) ClientCall call = { 0 };
+    Error error;
+    Answer got;
+
+    (void)state;
+    start(NULL);
+    assert_int_equal(client_ask_begin(&call, directory, &(Request){ .cluster = "a" }, true), 0);
+    take_request();
+    stop_server();
+    assert_int_equal(client_ask_wait(&call, now_usec() + MSEC(100), &got, &error), -ETIMEDOUT);
+    assert_non_null(strstr(error.text, "at the last try"));
 }
 
 static void client_gives_up_on_an_absent_stopped_or_swamped_daemon(void **state)
 {
-    const Request request = { .kind = REQUEST_STATUS };
+    const Request request = { .cluster = "a" };
     Path far = path_format("%s/%0120d/..", directory, 0);
-    json_t *parameters = NULL;
+    Report report;
+    Answer got;
 
     (void)state;
-    assert_int_equal(client_call(directory, &request, UINT64_MAX, &parameters, NULL), -ECONNREFUSED);
+    assert_int_equal(client_status(directory, UINT64_MAX, &report, NULL), -ECONNREFUSED);
+    assert_int_equal(ask(directory, &request, NEVER_MSEC, &got, NULL), -ECONNREFUSED);
     AUTO_CLOSE int listen_fd = listen_with(0);
     for (int full_backlog = 0; full_backlog <= 1; full_backlog++)
-        assert_int_equal(client_call(directory, &request, now_usec() + MSEC(50), &parameters, NULL),
-                         -ETIMEDOUT);
+        assert_int_equal(client_status(directory, now_usec() + MSEC(50), &report, NULL), -ETIMEDOUT);
     assert_int_equal(mkdir(path_parent(far.text).text, 0700), 0);
-    assert_int_equal(client_call(far.text, &request, now_usec() + MSEC(50), &parameters, NULL), -ETIMEDOUT);
+    assert_int_equal(ask(far.text, &request, 50, &got, NULL), -ETIMEDOUT);
     close_descriptor(&listen_fd);
-    assert_int_equal(client_call(directory, &request, UINT64_MAX, &parameters, NULL), -ECONNREFUSED);
-}
-
-static void keeper_refuses_packets_out_of_range(void **state)
-{
-    static const Request wrong[] = {
-        { .kind = REQUEST_KINDS },    { .uid = (uid_t)-1 },         { .gid = (gid_t)-1 },       { .pid = -1 },
-        { .size_bytes = UINT64_MAX }, { .page_bytes = UINT64_MAX }, { .data_directory = "pg" },
-    };
-    static const char zeros[sizeof(Request) + 1];
-    Request request = { 0 };
-
-    (void)state;
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, clients), 0);
-    client_count = 2;
-    FOR_EACH(packet, wrong, ARRAY_SIZE(wrong))
-        assert_int_equal(channel_send_request(clients[0], packet), 0);
-    assert_int_equal(write_all(clients[0], zeros, sizeof zeros), 0);
-    assert_int_equal(write_all(clients[0], zeros, sizeof zeros - 2), 0);
-    memset(request.cluster, 'a', sizeof request.cluster);
-    assert_int_equal(channel_send_request(clients[0], &request), 0);
-
-    for (size_t i = 0; i < ARRAY_SIZE(wrong) + 2; i++)
-        assert_int_equal(channel_receive_request(clients[1], &request), -EBADMSG);
-    assert_int_equal(channel_receive_request(clients[1], &request), 0);
-    assert_int_equal(strlen(request.cluster), PATH_BYTES - 1);
-    assert_int_equal(channel_receive_request(clients[1], &request), -EAGAIN);
-    shutdown(clients[0], SHUT_RDWR);
-    assert_int_equal(channel_receive_request(clients[1], &request), -EPIPE);
+    assert_int_equal(ask(directory, &request, NEVER_MSEC, &got, NULL), -ECONNREFUSED);
 }
 
 static int set_up(void **state)
@@ -597,6 +666,7 @@ static int tear_down(void **state)
     if (server) {
         kill(server, SIGCONT);
         close(keeper);
+        close(listener);
         waitpid(TAKE(server, 0), &status, 0);
     }
     while (client_count)
@@ -615,9 +685,10 @@ int main(void)
         TEST(what_is_no_call_ends_the_connection),
         TEST(pipelined_calls_of_a_half_closed_client_are_answered_in_order),
         TEST(keeper_may_answer_in_any_order_and_at_any_length),
-        TEST(clients_that_left_still_count_against_their_user),
-        TEST(many_reservations_wait_and_leave_room_for_others),
-        TEST(full_channel_is_busy_for_all_but_root),
+        TEST(reply_to_a_client_that_left_goes_to_no_other),
+        TEST(hundreds_of_calls_go_to_root_at_once_and_get_their_replies_at_once),
+        TEST(calls_are_busy_and_pools_are_served_while_root_reads_nothing),
+        TEST(confined_server_does_all_its_work),
         TEST(user_at_the_limit_loses_its_longest_idle_connection),
         TEST(crowd_within_few_descriptors_locks_nobody_out),
         TEST(others_get_their_turn_before_a_user_with_many_calls_is_done),
@@ -625,7 +696,8 @@ int main(void)
         TEST(server_without_clients_sleeps),
         TEST(client_carries_requests_and_errors_unchanged),
         TEST(client_gives_up_on_an_absent_stopped_or_swamped_daemon),
-        TEST(keeper_refuses_packets_out_of_range),
+        TEST(client_tries_again_after_busy_a_dead_job_and_a_restart),
+        TEST(client_that_runs_out_of_tries_says_why),
     };
     struct rlimit descriptors;
 

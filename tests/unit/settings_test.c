@@ -6,7 +6,8 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "postgres/value.h"
+#include "sources/postgres/memory.h"
+#include "sources/postgres/value.h"
 
 #include <cmocka.h>
 
@@ -93,6 +94,13 @@ static void expect_refusal(int r, const char *part)
     assert_int_equal(r, -EINVAL);
     if (!strstr(error.text, part))
         fail_msg("\"%s\" lacks \"%s\"", error.text, part);
+}
+
+static void expect_own_limit(int r, const char *part)
+{
+    assert_int_equal(r, -E2BIG);
+    if (!strstr(error.text, part) || !strstr(error.text, "hugekeep's own limit"))
+        fail_msg("\"%s\" lacks \"%s\", or whose limit it is", error.text, part);
 }
 
 static const char *value_of(const char *name)
@@ -355,19 +363,16 @@ static void total_work_is_bounded(void **state)
     (void)state;
     for (int i = 1; i <= 9; i++)
         put_repeated(PATH("/pg/n%d", i), i < 9 ? PATH("include n%d\n", i + 1) : "\n", 30);
-    expect_refusal(read_conf("include n1"), "more than 1000 files");
+    expect_own_limit(read_conf("include n1"), "more than 1000 files");
 
     put_repeated("/pg/large", "#", FILE_BYTES_MAX);
     put_repeated(CONF, "include large\n", 100);
-    expect_refusal(read_again(), CONF ":17: ");
-
-    put_repeated(CONF, "a=1\n", 30000);
-    expect_refusal(read_again(), CONF ":20001: ");
+    expect_own_limit(read_again(), CONF ":65: ");
 
     for (int i = 0; i < 200; i++)
         put(PATH("/pg/crowd/%d", i), "");
     put_repeated(CONF, "include_dir crowd\n", 900);
-    expect_refusal(read_again(), "entries");
+    expect_own_limit(read_again(), "entries");
 }
 
 static void fifos_and_large_files_are_refused(void **state)
@@ -377,9 +382,45 @@ static void fifos_and_large_files_are_refused(void **state)
     expect_refusal(read_conf("include_if_exists fifo"),
                    CONF ":1: cannot include /pg/fifo: it is not a regular");
     assert_int_equal(settings_read_file(&settings, "/pg/fifo", &error), -ENOTSUP);
-    put_repeated("/pg/large", "#", FILE_BYTES_MAX + 1);
-    expect_refusal(read_conf("include large"), CONF ":1: cannot include /pg/large: it is larger");
-    assert_int_equal(settings_read_file(&settings, "/pg/large", &error), -EFBIG);
+    put("/pg/large", "#");
+    assert_int_equal(truncate(TREE("/pg/large"), MiB(16)), 0);
+    assert_int_equal(read_conf("include large"), 0);
+    assert_int_equal(settings_read_file(&settings, "/pg/large", &error), 0);
+    assert_int_equal(truncate(TREE("/pg/large"), MiB(16) + 1), 0);
+    expect_own_limit(read_conf("include_if_exists large"),
+                     CONF ":1: cannot include /pg/large: it has 16.0MB");
+    expect_own_limit(settings_read_file(&settings, "/pg/large", &error), "(16777217 bytes)");
+}
+
+/* `count` lines that go round `names` names, each with its line's index as the value. */
+static void put_numbered(unsigned count, unsigned names)
+{
+    FILE *file = must(fopen(TREE(CONF), "we"));
+
+    for (unsigned i = 0; i < count; i++)
+        fprintf(file, "a%x %u\n", i % names, i);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void last_of_many_repeats_wins(void **state)
+{
+    (void)state;
+    put_numbered(100000, 30000);
+    assert_int_equal(read_again(), 0);
+    assert_in_range(settings.count, 30000, 80000);
+    for (unsigned name = 0; name < 30000; name += 997) {
+        unsigned last = name + (name < 10000 ? 90000 : 60000);
+        const Setting *setting = must((void *)settings_find(&settings, PATH("a%x", name)));
+        assert_string_equal(setting->value, PATH("%u", last));
+        assert_string_equal(setting->place, PATH(CONF ":%u", last + 1));
+    }
+}
+
+static void different_settings_are_bounded(void **state)
+{
+    (void)state;
+    put_numbered(1100000, 1100000);
+    expect_own_limit(read_again(), "more than 1000000 different settings");
 }
 
 static int read_command(const char *line)
@@ -458,6 +499,8 @@ int main(void)
         IN_TREE(loops_and_deep_nesting_are_refused),
         IN_TREE(total_work_is_bounded),
         IN_TREE(fifos_and_large_files_are_refused),
+        IN_TREE(last_of_many_repeats_wins),
+        IN_TREE(different_settings_are_bounded),
         IN_TREE(arguments_set_what_the_postmaster_sets),
         IN_TREE(other_arguments_are_refused),
         IN_TREE(later_settings_win_when_joined),

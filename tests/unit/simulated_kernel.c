@@ -238,6 +238,8 @@ static int read_file(Kernel *seam, const char *path, char *buffer, size_t buffer
                    kernel->memory_bytes >> 10, simulated_available_bytes(kernel) >> 10,
                    simulated_commit_limit_bytes(kernel) >> 10, kernel->used_bytes >> 10,
                    kernel->pools[kernel->default_pool].page_bytes >> 10);
+    else if (text_equal(path, "/proc/sys/kernel/random/boot_id"))
+        text_print(buffer, buffer_bytes, "boot-%u\n", kernel->boots);
     else if (text_equal(path, THP_PATH))
         text_print(buffer, buffer_bytes, "other [%s] choices\n", kernel->knobs[KNOB_THP].text);
     else if (text_equal(path, SHM_GROUP_PATH))
@@ -322,10 +324,21 @@ static int list_directory(Kernel *seam, const char *path, char *buffer, size_t b
     return 0;
 }
 
+static CgroupLimit read_cgroup(Kernel *seam, pid_t pid, uint64_t page_bytes)
+{
+    (void)seam, (void)pid, (void)page_bytes;
+    return CGROUP_NO_LIMIT;
+}
+
+static uint64_t read_clock(Kernel *seam)
+{
+    return ((SimulatedKernel *)seam)->now_usec;
+}
+
 SimulatedKernel simulated_kernel(uint64_t memory_bytes)
 {
     return (SimulatedKernel){
-        .kernel = { read_file, write_file, list_directory },
+        .kernel = { read_file, write_file, list_directory, read_cgroup, read_clock },
         .memory_bytes = memory_bytes,
         .node_count = 1,
         .knobs = { [KNOB_THP] = { "always" }, [KNOB_SHM_GROUP] = { "0" } },

@@ -35,6 +35,8 @@ typedef struct {
     SimulatedPool pools[SIMULATED_POOLS_MAX]; /* smallest pages first */
     size_t pool_count, default_pool, node_count;
     KnobValue knobs[KNOB_COUNT];
+    unsigned boots;
+    uint64_t now_usec;
     int sys_error; /* what every write below /sys fails with, or 0 */
 } SimulatedKernel;
 

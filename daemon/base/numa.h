@@ -1,0 +1,25 @@
+/* The calling process's NUMA memory policy. Only the process itself can read it, so the library and the
+ * commands tell the daemon. */
+#pragma once
+
+#include <linux/mempolicy.h>
+
+#include "base/size.h"
+
+#define NUMA_MASK_BITS 1024UL /* the most nodes that a kernel can have */
+
+typedef struct {
+    int mode; /* with its flags; -1 if the kernel or a seccomp filter does not tell */
+    unsigned long nodes[NUMA_MASK_BITS / (8 * sizeof(unsigned long))];
+} NumaPolicy;
+
+/* get_mempolicy(2). With MPOL_F_MEMS_ALLOWED, the nodes are those of the cpuset. */
+NumaPolicy numa_policy(unsigned long flags);
+
+bool numa_policy_binds(const NumaPolicy *policy);
+
+/* The nodes that a policy binds to, in a cpuset that allows `allowed`; 0 if it does not bind. */
+NodeSet numa_policy_nodes(const NumaPolicy *policy, NodeSet allowed);
+
+/* The same for this process. */
+NodeSet numa_bound_nodes(void);

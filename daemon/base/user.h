@@ -1,0 +1,36 @@
+/* Users and groups: looking them up, in the tree's own files where it has them, and becoming one. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/base.h"
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+} Owner;
+
+typedef struct {
+    char text[64];
+} OwnerName;
+
+/* By name or number. -ESRCH if no one has that name. */
+int owner_find(const char *user, Owner *ret);
+int group_find(const char *group, gid_t *ret);
+
+OwnerName owner_name(uid_t uid); /* "uid 1234" if it has none */
+OwnerName group_name(gid_t gid); /* "" if there is no such group */
+Owner owner_with_uid(uid_t uid, gid_t fallback_gid);
+Owner owner_nobody(void);
+
+/* Root, or the user that hugekeep itself runs as. */
+static inline bool uid_is_privileged(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
+/* Call this before forking many children for one owner, so that they need not each look the groups up. */
+void owner_load_groups(Owner owner);
+
+/* For good, with the owner's groups. Does nothing unless we are root. */
+int owner_become(Owner owner);

@@ -1,0 +1,72 @@
+#include "keeper/collect.h"
+
+#define OBSERVATIONS_MAX 4
+
+void collect_caller(Kernel *kernel, const Host *host, Request *request)
+{
+    pid_t pid = request->caller.pid;
+    bool names_cluster = request->cluster[0] || request->data_directory[0];
+    int asked = host_find_pool(host, request->page_bytes);
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        request->cgroups[p] = CGROUP_NO_LIMIT;
+        /* A pid of 0 is a caller outside our PID namespace. */
+        if (pid && (names_cluster || (int)p == asked))
+            request->cgroups[p] = kernel->cgroup(kernel, pid, host->pools[p].page_bytes);
+    }
+    if (pid && host->pools[0].node_count > 1)
+        request->nodes = kernel_process_nodes(kernel, pid) & (request->nodes ? request->nodes : NODES_ALL);
+}
+
+int collect_consumers(Source **sources, const Host *host, const State *state, const Intent *intent,
+                      Consumers *ret, Error *error)
+{
+    int r = 0;
+
+    *ret = (Consumers){ .matches = must(calloc(intent->request_count + 1, sizeof(Match))),
+                        .began_usec = host->now_usec };
+    for (Source **source = sources; *source && r == 0; source++)
+        r = (*source)->collect(*source, host, state, intent, ret, error);
+    return r;
+}
+
+static void note_if_live(Source **sources, pid_t pid, Consumers *consumers)
+{
+    for (Source **source = sources; *source && pid; source++)
+        if ((*source)->is_server && (*source)->is_server(*source, pid))
+            *ADD_TO(consumers->live_servers) = pid;
+}
+
+static bool same_use(const Host *a, const Host *b)
+{
+    for (size_t p = 0; p < a->pool_count; p++)
+        if (pool_in_use(&a->pools[p]) != pool_in_use(&b->pools[p]))
+            return false;
+    return true;
+}
+
+int collect_again(Kernel *kernel, Source **sources, const State *state, const Intent *intent, Host *host,
+                  Consumers *consumers, Error *error)
+{
+    /* A server that maps its segment between our look at it and our look at the pool would be counted twice,
+     * once as a neighbour. So the consumers are looked at between two readings that agree. */
+    for (int tries = 0;; tries++) {
+        Host before = *host;
+        int r = kernel_read_host(kernel, host, error);
+        if (r < 0)
+            return r;
+        if (same_use(&before, host) || tries == OBSERVATIONS_MAX)
+            break;
+        for (Source **source = sources; *source; source++)
+            if ((*source)->observe)
+                (*source)->observe(*source, host, consumers);
+    }
+
+    free(TAKE(consumers->live_servers.items, NULL));
+    consumers->live_servers.count = 0;
+    FOR_EACH_IN(record, state->records)
+        note_if_live(sources, record->pid, consumers);
+    FOR_EACH(request, intent->requests, intent->request_count)
+        note_if_live(sources, request->caller.pid, consumers);
+    return 0;
+}

@@ -1,0 +1,74 @@
+#include "keeper/local.h"
+
+#include "keeper/collect.h"
+#include "keeper/keeper.h"
+#include "keeper/last_good.h"
+#include "keeper/lock.h"
+#include "plan/fit.h"
+#include "report/make.h"
+#include "sources/sources.h"
+
+static KnobValue find_configured_gid(const char *group)
+{
+    KnobValue value = { 0 };
+    gid_t gid;
+
+    if (!text_equal(group, "auto") && !text_equal(group, "keep") && group_find(group, &gid) == 0)
+        PRINT(value.text, "%u", gid);
+    return value;
+}
+
+/* A full release holds the daemon's own lock while it runs. */
+static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int *ret_fd, Error *error)
+{
+    if (intent->occasion != OCCASION_RELEASE || intent->request_count)
+        return 0;
+    *ret_fd = lock_daemon(keeper->places.runtime_directory, error);
+    if (*ret_fd == -EBUSY)
+        error_set(error, 0,
+                  "%s and would take the pages again; stop it first, or release one cluster with --cluster",
+                  error->text);
+    return MIN(*ret_fd, 0);
+}
+
+int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error)
+{
+    AUTO_CLOSE int daemon_fd = -1;
+
+    *ret = (Report){ 0 };
+    int r = keep_daemon_out(local, &intent, &daemon_fd, error);
+    if (r < 0)
+        return r;
+
+    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory };
+    CLEANUP(sources_free) Source **sources = sources_make(local->config, &options);
+    FileStore files = file_store(local->places);
+    Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };
+
+    intent.policy = local->config->policy;
+    intent.configured_gid = find_configured_gid(intent.policy.shm_group);
+    r = keeper_run(&keeper, intent, ret, error);
+    if (r < 0)
+        return r;
+
+    SET(ret->config_error, local->config_error);
+    if (!local->config_error && (intent.occasion == OCCASION_APPLY || intent.occasion == OCCASION_START))
+        last_good_save(&local->places, local->config);
+    return 0;
+}
+
+bool local_answer_quickly(const Host *counters, const char *runtime_directory, Request *request, Answer *ret)
+{
+    FileStore files = file_store((Places){ .runtime_directory = runtime_directory });
+    Host host = *counters;
+    CLEANUP(state_free) State state = files.store.load(&files.store, &host, NULL);
+    int pool = host_find_pool(&host, request->page_bytes);
+
+    /* While the same number of pages is in use, no cluster has started or stopped. */
+    if (pool >= 0 && (!state.has_account || state.in_use.in[pool] != pool_in_use(&host.pools[pool])))
+        return false;
+    host.now_usec = now_usec();
+    collect_caller(kernel_real(), &host, request);
+    *ret = answer_for_size(&host, request, fit_request(&host, &state, request));
+    return true;
+}

@@ -1,0 +1,167 @@
+#include "keeper/store.h"
+
+#include "base/clock.h"
+#include "keeper/json_file.h"
+#include "keeper/lock.h"
+#include "keeper/record_json.h"
+#include "report/json.h"
+
+#define STATE_FILE "state.json"
+#define ACCOUNT_FILE "account.json"
+#define LOCK_WAIT_USEC SECONDS(60)
+
+static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group" };
+
+static int take_lock(Store *store, Error *error)
+{
+    FileStore *files = (FileStore *)store;
+
+    files->lock_fd = lock_writers(files->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
+    return MIN(files->lock_fd, 0);
+}
+
+static void drop_lock(Store *store)
+{
+    close_descriptor(&((FileStore *)store)->lock_fd);
+}
+
+static json_t *load_file(const char *directory, const char *name, Reasons *problems)
+{
+    Path path = path_format("%s/%s", directory, name);
+    json_t *root = NULL;
+
+    int r = json_file_load(path.text, &root);
+    if (r == 0 || r == -ENOENT || !problems)
+        return root;
+
+    const char *cause = strerror(-r), *remedy = "Let every user read it, or run this as root.";
+    if (r == -EBADMSG || r == -EPROTONOSUPPORT) {
+        cause = r == -EBADMSG ? "damaged" : "written by a later release";
+        remedy = "Run " RUN_APPLY ", which sets it aside and writes a new one.";
+    }
+    *ADD_TO(*problems) =
+        reason_make(REASON_UNREADABLE, remedy, "%s: %s; going on without it", path.text, cause);
+    return NULL;
+}
+
+static Record *find_record(const State *state, const Identity *identity)
+{
+    FOR_EACH_IN(record, state->records)
+        if (record->identity.kind == identity->kind && text_equal(record->identity.name, identity->name))
+            return record;
+    return NULL;
+}
+
+static void read_account(const Host *host, const json_t *account, State *state)
+{
+    json_t *object;
+    size_t index;
+
+    state->has_account = true;
+    json_array_foreach(json_object_get(account, "records"), index, object)
+        *ADD_TO(state->records) = record_from_json(host, object);
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const json_t *pool =
+            json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
+        state->ledgers[p] = (Ledger){ pool != NULL, json_count_at(pool, "baseline"),
+                                      json_count_at(pool, "ceiling"), json_count_at(pool, "neighbours") };
+        state->in_use.in[p] = json_count_at(pool, "in_use");
+        state->others.in[p] = json_count_at(pool, "others");
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
+        const json_t *history = json_object_get(account, KNOB_KEYS[knob]);
+        SET(state->knobs[knob].original.text, json_string_at(history, "original"));
+        SET(state->knobs[knob].written.text, json_string_at(history, "written"));
+    }
+}
+
+/* Adds what the account does not have. */
+static void read_lasting(const Host *host, const json_t *lasting, State *state)
+{
+    bool is_earlier_boot = !text_equal(json_string_at(lasting, "boot_id"), host->boot_id);
+    size_t index, in_account = state->records.count;
+    json_t *object;
+
+    json_array_foreach(json_object_get(lasting, "clusters"), index, object) {
+        Record read = record_from_json(host, object);
+        const Record *known = find_record(state, &read.identity);
+        if (is_earlier_boot)
+            read.ran_last_boot = TAKE(read.ran, false);
+        if (!known || known >= state->records.items + in_account)
+            *ADD_TO(state->records) = read;
+    }
+    json_array_foreach(json_object_get(lasting, "promises"), index, object) {
+        Record read = record_from_json(host, object), *known = find_record(state, &read.identity);
+        if (!known && read.identity.kind == CONSUMER_RESERVE)
+            *ADD_TO(state->records) = read;
+        else if (known && known >= state->records.items + in_account)
+            known->promised = read.promised;
+    }
+}
+
+static State load(Store *store, const Host *host, Reasons *problems)
+{
+    const Places *places = &((FileStore *)store)->places;
+    State state = { 0 };
+
+    /* A runtime directory that is no tmpfs outlives the pools that it describes. */
+    json_auto_t *account = load_file(places->runtime_directory, ACCOUNT_FILE, problems);
+    if (account && text_equal(json_string_at(account, "boot_id"), host->boot_id))
+        read_account(host, account, &state);
+    if (places->state_directory) {
+        json_auto_t *lasting = load_file(places->state_directory, STATE_FILE, problems);
+        read_lasting(host, lasting, &state);
+    }
+    return state;
+}
+
+static int save_file(const char *directory, const char *name, const json_t *root, bool durable, Error *error)
+{
+    int r = json_file_save(directory, name, root, 0644, durable);
+    return r < 0 ? error_set(error, r, "cannot write %s/%s: %s", directory, name, strerror(-r)) : 0;
+}
+
+static int save_account(Store *store, const Host *host, const State *state, Error *error)
+{
+    json_t *pools = json_object(), *records = json_array();
+    json_auto_t *account = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id,
+                                     "pools", pools, "records", records);
+
+    FOR_EACH_IN(record, state->records)
+        json_array_append_new(records, record_to_json(host, record, false));
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Ledger *ledger = &state->ledgers[p];
+        json_object_set_new(
+            pools, SIZE(host->pools[p].page_bytes),
+            json_pack("{so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
+                      json_count(ledger->ceiling), "neighbours", json_count(ledger->neighbours), "in_use",
+                      json_count(state->in_use.in[p]), "others", json_count(state->others.in[p])));
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        json_object_set_new(account, KNOB_KEYS[knob],
+                            json_pack("{ss ss}", "original", state->knobs[knob].original.text, "written",
+                                      state->knobs[knob].written.text));
+    return save_file(((FileStore *)store)->places.runtime_directory, ACCOUNT_FILE, account, false, error);
+}
+
+static int save_lasting(Store *store, const Host *host, const State *state, Error *error)
+{
+    json_t *clusters = json_array(), *promises = json_array();
+    json_auto_t *lasting = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id,
+                                     "clusters", clusters, "promises", promises);
+
+    FOR_EACH_IN(record, state->records) {
+        if (record->identity.kind == CONSUMER_ALLOCATION || record->released)
+            continue;
+        if (record->identity.kind == CONSUMER_CLUSTER)
+            json_array_append_new(clusters, record_to_json(host, record, true));
+        if (!pages_are_none(&record->promised))
+            json_array_append_new(promises, promise_to_json(host, record));
+    }
+    return save_file(((FileStore *)store)->places.state_directory, STATE_FILE, lasting, true, error);
+}
+
+FileStore file_store(Places places)
+{
+    return (FileStore){ { take_lock, drop_lock, load, save_account, save_lasting }, places, .lock_fd = -1 };
+}

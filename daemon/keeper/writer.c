@@ -1,0 +1,99 @@
+#include "keeper/writer.h"
+
+#include <syslog.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/user.h"
+
+#define GROWTH_USEC SECONDS(80) /* leaves time to give back and report within the unit's 90 s */
+
+void writer_notify(const Writer *writer, const Notice *notice)
+{
+    if (writer->notify)
+        writer->notify(notice);
+}
+
+/* A Writer begins with its Kernel. */
+static Kernel *inner_of(Kernel *kernel)
+{
+    return ((Writer *)kernel)->inner;
+}
+
+static int pass_read(Kernel *kernel, const char *path, char *buffer, size_t buffer_bytes)
+{
+    return inner_of(kernel)->read(inner_of(kernel), path, buffer, buffer_bytes);
+}
+
+static int log_write(Kernel *kernel, const char *path, const char *value)
+{
+    const Writer *writer = (Writer *)kernel;
+    int r = writer->inner->write(writer->inner, path, value);
+    Path line =
+        r < 0 ? path_format("could not write %s to %s for %s: %s", value, path, writer->who, strerror(-r))
+              : path_format("wrote %s to %s for %s", value, path, writer->who);
+
+    writer_notify(writer, &(Notice){ .kind = NOTICE_WRITE, .level = LOG_INFO, .text = line.text });
+    return r;
+}
+
+/* After sudo or su, the kernel still knows who logged in. */
+static Path login_of(Kernel *kernel, const Caller *caller)
+{
+    char text[16];
+    uint64_t uid;
+
+    if (kernel->read(kernel, PATH("/proc/%d/loginuid", caller->pid), text, sizeof text) < 0 ||
+        number_parse(text_trim(text), &uid) < 0 || uid == UINT32_MAX || uid == caller->uid)
+        return (Path){ "" };
+    return path_format(", logged in as %s", owner_name((uid_t)uid).text);
+}
+
+static void describe_caller(Writer *writer, const Intent *intent)
+{
+    const Caller *caller =
+        intent->request_count && !intent->caller.pid ? &intent->requests[0].caller : &intent->caller;
+    const char *occasion = occasion_name(intent->occasion);
+    OwnerName user = owner_name(caller->uid);
+
+    if (!caller->pid)
+        PRINT(writer->who, "%s (%s, by the daemon)", user.text, occasion);
+    else
+        PRINT(writer->who, "%s (%s, process %d%s%s)", user.text, occasion, caller->pid,
+              intent->request_count > 1 ? " and others" : "", login_of(writer->inner, caller).text);
+}
+
+Writer writer_make(Kernel *kernel, const Intent *intent, Notify *notify, const volatile sig_atomic_t *stop)
+{
+    Writer writer = {
+        .kernel = { .read = pass_read, .write = log_write },
+        .inner = kernel,
+        .notify = notify,
+        .stop = stop,
+        .deadline_usec = kernel->now_usec(kernel) + GROWTH_USEC,
+    };
+
+    if (notify)
+        describe_caller(&writer, intent);
+    return writer;
+}
+
+void writer_free(Writer *writer)
+{
+    words_free(&writer->errors);
+}
+
+void writer_refused(Writer *writer, const char *path, int r)
+{
+    const char *remedy = "";
+
+    if (r == -EROFS)
+        remedy =
+            "; it is mounted read-only, as in a container: run hugekeep on the host, or mount it writable";
+    else if (r == -EACCES || r == -EPERM)
+        remedy = "; run hugekeep as the host's root";
+
+    Path text = path_format("cannot write %s: %s%s", path, strerror(-r), remedy);
+    if (!words_have(&writer->errors, text.text))
+        words_add(&writer->errors, text.text);
+}

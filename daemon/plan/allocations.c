@@ -1,0 +1,70 @@
+#include "plan/allocations.h"
+
+static Path name_for(pid_t pid)
+{
+    return path_format("process %d", pid);
+}
+
+static bool is_given_back(const Record *record, const Intent *intent)
+{
+    if (intent->occasion == OCCASION_RETURN)
+        return text_equal(record->identity.name, name_for(intent->caller.pid).text);
+    /* A server asks anew after a backend's crash. */
+    FOR_EACH(request, intent->requests, intent->occasion == OCCASION_RESERVE ? intent->request_count : 0)
+        if (record->pid && request->caller.pid == record->pid)
+            return true;
+    return false;
+}
+
+void allocations_end(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Intent *intent,
+                     Pages mapped_since, Ledger *ledgers)
+{
+    size_t kept = 0;
+
+    FOR_EACH_IN(verdict, *verdicts) {
+        const Record *record = &verdict->record;
+        if (record->identity.kind == CONSUMER_ALLOCATION && verdict->pool >= 0) {
+            uint64_t pages = record->grant.in[verdict->pool], *mapped = &mapped_since.in[verdict->pool];
+            bool has_died = record->pid && !consumers_have_live_server(consumers, record->pid);
+            if (*mapped >= pages || record->until_usec <= host->now_usec || has_died ||
+                is_given_back(record, intent)) {
+                *mapped = size_sub(*mapped, pages);
+                ledgers[verdict->pool].neighbours += pages;
+                continue;
+            }
+        }
+        if (verdict != &verdicts->items[kept])
+            verdicts->items[kept] = *verdict;
+        kept++;
+    }
+    verdicts->count = kept;
+}
+
+int allocations_add(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Request *request)
+{
+    const Caller *caller = &request->caller;
+    int pool = host_find_pool(host, request->page_bytes);
+    size_t count = 0;
+
+    FOR_EACH_IN(other, *verdicts)
+        count += other->record.identity.kind == CONSUMER_ALLOCATION &&
+                 other->record.identity.owner.uid == caller->uid;
+    if (count >= ALLOCATIONS_A_USER_MAX)
+        return -EBUSY;
+    if (pool < 0 || request->size_bytes > request->cgroups[pool].room_bytes)
+        return 0;
+
+    Verdict *verdict = ADD_TO(*verdicts);
+    verdict->request = request;
+    verdict->size = (Size){ SIZING_EXACT, request->size_bytes,
+                            .memory = { .huge_pages = HUGE_PAGES_TRY, .page_bytes = request->page_bytes } };
+    verdict->record = (Record){
+        .identity = { CONSUMER_ALLOCATION, .owner = { caller->uid, caller->gid } },
+        .size = verdict->size,
+        /* initdb's servers ask for themselves, one after another; `ask` asks for another process. */
+        .pid = consumers_have_live_server(consumers, caller->pid) ? caller->pid : 0,
+        .until_usec = host->now_usec + ASKED_USEC,
+    };
+    SET(verdict->record.identity.name, name_for(caller->pid).text);
+    return 0;
+}

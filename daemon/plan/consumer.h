@@ -1,0 +1,127 @@
+/* Something that wants huge pages, as its source saw it. These are facts; what follows from them is the
+ * planner's to say. */
+#pragma once
+
+#include "base/cgroup.h"
+#include "base/error.h"
+#include "base/user.h"
+#include "plan/host.h"
+#include "plan/reason.h"
+
+typedef enum {
+    CONSUMER_CLUSTER,
+    CONSUMER_RESERVE,    /* a [reserve] section: pages for things that never ask */
+    CONSUMER_ALLOCATION, /* asked for by size; it ends once it is mapped, or after a minute */
+} ConsumerKind;
+
+/* What it is known by from one look to the next, also across boots. Unknown is "" or 0. */
+typedef struct {
+    ConsumerKind kind;
+    char name[PATH_BYTES];
+    Owner owner;
+    char data_directory[PATH_BYTES], conf[PATH_BYTES], binary[PATH_BYTES];
+    uint64_t inode;     /* of the data directory, with its device: it outlasts a rename */
+    bool named_by_conf; /* its config's directory gives it its name, and it is gone with that */
+    bool takes_unnamed; /* the keys before any section are its */
+} Identity;
+
+typedef enum {
+    SIZING_NONE,
+    SIZING_EXACT,
+    SIZING_ESTIMATE,
+    SIZING_LAST
+} Sizing;
+
+typedef enum {
+    HUGE_PAGES_OFF,
+    HUGE_PAGES_TRY,
+    HUGE_PAGES_ON
+} HugePagesMode;
+
+/* The settings that decide whether, and on which pages, the segment is huge. */
+typedef struct {
+    uint64_t shared_buffers_bytes;
+    HugePagesMode huge_pages;
+    uint64_t page_bytes; /* 0 for the kernel's default */
+    bool sysv;           /* a kind of segment that is never huge */
+} MemorySettings;
+
+/* What its next start needs, and how sure that is. */
+typedef struct {
+    Sizing sizing;
+    uint64_t segment_bytes;
+    MemorySettings memory;
+    unsigned version;
+    uint64_t fingerprint; /* of all that the size depends on; 0 if that could not be read */
+    Reason problem;       /* why it is not exact */
+    bool start_fails;     /* that problem is sure to stop its next start too */
+    bool is_unchanged;    /* it was not sized again, so the remembered size holds */
+
+    /* Only for the report. */
+    bool has_extension_bytes, has_passing_options;
+    uint64_t extension_bytes;
+    char place[PATH_BYTES]; /* where shared_buffers is set */
+    char warning[512];      /* what an estimate had to guess */
+} Size;
+
+/* Its running server. */
+typedef struct {
+    pid_t pid;               /* 0: stopped */
+    bool visible;            /* its mappings could be read */
+    bool settled;            /* its segment is there: false while it starts, or starts over after a crash */
+    bool touches_huge_pages; /* which the kernel tells anyone, also where the mappings are hidden */
+    uint64_t huge_bytes, page_bytes;
+    uint64_t text_bytes, text_huge_bytes;
+    NodeSet nodes; /* of its cpuset and memory policy */
+} Usage;
+
+typedef struct {
+    Identity identity;
+    bool is_managed;     /* it is hugekeep's to serve and to remember */
+    bool is_configured;  /* root's config names it */
+    bool has_real_owner; /* its owner is no guess, so its group counts for vm.hugetlb_shm_group */
+    bool exists;         /* its data is there */
+    bool is_unseen;      /* it could not be looked at, so `usage` may be empty though it runs */
+    bool ran_this_boot;
+    bool may_be_upgraded; /* pg_upgrade has read it, for a check or for real */
+    bool is_upgraded;     /* and a successor has run since */
+    Reason exclusion;     /* why it gets no pages, even if it asks */
+    Reason dormancy;      /* why it is not due to start */
+    int priority;
+    uint64_t extra_bytes; /* on top of its size, from the config */
+    Size size;
+    Usage usage;
+    CgroupLimit cgroups[POOLS_MAX]; /* of its running server, for each of the host's pools */
+} Consumer;
+
+/* A server in a container. It is a neighbour: nothing is planned for it, but the pool can hurt it. */
+typedef struct {
+    Usage usage;
+    CgroupLimit cgroup;
+} Container;
+
+/* What a source makes of a request. */
+typedef struct {
+    int code; /* a negative errno if it is refused; -EAGAIN if its cluster is too slow to wait for in a batch
+               */
+    Error error;
+    bool has_consumer; /* else it is an allocation by size */
+    size_t consumer;
+    bool by_itself; /* the caller is that consumer's server */
+} Match;
+
+/* All that the sources saw in one look. */
+typedef struct {
+    Consumer *items;
+    size_t count;
+    Match *matches; /* one for each of the intent's requests */
+    LIST_OF(Container) containers;
+    LIST_OF(pid_t) live_servers; /* of the pids in the state and the requests, those that are servers now */
+    Reasons problems;            /* what could not be looked at, or not be made sense of */
+    Words warnings;
+    bool any_has_started; /* some server of this host has run since the kernel started */
+    uint64_t began_usec;
+} Consumers;
+
+bool consumers_have_live_server(const Consumers *consumers, pid_t pid);
+void consumers_free(Consumers *consumers);

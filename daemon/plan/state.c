@@ -1,0 +1,63 @@
+#include "plan/state.h"
+
+/* From the surest to the least. */
+typedef enum {
+    BY_DIRECTORY,
+    BY_NAME,
+    BY_INODE,
+    BY_UNNAMED_KEYS,
+    LIKENESSES
+} Likeness;
+
+void state_free(State *state)
+{
+    free(state->records.items);
+    *state = (State){ 0 };
+}
+
+bool state_any_has_run(const State *state)
+{
+    FOR_EACH_IN(record, state->records)
+        if (record->ran)
+            return true;
+    return false;
+}
+
+/* An owner can claim any directory or name, so only root's config lets a record pass to another owner. */
+static bool are_alike(const Consumer *consumer, const Identity *old, Likeness likeness)
+{
+    const Identity *new = &consumer->identity;
+    bool same_owner = old->owner.uid == new->owner.uid;
+
+    if (old->kind != new->kind)
+        return false;
+    switch (likeness) {
+    case BY_DIRECTORY:
+        return same_owner && old->data_directory[0] && text_equal(old->data_directory, new->data_directory);
+    case BY_NAME:
+        return text_equal(old->name, new->name) &&
+               (same_owner || consumer->is_configured || new->named_by_conf);
+    case BY_INODE:
+        return same_owner && old->inode && old->inode == new->inode;
+    default:
+        return old->takes_unnamed && new->takes_unnamed;
+    }
+}
+
+Pairing *state_pair(const State *state, const Consumer *consumers, size_t count)
+{
+    Pairing *pairings = must(calloc(count + 1, sizeof *pairings));
+    AUTO_FREE bool *is_taken = must(calloc(state->records.count + 1, sizeof *is_taken));
+
+    for (Likeness likeness = 0; likeness < LIKENESSES; likeness++)
+        for (size_t c = 0; c < count; c++)
+            for (size_t r = 0; r < state->records.count && consumers[c].is_managed && !pairings[c].record;
+                 r++) {
+                const Record *record = &state->records.items[r];
+                if (is_taken[r] || !are_alike(&consumers[c], &record->identity, likeness))
+                    continue;
+                is_taken[r] = true;
+                pairings[c] = (Pairing){ record, likeness == BY_UNNAMED_KEYS };
+            }
+    return pairings;
+}

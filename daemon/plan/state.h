@@ -1,0 +1,61 @@
+/* What is remembered from one plan to the next: grants, last good sizes, and what to restore. */
+#pragma once
+
+#include "plan/consumer.h"
+
+/* Of one consumer. */
+typedef struct {
+    Identity identity;
+    Size size;    /* the last good one, with the problem and the fingerprint of the last try */
+    bool existed; /* it was sized with its data there */
+    bool ran, ran_last_boot;
+    Pages promised; /* what it keeps against a neighbour's growth: rule 12 */
+
+    /* The rest is forgotten at a reboot. */
+    Pages grant; /* its share of the pools, which is never less than what it has mapped */
+    Pages mapped;
+    pid_t pid;
+    uint64_t good_fingerprint; /* of the last exact size */
+    uint64_t sized_usec;       /* when the look began that gave `size` */
+    uint64_t retry_usec;       /* when a probe that failed is worth another try */
+    uint64_t until_usec; /* an allocation ends then, and a cluster that asked stops counting as starting */
+    bool released;
+    bool dormant;   /* when it could last be seen */
+    bool overdrawn; /* its grant holds pages that it took from a neighbour */
+    ReasonId shortfall;
+    uint64_t logged_problem; /* a hash of the last sizing problem in the log */
+} Record;
+
+/* What is known of a pool's past in this boot. All zero before the first apply. */
+typedef struct {
+    bool known;
+    uint64_t baseline;   /* pages that are not ours to remove */
+    uint64_t ceiling;    /* the most that our own writes can have left; more came from outside */
+    uint64_t neighbours; /* pages in use by others that the target allows for */
+} Ledger;
+
+typedef struct {
+    KnobValue original; /* the last value that was not ours */
+    KnobValue written;
+} KnobHistory;
+
+typedef struct {
+    LIST_OF(Record) records;
+    Ledger ledgers[POOLS_MAX];
+    KnobHistory knobs[KNOB_COUNT];
+    Pages in_use, others; /* when it was saved */
+    bool has_account;     /* something has been saved in this boot */
+} State;
+
+void state_free(State *state);
+
+/* Whether any remembered server has run in this boot. */
+bool state_any_has_run(const State *state);
+
+typedef struct {
+    const Record *record; /* NULL for a consumer that is new, or not managed */
+    bool grant_only;      /* it only takes over the unnamed keys: that record's size is another cluster's */
+} Pairing;
+
+/* Which record is whose: one Pairing for each consumer, to be freed. */
+Pairing *state_pair(const State *state, const Consumer *consumers, size_t count);

@@ -1,0 +1,38 @@
+#include "report/report.h"
+
+const PoolReport *report_find_pool(const Report *report, uint64_t page_bytes)
+{
+    FOR_EACH_IN(pool, report->pools)
+        if (page_bytes ? pool->page_bytes == page_bytes : pool->is_default)
+            return pool;
+    return NULL;
+}
+
+static PoolReport pool_report(const Pool *pool)
+{
+    PoolReport report = {
+        .page_bytes = pool->page_bytes,
+        .is_default = pool->is_default,
+        .total = pool->total,
+        .free = pool->free,
+        .reserved = pool->reserved,
+        .surplus = pool->surplus,
+        .available = pool_available(pool),
+        .overcommit = pool->overcommit,
+    };
+
+    FOR_EACH(node, pool->nodes, pool->node_count)
+        *ADD_TO(report.nodes) = (NodeReport){
+            .node = node->id, .total = node->total, .free = node->free, .surplus = node->surplus
+        };
+    return report;
+}
+
+Report report_of_pools(const Host *host)
+{
+    Report report = { 0 };
+
+    FOR_EACH(pool, host->pools, host->pool_count)
+        *ADD_TO(report.pools) = pool_report(pool);
+    return report;
+}

@@ -1,0 +1,184 @@
+/* What hugekeep knows and did, for people and programs. Text, JSON, metrics and findings are all views of
+ * this. A new JSON field is a member here, a row in fields.c, and a line in make.c. */
+#pragma once
+
+#include "base/error.h"
+#include "plan/consumer.h"
+
+/* What is not known is never told as 0 or false. Text that is not known is "". */
+typedef struct {
+    bool known;
+    uint64_t value; /* 0 unless known */
+} Count;
+
+typedef enum {
+    TRUTH_UNKNOWN,
+    TRUTH_NO,
+    TRUTH_YES
+} Truth;
+
+static inline Count count_if(bool known, uint64_t value)
+{
+    return (Count){ known, known ? value : 0 };
+}
+
+static inline Truth truth_if(bool known, bool value)
+{
+    if (!known)
+        return TRUTH_UNKNOWN;
+    return value ? TRUTH_YES : TRUTH_NO;
+}
+
+typedef struct {
+    uint64_t node;
+    uint64_t total, free, surplus;
+    uint64_t current, target; /* without surplus: now, and after apply */
+} NodeReport;
+
+/* Counts are in pages. */
+typedef struct {
+    uint64_t page_bytes;
+    bool is_default;
+    uint64_t total, free, reserved, surplus, available, overcommit;
+    uint64_t current, target; /* without surplus: now, and after apply */
+    uint64_t granted;         /* to clusters and reserves, after apply */
+    Count others;             /* in use by something else */
+    Count inherited;          /* the size of a pool that is not hugekeep's to trim */
+    Count needed;             /* by next starts and reserves, whether or not they can have it */
+    Count idle;               /* neither used, nor granted, nor needed by anything that can have it */
+    LIST_OF(NodeReport) nodes;
+} PoolReport;
+
+/* The tightest hugetlb limit on a process. */
+typedef struct {
+    bool known; /* false if there is none */
+    char file[PATH_BYTES];
+    uint64_t limit_bytes;
+    uint64_t used_bytes; /* mapped under it; above the limit where SIGBUS is to come */
+    bool fails_cleanly;
+} CgroupReport;
+
+typedef struct {
+    uint64_t pid;
+    bool on_huge_pages;
+    Count mapped_bytes;
+    CgroupReport cgroup;
+} ContainerReport;
+
+typedef struct {
+    bool known;
+    NodeSet nodes;
+} NodesReport;
+
+typedef enum {
+    MODE_UNKNOWN,
+    MODE_OFF,
+    MODE_TRY,
+    MODE_ON
+} ModeReport;
+
+typedef struct {
+    char name[PATH_BYTES], data_directory[PATH_BYTES];
+    Count version;
+    bool managed;     /* it is hugekeep's to serve */
+    bool wants_pages; /* and it is to have pages now */
+    Reason reason;    /* why it has none (in a status) or gets none (in a plan); else its sizing problem */
+
+    /* Its next start. */
+    Sizing sizing;
+    Reason sizing_problem;
+    char sizing_warning[512]; /* what an estimate had to guess */
+    ModeReport huge_pages;
+    Count huge_page_size_bytes, shared_buffers_bytes, extension_bytes, segment_bytes;
+    char shared_buffers_source[PATH_BYTES];
+    uint64_t extension_overhead_bytes;
+    Count page_bytes, pages, rounding_bytes;
+    bool next_start_fails; /* it is due to start, and its config or its missing data is sure to stop that */
+    Truth next_start_fits; /* the kernel holds its pages now, where it may use them */
+    bool fits_after_apply; /* the pool would hold them; a plan calls this `granted` */
+
+    /* Its running server. */
+    Truth running, on_huge_pages;
+    Count pid, mapped_page_bytes, mapped_pages, text_bytes, text_huge_bytes;
+    bool has_passing_options; /* its command line asks for less than an ordinary start does */
+    NodesReport nodes;
+    CgroupReport cgroup;
+} ClusterReport;
+
+typedef struct {
+    char name[PATH_BYTES];
+    uint64_t size_bytes;
+    Count page_bytes, pages;
+    bool granted; /* in a status, the pool holds them now; in a plan, it would */
+    bool granted_after_apply;
+    Reason reason;
+} ReserveReport;
+
+typedef struct {
+    uint64_t total_bytes, available_bytes, max_memory_bytes, keep_available_bytes;
+    Count commit_limit_bytes, committed_bytes; /* under vm.overcommit_memory = 2 */
+} MemoryReport;
+
+/* A write to the kernel: one that was made, or in a plan one that would be. */
+typedef struct {
+    char path[128], from[24], to[24];
+} Change;
+
+/* To one request. */
+typedef struct {
+    int code; /* a negative errno, with `error`, in place of an answer; see keeper.h */
+    Error error;
+
+    bool fits;
+    bool granted; /* its pages are set aside for it, so it needs nothing of the daemon */
+    Count pages, page_bytes;
+    uint64_t available, unclaimed;
+    Reason reason;              /* why it does not fit */
+    Sizing sizing;              /* of a cluster */
+    char warning[sizeof(Path)]; /* why that size is in doubt */
+} Answer;
+
+typedef struct {
+    LIST_OF(PoolReport) pools;
+    LIST_OF(ClusterReport) clusters;
+    LIST_OF(ReserveReport) reserves;
+    LIST_OF(ContainerReport) containers;
+    MemoryReport memory;
+    LIST_OF(Reason) problems; /* places that could not be looked at, and REASON_AMBIGUOUS_CONFIG */
+    Words warnings;           /* these include the problems */
+
+    /* The kernel's settings. "Wanted" is what the config asks for. */
+    char thp[24], thp_wanted[24];
+    Count shm_group, shm_group_wanted;
+    char shm_group_name[64];     /* "" if no group has that gid */
+    char shm_group_missing[256]; /* the configured name or gid, if there is no such group */
+    bool shm_group_foreign;      /* `auto` leaves it alone, though it is not the clusters' */
+    char clusters_group[64];     /* the name or gid of the one group of all served clusters */
+
+    /* Of a plan, apply or release. */
+    LIST_OF(Change) changes;
+    bool changed;
+    bool is_short; /* something goes without */
+    bool alone;    /* it is the plan for one cluster, as if the host had no other */
+    Words errors;  /* writes that the kernel refused */
+
+    /* Of a status. The keeper sets the first two. */
+    bool daemon, backing_off;
+    char config_error[sizeof(Error)]; /* why the config in use is the last good one */
+    char daemon_error[sizeof(Error)]; /* why a running daemon gave no answer */
+
+    /* One for each request; each is a JSON object of its own. */
+    LIST_OF(Answer) answers;
+
+    /* For the daemon alone. */
+    bool repaired; /* something else had changed a pool or a setting */
+    bool pending;  /* time alone can change the plan */
+} Report;
+
+void report_free(Report *report);
+
+/* The pool of that page size, 0 being the default size; or NULL. */
+const PoolReport *report_find_pool(const Report *report, uint64_t page_bytes);
+
+/* Only the kernel's counters, for GetPools. */
+Report report_of_pools(const Host *host);

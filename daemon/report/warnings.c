@@ -1,0 +1,128 @@
+#include "report/warnings.h"
+
+#include "kernel/kernel.h"
+
+static void warn_of_kernel(Words *warnings, const Host *host, const Intent *intent, const Plan *plan)
+{
+    const Policy *policy = &intent->policy;
+    NodeSet present = 0;
+
+    if (!host->pool_count)
+        words_add(warnings,
+                  "this kernel has no huge page pools (hugetlb); it needs to be built with CONFIG_HUGETLBFS");
+    if (!host->knobs[KNOB_THP].text[0] && !text_equal(policy->thp, "keep"))
+        words_add(warnings, "this kernel has no transparent huge pages (" THP_PATH
+                            " is missing), so `thp` is left out");
+
+    bool names_group = !text_equal(policy->shm_group, "auto") && !text_equal(policy->shm_group, "keep");
+    if (names_group && !intent->configured_gid.text[0] && !intent->memory_bytes)
+        words_add_format(warnings, "%s: shm_group: there is no group \"%s\", so it is left as it is",
+                         policy->shm_group_place, policy->shm_group);
+
+    FOR_EACH(node, host->pools[0].nodes, host->pools[0].node_count)
+        present |= UINT64_C(1) << node->id;
+    if (present && policy->nodes != NODES_ALL && (policy->nodes & ~present))
+        words_add_format(warnings, "%s: nodes: this host has no memory on node %d; using %s",
+                         policy->nodes_place, __builtin_ctzll(policy->nodes & ~present),
+                         plan->nodes == NODES_ALL ? "all nodes" : "the others");
+}
+
+static void warn_of_container(Words *warnings, const Container *container)
+{
+    const Usage *usage = &container->usage;
+    const CgroupLimit *limit = &container->cgroup;
+
+    if (usage->huge_bytes || usage->touches_huge_pages)
+        return;
+    if (limit->limit_bytes == UINT64_MAX)
+        words_add_format(
+            warnings,
+            "the PostgreSQL in a container (process %d) is not planned for, and may take free pool "
+            "pages at its next start; give it a [reserve], or set huge_pages = off there",
+            usage->pid);
+    else if (!limit->fails_cleanly)
+        words_add_format(
+            warnings,
+            "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so with "
+            "free pages in the pool its next start can die of SIGBUS; set huge_pages = off there, "
+            "raise the limit, or start it through `hugekeep exec`",
+            usage->pid, SIZE(limit->limit_bytes), limit->file);
+}
+
+static void warn_of_writes(Words *warnings, const Host *found, const Host *host, const Plan *plan)
+{
+    const char *thp = host->knobs[KNOB_THP].text;
+
+    if (text_equal(found->knobs[KNOB_THP].text, "never") && !text_equal(thp, "never"))
+        words_add_format(warnings,
+                         "transparent huge pages were set to never, and are %s now; to have that back, write "
+                         "`thp = keep` under [kernel] and run `hugekeep apply`",
+                         thp);
+    for (size_t p = 0; p < host->pool_count; p++)
+        if (plan->pools[p].misplaced)
+            words_add_format(warnings,
+                             "%" PRIu64
+                             " pages of %s stay outside `nodes`, since there is no room to move them; "
+                             "they will be in place after a reboot",
+                             plan->pools[p].misplaced, SIZE(host->pools[p].page_bytes));
+}
+
+/* The command must not need hugekeep, since a release comes just before its removal. */
+static void warn_of_pages_in_use(Words *warnings, const Host *host, const Plan *plan, const Verdict *verdict,
+                                 size_t p)
+{
+    const Pool *pool = &host->pools[p];
+    const Usage *usage = &verdict->consumer->usage;
+    uint64_t rest =
+        MAX(size_sub(pool_persistent(pool), verdict->mapped.in[p]), plan->pools[p].ledger.baseline);
+    Path command = pool->is_default ? path_format("sysctl vm.nr_hugepages=%" PRIu64, rest)
+                                    : path_format("echo %" PRIu64 " >%s", rest,
+                                                  kernel_pool_path(pool->page_bytes, ALL_NODES).text);
+
+    if (rest < pool_persistent(pool))
+        words_add_format(
+            warnings,
+            "%s is running on %s of huge pages, which stay; once it has stopped, `%s` gives them back",
+            verdict->consumer->identity.name, SIZE(usage->huge_bytes), command.text);
+}
+
+static void warn_of_release(Words *warnings, const Host *host, const Intent *intent, const Plan *plan)
+{
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        const Consumer *consumer = verdict->consumer;
+        if (!consumer || !consumer->is_managed || !consumer->usage.huge_bytes ||
+            (intent->request_count && !verdict->request))
+            continue;
+        int pool = host_find_pool(host, consumer->usage.page_bytes);
+        if (pool >= 0)
+            warn_of_pages_in_use(warnings, host, plan, verdict, (size_t)pool);
+    }
+}
+
+Words warnings_make(const Consumers *consumers, const Host *host, const Intent *intent, const Plan *plan,
+                    const Host *found)
+{
+    Words warnings = { 0 };
+
+    FOR_EACH_IN(problem, consumers->problems)
+        words_add(&warnings, reason_text(problem).text);
+    FOR_EACH_IN(warning, consumers->warnings)
+        words_add(&warnings, *warning);
+    if (intent->occasion == OCCASION_RELEASE)
+        warn_of_release(&warnings, host, intent, plan);
+    if (!plan->mandate.serves_needs)
+        return warnings;
+
+    warn_of_kernel(&warnings, host, intent, plan);
+    FOR_EACH_IN(verdict, plan->verdicts)
+        if (verdict->consumer && verdict->size.sizing == SIZING_ESTIMATE && verdict->size.warning[0])
+            words_add_format(&warnings, "%s: %s", verdict->consumer->identity.name, verdict->size.warning);
+
+    int pool = host_find_pool(host, 0);
+    if (pool >= 0 && plan->pools[pool].target && !intent->memory_bytes)
+        FOR_EACH_IN(container, consumers->containers)
+            warn_of_container(&warnings, container);
+    if (found)
+        warn_of_writes(&warnings, found, host, plan);
+    return warnings;
+}

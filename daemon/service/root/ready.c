@@ -1,0 +1,74 @@
+#include "service/root/ready.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/file.h"
+#include "service/log.h"
+
+#define START_USEC SECONDS(90)
+#define EXTEND_EVERY_USEC SECONDS(3)
+
+int ready_daemonize(Readiness *readiness, Error *error)
+{
+    int ends[2];
+    char ready;
+
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (pid < 0)
+        return error_set(error, -errno, "cannot fork: %s", strerror(errno));
+    if (pid == 0) {
+        close(ends[0]);
+        readiness->pipe_fd = ends[1];
+        setsid();
+        /* A lock or a pipe of the caller's would be held for as long as we run. */
+        closelog();
+        close_all_except(readiness->pipe_fd, -1);
+        log_open(true);
+        return chdir("/") < 0 ? -errno : 0;
+    }
+
+    close(ends[1]);
+    AUTO_CLOSE int pipe_fd = ends[0];
+    if (TEMP_FAILURE_RETRY(read(pipe_fd, &ready, 1)) == 1)
+        return 1;
+    waitpid(pid, NULL, 0);
+    return error_set(error, -ECHILD, "the daemon did not start");
+}
+
+void ready_announce(Readiness *readiness)
+{
+    readiness->is_ready = true;
+    sd_notify(0, "READY=1");
+    if (readiness->pipe_fd < 0)
+        return;
+    silence_standard_streams();
+    write_all(readiness->pipe_fd, "", 1);
+    close_descriptor(&readiness->pipe_fd);
+}
+
+static int on_slow_start(sd_event_source *source, uint64_t usec, void *userdata)
+{
+    Readiness *readiness = userdata;
+
+    if (readiness->is_ready)
+        return 0;
+    if (usec >= readiness->since_usec + START_USEC) {
+        log_line(LOG_WARNING, "the pool is not complete after 90 s; letting the boot go on");
+        ready_announce(readiness);
+        return 0;
+    }
+    sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64, 4 * EXTEND_EVERY_USEC);
+    sd_event_source_set_time(source, usec + EXTEND_EVERY_USEC);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+int ready_watch_start(Readiness *readiness, sd_event *event)
+{
+    readiness->since_usec = now_usec();
+    return sd_event_add_time(event, NULL, CLOCK_MONOTONIC, readiness->since_usec + SECONDS(1), 0,
+                             on_slow_start, readiness);
+}

@@ -1,0 +1,75 @@
+#include "service/server/confine.h"
+
+#include <fcntl.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+
+#include "base/base.h"
+
+/* Not a kill: a later libc or libsystemd may try a newer call first, and falls back on this error. */
+#define REFUSAL SCMP_ACT_ERRNO(ENOSYS)
+
+#define WRITING_FLAGS (O_ACCMODE | O_CREAT | O_TRUNC | (O_TMPFILE & ~O_DIRECTORY))
+
+/* Each under all the names that it has on some architecture. */
+/* clang-format off */
+static const char *const ALLOWED[] = {
+    /* Reading /proc, /sys and the account. */
+    "read", "pread64", "lseek", "_llseek", "getdents64", "close", "access", "faccessat", "faccessat2",
+    "stat", "stat64", "fstat", "fstat64", "newfstatat", "fstatat64", "statx",
+    /* The clients. These cannot carry descriptors. */
+    "recv", "recvfrom", "send", "sendto", "getsockopt",
+    /* The event loop. */
+    "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "timerfd_settime", "timerfd_settime64",
+    "clock_gettime", "clock_gettime64", "gettimeofday",
+    /* The libraries' own needs. */
+    "brk", "munmap", "mremap", "madvise", "futex", "futex_time64", "getrandom", "getpid", "gettid", "geteuid",
+    "geteuid32", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "exit", "exit_group",
+};
+/* clang-format on */
+
+/* Allowed where `argument & mask` is `value`. */
+typedef struct {
+    const char *name;
+    unsigned argument;
+    uint32_t mask, value;
+} Condition;
+
+static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg_cmp *comparison)
+{
+    int number = seccomp_syscall_resolve_name(name);
+    if (number == __NR_SCMP_ERROR)
+        return 0; /* newer than this libseccomp */
+
+    int r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, comparison ? 1 : 0, comparison);
+    return r == -EDOM ? 0 : r; /* not of this architecture */
+}
+
+int confine_server(int listen_fd, int channel_fd)
+{
+    const Condition conditions[] = {
+        { "open", 1, WRITING_FLAGS, 0 },
+        { "openat", 2, WRITING_FLAGS, 0 },
+        { "mmap", 2, PROT_EXEC, 0 },
+        { "mmap2", 2, PROT_EXEC, 0 },
+        /* So every socket that it can show to root is one that a client made to the daemon. */
+        { "accept4", 0, UINT32_MAX, (uint32_t)listen_fd },
+        { "sendmsg", 0, UINT32_MAX, (uint32_t)channel_fd },
+        { "recvmsg", 0, UINT32_MAX, (uint32_t)channel_fd },
+    };
+    scmp_filter_ctx filter = seccomp_init(REFUSAL);
+    if (!filter)
+        return -ENOSYS;
+
+    int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, REFUSAL);
+    FOR_EACH(name, ALLOWED, ARRAY_SIZE(ALLOWED))
+        if (r == 0)
+            r = allow(filter, *name, NULL);
+    FOR_EACH(row, conditions, ARRAY_SIZE(conditions))
+        if (r == 0)
+            r = allow(filter, row->name, &SCMP_CMP(row->argument, SCMP_CMP_MASKED_EQ, row->mask, row->value));
+    if (r == 0)
+        r = seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}

@@ -1,0 +1,27 @@
+/* Asks a server binary for the size of its segment. It is started on a scratch directory with shared memory
+ * refused, and says in its error how much it wanted. For a child that has become the owner. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "sources/postgres/settings.h"
+
+typedef struct {
+    const char *binary;
+    unsigned version;
+    const char *data_directory; /* NULL: not created yet */
+    const char *conf;           /* NULL: only `options` */
+    const Settings *options;
+    uint64_t timeout_usec;
+    const char *library_path; /* LD_LIBRARY_PATH, or NULL */
+} Probe;
+
+/* With `ret_bare_bytes`, a second server beside the first gives the size with no preloaded libraries, or 0.
+ * -EINVAL, with PostgreSQL's own message, if it refuses its settings. */
+int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_bytes, Error *error);
+
+/* The major version that the binary prints, or 0. */
+unsigned probe_version(const Probe *probe);
+
+/* The pg_resetwal beside a server, which the probe runs for a cluster that is not created yet. */
+Path probe_reset_tool(const char *binary);

@@ -1,0 +1,36 @@
+/* Running postmasters, as /proc shows them. */
+#pragma once
+
+#include "plan/consumer.h"
+
+typedef struct {
+    pid_t pid;
+    Owner owner;
+    bool in_container;
+    bool touches_huge_pages;
+} Postmaster;
+
+/* Every process named postgres or postmaster whose parent is not. Reads only what the kernel wrote. */
+size_t postmasters_find(Postmaster **ret);
+
+/* Whether the process exists and has a server's name. */
+bool process_is_postgres(pid_t pid);
+
+/* The rest is for a child that has become the owner. */
+
+int process_arguments(pid_t pid, Words *ret);
+
+/* Its data directory, without touching that. -ENOEXEC for what is no cluster's postmaster. */
+int process_data_directory(pid_t pid, char ret[PATH_BYTES]);
+
+/* -EXDEV where that path is another directory in our mount namespace, -ENOEXEC where it has been deleted. */
+int process_confirm_directory(pid_t pid, const char *data_directory);
+
+Usage usage_of_process(pid_t pid);
+
+/* Of the server that runs in that directory, if any. `likely_pid` counts where postmaster.pid cannot be read.
+ */
+Usage usage_of_directory(const char *data_directory, pid_t likely_pid);
+
+/* For one that a child has filled in. */
+void usage_sanitize(Usage *usage);

@@ -1,0 +1,146 @@
+#include "sources/postgres/requests.h"
+
+#include "sources/postgres/candidates.h"
+#include "sources/postgres/layouts.h"
+
+#define REFUSE(match, ...) ((match)->code = error_set(&(match)->error, __VA_ARGS__))
+
+bool may_reserve(const Survey *survey, uid_t uid)
+{
+    if (uid_is_privileged(uid) || is_discovery_user(survey->config, uid))
+        return true;
+    FOR_EACH_IN(cluster, survey->clusters)
+        if (cluster->configured && cluster->config.enabled && !cluster->owner_is_guess &&
+            cluster->owner.uid == uid)
+            return true;
+    return false;
+}
+
+/* False if the directory is known already, or is not to be looked at. */
+static bool needs_a_look(const Survey *survey, const Request *request, Match *match)
+{
+    const char *directory = request->data_directory;
+
+    if (!directory[0] || survey_find_directory(survey, directory, request->caller.uid))
+        return false;
+    if (directory[0] != '/')
+        REFUSE(match, -EINVAL, "the data directory \"%s\" is not an absolute path", directory);
+    else if (!may_reserve(survey, request->caller.uid))
+        REFUSE(match, -EPERM, "%s is no known cluster, and only those who may reserve can have it looked at",
+               directory);
+    return match->code == 0;
+}
+
+void requests_add_directories(Survey *survey, const Intent *intent, Words *directories, Match *matches)
+{
+    CLEANUP(candidates_free) Candidates unknown = { 0 };
+    CLEANUP(candidates_free) Candidates allowed = { 0 };
+    AUTO_FREE size_t *asked_by = must(calloc(intent->request_count + 1, sizeof *asked_by));
+
+    for (size_t r = 0; r < intent->request_count; r++) {
+        words_add(directories, intent->requests[r].data_directory);
+        if (!needs_a_look(survey, &intent->requests[r], &matches[r]))
+            continue;
+        Candidate *candidate = ADD_TO(unknown);
+        *candidate = (Candidate){ .keep = KEEP_IF_EXISTS, .index = r };
+        SET(candidate->cluster.location.data_directory, directories->items[r]);
+    }
+    candidates_find_owners(survey, &unknown);
+
+    FOR_EACH_IN(candidate, unknown) {
+        const Cluster *cluster = &candidate->cluster;
+        size_t r = candidate->index;
+        uid_t uid = intent->requests[r].caller.uid;
+        if (!uid_is_privileged(uid) && (cluster->owner_is_guess || cluster->owner.uid != uid)) {
+            REFUSE(&matches[r], -EPERM, "%s is not a directory of %s's", directories->items[r],
+                   owner_name(uid).text);
+            continue;
+        }
+        asked_by[allowed.count] = r;
+        *ADD_TO(allowed) = *candidate;
+    }
+    candidates_add(survey, &allowed);
+
+    for (size_t i = 0; i < allowed.count; i++) {
+        char **directory = &directories->items[asked_by[i]];
+        if (!allowed.items[i].is_kept) {
+            REFUSE(&matches[asked_by[i]], -ESRCH, "%s is not a PostgreSQL data directory", *directory);
+            continue;
+        }
+        free(*directory);
+        *directory = text_copy(survey->clusters.items[allowed.items[i].index].location.data_directory);
+    }
+}
+
+/* Also by its data directory, and by Debian's name or unit instance ("15-main") where a section renamed it.
+ */
+static const Cluster *find_by_any_name(const Survey *survey, const Request *request)
+{
+    const char *name = request->cluster;
+    const Cluster *found = survey_find_name(survey, name);
+
+    if (found)
+        return found;
+    if (name[0] == '/')
+        return survey_find_directory(survey, name, request->caller.uid);
+
+    Path debian = path_format("%s", name);
+    char *separator = debian.text + strspn(debian.text, "0123456789.");
+    if (*separator == '-')
+        *separator = '/';
+    FOR_EACH_IN(cluster, survey->clusters)
+        if (cluster->configured &&
+            text_equal(cluster->location.conf, PATH(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text)))
+            return cluster;
+    return survey_find_name(survey, debian.text);
+}
+
+static const Cluster *find_callers_own(const Survey *survey, const Caller *caller)
+{
+    FOR_EACH_IN(cluster, survey->clusters)
+        if (caller->pid && cluster->location.usage.pid == caller->pid && cluster->owner.uid == caller->uid &&
+            cluster_is_managed(cluster))
+            return cluster;
+    return NULL;
+}
+
+static void match_request(const Survey *survey, const Request *request, const char *directory, bool reserves,
+                          Match *match)
+{
+    uid_t uid = request->caller.uid;
+    const Cluster *cluster;
+
+    if (reserves && !may_reserve(survey, uid)) {
+        REFUSE(match, -EPERM,
+               "%s may not reserve: only root, [discovery] users and the owners of configured clusters may",
+               owner_name(uid).text);
+        return;
+    }
+    if (match->code < 0)
+        return;
+
+    bool names_cluster = directory[0] || request->cluster[0];
+    if (!names_cluster)
+        cluster = find_callers_own(survey, &request->caller);
+    else if (directory[0])
+        cluster = survey_find_directory(survey, directory, uid);
+    else
+        cluster = find_by_any_name(survey, request);
+
+    if (!cluster && names_cluster)
+        REFUSE(match, -ESRCH, "there is no cluster \"%s%s\"; `hugekeep status` lists them", request->cluster,
+               directory);
+    else if (cluster && reserves && !uid_is_privileged(uid) && uid != cluster->owner.uid)
+        REFUSE(match, -EPERM, "%s is not a cluster of %s's", cluster->name, owner_name(uid).text);
+    else if (cluster)
+        *match = (Match){ .has_consumer = true,
+                          .consumer = (size_t)(cluster - survey->clusters.items),
+                          .by_itself = !names_cluster };
+}
+
+void requests_match(const Survey *survey, const Intent *intent, const Words *directories, Match *matches)
+{
+    for (size_t r = 0; r < intent->request_count; r++)
+        match_request(survey, &intent->requests[r], directories->items[r],
+                      intent->occasion == OCCASION_RESERVE, &matches[r]);
+}

@@ -1,0 +1,75 @@
+#!/usr/bin/env bats
+# Every write to the kernel is in the log, with who asked. The journal is in tests/boot/systemd.bats.
+
+load helpers
+load mishaps
+
+setup() {
+    pools_setup
+    make_cluster db '' 'shared_buffers = 16MB'
+    echo never >"$THP"
+}
+
+teardown() { pools_teardown; }
+
+# hugekeep gets a /dev whose log is the test's, and no journal.
+own_syslog() {
+    private_mounts
+    mkdir "$T/dev"
+    for name in null urandom; do
+        touch "$T/dev/$name"
+        inside mount --bind "/dev/$name" "$T/dev/$name"
+    done
+    inside mount --rbind "$T/dev" /dev
+    [[ ! -d /run/systemd/journal ]] || inside mount -t tmpfs tmpfs /run/systemd/journal
+    : >"$T/syslog.log"
+    socat -u "UNIX-RECV:$T/dev/log,mode=666" "OPEN:$T/syslog.log,append" 3>&- &
+    end_later $!
+    eventually test -S "$T/dev/log"
+}
+
+# logged FILE: "VALUE PATH USER OCCASION" for each write.
+logged() {
+    grep -oE 'wrote [^ ]+ to [^ ]+ for [^ ]+ \([A-Za-z]+' "$1" | awk '{ print $2, $4, $6, tolower(substr($7, 2)) }'
+}
+
+syslog_is() { is "$(logged "$T/syslog.log")" "$1"; }
+
+# traced COMMAND: the same for the writes that the kernel saw.
+traced() {
+    strace -f -y -e trace=write -o "$T/calls" "$T/hugekeep" "$1" --config "$T/hugekeep.conf" >/dev/null
+    sed -En "s,.*write\([0-9]+<((/proc)?/sys/[^>]*)>\, \"([^\\\\\"]*).*,\3 \1 root $1,p" "$T/calls"
+}
+
+@test "apply and release send each of their writes to syslog" {
+    # Enough for the pool to grow in more than one step.
+    section db '[reserve vm]' 'size = 600MB' | configure
+    own_syslog
+    writes=$(traced apply)
+    for file in "$THP" "$SHM_GROUP" nr_hugepages; do contains "$writes" "$file root"; done
+    PATIENCE=10 eventually syslog_is "$writes"
+
+    is "$(traced apply)" ''
+    undone=$(traced release)
+    contains "$undone" "never $THP"
+    PATIENCE=10 eventually syslog_is "$writes"$'\n'"$undone"
+}
+
+# logged_once PATTERN
+logged_once() { is "$(logged "$T/daemon.log" | grep -cxE "$1")" 1; }
+
+@test "the daemon logs each of its writes, with the user who asked" {
+    section db '[pool]' 'follow = no' | configure
+    start_daemon
+    logged_once "madvise $THP root [a-z]+"
+    logged_once "$(id -g "$OWNER") $SHM_GROUP root [a-z]+"
+    logged_once "$(pool) /.*/nr_hugepages root [a-z]+"
+
+    append_conf db 'shared_buffers = 64MB'
+    as "$OWNER" "$T/hugekeep" ask --reserve --cluster db
+    logged_once "$(pool) /.*/nr_hugepages $OWNER reserve"
+
+    append_conf db 'shared_buffers = 32MB'
+    contains "$(call io.hugekeep.Apply)" '"changed":true'
+    logged_once "$(pool) /.*/nr_hugepages root apply"
+}
