@@ -14,8 +14,8 @@ static Reason problem(ReasonId id, const char *cause)
             "Install its PostgreSQL, or name the server with `postgres =` in its [cluster] section",
         [REASON_CONFIG_ERROR] = "Correct that setting, since PostgreSQL will not start with it",
         [REASON_PROBE_FAILED] =
-            "Mend that, since a real start may fail too; if that program is not its server, name the "
-            "right one with `postgres =` in its [cluster] section",
+            ("Mend that, since a real start may fail too; if that program is not its server, name the "
+             "right one with `postgres =` in its [cluster] section"),
         [REASON_UNREADABLE] =
             "Let the cluster's owner read it, or name the right `user =` in its [cluster] section",
         [REASON_NO_ANSWER] = "Mend the file system that its config, its binary or its libraries are on",
