@@ -40,7 +40,8 @@ int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error
     if (r < 0)
         return r;
 
-    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory };
+    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory,
+                              local->only_asked };
     CLEANUP(sources_free) Source **sources = sources_make(local->config, &options);
     FileStore files = file_store(local->places);
     Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };

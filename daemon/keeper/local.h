@@ -16,6 +16,7 @@ typedef struct {
     const char *config_error; /* why `config` is the last good one, or NULL */
     Places places;
     WhatIf what_if;                    /* for OCCASION_PLAN */
+    bool only_asked;                   /* see SourceOptions */
     const int *watch_fd;               /* see SourceOptions */
     Notify *notify;                    /* or NULL */
     const volatile sig_atomic_t *stop; /* ends growth early; or NULL */

@@ -67,13 +67,14 @@ flood() {
     STARTED=("${others[@]}")
 }
 
-# The share of the time in which a probe ran, from the start of the first stretch of them to that of the last.
+# The share of the time in which a probe ran, from the start of the second stretch of them to that of the last.
+# The first is the burst that any user may have.
 busy_share() {
     sort -n "$T/home/probes" | awk '
-        NR == 1 { first = from = $1 }
-        $1 > until && NR > 1 { busy += until - from; from = $1 }
+        $1 > until && ++stretches > 2 { busy += until - from }
+        $1 > until { from = $1; if (stretches == 2) first = from }
         $2 > until { until = $2 }
-        END { if (NR > 1) printf "%.3f", from == first ? 1 : busy / (from - first) }'
+        END { if (NR > 1) printf "%.3f", stretches < 3 ? 1 : busy / (from - first) }'
 }
 
 section main | configure

@@ -40,6 +40,20 @@ static const Record *find_record(const Survey *survey, const Location *location)
     return NULL;
 }
 
+static uint64_t patience_for(const Survey *survey, const Cluster *cluster)
+{
+    const Location *location = &cluster->location;
+    const Record *only = survey->only;
+
+    if (!only)
+        return cluster->is_stranger ? STRANGERS_USEC : survey->patience_usec;
+    bool is_it =
+        (location->usage.pid && location->usage.pid == only->pid) ||
+        (location->conf[0] && text_equal(location->conf, only->identity.conf)) ||
+        (location->data_directory[0] && text_equal(location->data_directory, only->identity.data_directory));
+    return is_it ? survey->patience_usec : 0;
+}
+
 static const char *unless_late(const Survey *survey, const char *path)
 {
     return survey->skips_late_paths && !path_is_at_hand(path) ? "" : path;
@@ -85,7 +99,7 @@ void candidates_find_owners(Survey *survey, Candidates *candidates)
                                    .argument = &queries[count],
                                    .result = &candidate->cluster.owner,
                                    .result_bytes = sizeof(Owner),
-                                   .patience_usec = survey->patience_usec };
+                                   .patience_usec = patience_for(survey, &candidate->cluster) };
         count++;
     }
     children_run(children, count, survey->inheritance);
@@ -125,14 +139,13 @@ static void locate_all(Survey *survey, Candidates *candidates)
             (cluster->location.data_directory[0] && find_twin(survey, cluster)))
             continue;
         queries[count] = (LocateQuery){ cluster->owner.uid, cluster->is_stranger, survey->skips_late_paths };
-        children[count] =
-            (Child){ .owner = cluster->owner,
-                     .run = locate_as_owner,
-                     .argument = &queries[count],
-                     .result = &cluster->location,
-                     .result_bytes = sizeof(Location),
-                     .patience_usec = cluster->is_stranger ? STRANGERS_USEC : survey->patience_usec,
-                     .is_stranger = cluster->is_stranger };
+        children[count] = (Child){ .owner = cluster->owner,
+                                   .run = locate_as_owner,
+                                   .argument = &queries[count],
+                                   .result = &cluster->location,
+                                   .result_bytes = sizeof(Location),
+                                   .patience_usec = patience_for(survey, cluster),
+                                   .is_stranger = cluster->is_stranger };
         count++;
     }
     children_run(children, count, survey->inheritance);

@@ -10,8 +10,8 @@ typedef struct {
     const void *argument;
     void *result; /* in and out. What comes out is the owner's word: sanitize it. */
     size_t result_bytes;
-    uint64_t patience_usec;
-    bool is_stranger; /* it is killed when its time is up, whatever it has claimed */
+    uint64_t patience_usec; /* with 0 it is late without being started */
+    bool is_stranger;       /* it is killed when its time is up, whatever it has claimed */
 
     int error; /* -ETIME if it was late, -ECHILD if it died; `result` then has what it had written so far */
 } Child;

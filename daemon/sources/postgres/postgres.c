@@ -4,6 +4,7 @@
 #include "kernel/kernel.h"
 #include "sources/postgres/describe.h"
 #include "sources/postgres/locate.h"
+#include "sources/postgres/requests.h"
 #include "sources/postgres/sizing.h"
 #include "sources/postgres/survey.h"
 
@@ -53,6 +54,8 @@ static int survey_within(Postgres *postgres, uint64_t patience_usec, const State
                                  .patience_usec = patience_usec,
                                  .skips_late_paths = is_booting && intent->occasion == OCCASION_START,
                                  .reads_as_root = what_if_names_cluster(what_if) };
+    if (postgres->options->only_asked)
+        postgres->survey.only = requests_find_record(state, intent->requests);
     return survey_run(&postgres->survey, intent, what_if, postmasters->items, postmasters->count, matches,
                       error);
 }

@@ -72,6 +72,32 @@ void requests_add_directories(Survey *survey, const Intent *intent, Words *direc
     }
 }
 
+static Path as_debian_name(const char *name)
+{
+    Path debian = path_format("%s", name);
+    char *separator = debian.text + strspn(debian.text, "0123456789.");
+
+    if (*separator == '-')
+        *separator = '/';
+    return debian;
+}
+
+const Record *requests_find_record(const State *state, const Request *request)
+{
+    const char *wanted = request->cluster[0] ? request->cluster : request->data_directory;
+    Path debian = as_debian_name(wanted);
+    Path conf = path_format(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text);
+
+    FOR_EACH_IN(record, state->records) {
+        const Identity *known = &record->identity;
+        if (known->kind == CONSUMER_CLUSTER &&
+            (text_equal(known->name, wanted) || text_equal(known->data_directory, wanted) ||
+             text_equal(known->conf, conf.text)))
+            return record;
+    }
+    return NULL;
+}
+
 /* Also by its data directory, and by Debian's name or unit instance ("15-main") where a section renamed it.
  */
 static const Cluster *find_by_any_name(const Survey *survey, const Request *request)
@@ -84,10 +110,7 @@ static const Cluster *find_by_any_name(const Survey *survey, const Request *requ
     if (name[0] == '/')
         return survey_find_directory(survey, name, request->caller.uid);
 
-    Path debian = path_format("%s", name);
-    char *separator = debian.text + strspn(debian.text, "0123456789.");
-    if (*separator == '-')
-        *separator = '/';
+    Path debian = as_debian_name(name);
     FOR_EACH_IN(cluster, survey->clusters)
         if (cluster->configured &&
             text_equal(cluster->location.conf, PATH(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text)))

@@ -13,3 +13,6 @@ void requests_match(const Survey *survey, const Intent *intent, const Words *dir
 
 /* Root, [discovery] users, and the owners of configured clusters. */
 bool may_reserve(const Survey *survey, uid_t uid);
+
+/* The remembered cluster that a request names; or NULL. */
+const Record *requests_find_record(const State *state, const Request *request);
