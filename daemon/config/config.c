@@ -188,6 +188,9 @@ static const Key *nearest_key(const char *name, Section section)
     const Key *nearest = KEYS;
     size_t least = SIZE_MAX;
 
+    FOR_EACH(key, KEYS, ARRAY_SIZE(KEYS))
+        if (key->section == section && text_equal(name, key->name))
+            return key;
     FOR_EACH(key, KEYS, ARRAY_SIZE(KEYS)) {
         size_t distance = 2 * text_distance(name, key->name) + (key->section != section);
         if (distance < least) {

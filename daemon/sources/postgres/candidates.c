@@ -145,13 +145,13 @@ static void locate_all(Survey *survey, Candidates *candidates)
                                    .result = &cluster->location,
                                    .result_bytes = sizeof(Location),
                                    .patience_usec = patience_for(survey, cluster),
-                                   .is_stranger = cluster->is_stranger };
+                                   .is_killed_if_late = cluster->is_stranger };
         count++;
     }
     children_run(children, count, survey->inheritance);
     FOR_EACH(child, children, count) {
         location_sanitize(child->result, child->error);
-        survey->was_late |= child->error == -ETIME && !child->is_stranger;
+        survey->was_late |= child->error == -ETIME && !child->is_killed_if_late;
     }
 }
 

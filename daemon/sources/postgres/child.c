@@ -181,7 +181,7 @@ static int start(Child *child, Inheritance inheritance, Running *ret)
 static void finish(Running *running, bool has_ended)
 {
     Child *child = running->child;
-    bool is_left = !has_ended && running->shared->stage == CLAIMING && !child->is_stranger;
+    bool is_left = !has_ended && running->shared->stage == CLAIMING && !child->is_killed_if_late;
 
     if (!is_left) {
         kill(-running->pid, SIGKILL);

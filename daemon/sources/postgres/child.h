@@ -11,7 +11,7 @@ typedef struct {
     void *result; /* in and out. What comes out is the owner's word: sanitize it. */
     size_t result_bytes;
     uint64_t patience_usec; /* with 0 it is late without being started */
-    bool is_stranger;       /* it is killed when its time is up, whatever it has claimed */
+    bool is_killed_if_late; /* whatever it has claimed */
 
     int error; /* -ETIME if it was late, -ECHILD if it died; `result` then has what it had written so far */
 } Child;

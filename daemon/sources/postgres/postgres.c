@@ -121,7 +121,7 @@ static void add_containers(const Postgres *postgres, const Host *host, Consumers
                                          .result = &seen[i],
                                          .result_bytes = sizeof seen[i],
                                          .patience_usec = OTHERS_USEC,
-                                         .is_stranger = true };
+                                         .is_killed_if_late = true };
     }
     children_run(children, count, postgres->inheritance);
 

@@ -168,12 +168,15 @@ void sizing_run(const Survey *survey, const Intent *intent, const WhatIf *what_i
         if (size->is_unchanged || cannot_be_sized(cluster, record, size))
             continue;
         queries[count] = make_query(survey, cluster, intent, what_if, record, need);
+        /* A request that is put back probes again, and would only wait for this child. */
+        bool is_tried_again = need != IF_QUICK && intent->request_count > 1;
         children[count] = (Child){ .owner = cluster->owner,
                                    .run = size_as_owner,
                                    .argument = &queries[count],
                                    .result = size,
                                    .result_bytes = sizeof *size,
-                                   .patience_usec = patience_for(need, intent) };
+                                   .patience_usec = patience_for(need, intent),
+                                   .is_killed_if_late = is_tried_again };
         indexes[count++] = i;
     }
     children_run(children, count, survey->inheritance);

@@ -60,6 +60,10 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
     if (r < 0)
         return r;
 
+    /* Those that were not looked at count by their records alone. */
+    for (size_t i = survey->clusters.count; survey->only && i-- > 0;)
+        if (survey->clusters.items[i].location.problem == -ETIME)
+            survey_remove(survey, &survey->clusters.items[i]);
     FOR_EACH_IN(cluster, survey->clusters) {
         note_closed_directory(survey, cluster);
         if (!cluster->location.version)
