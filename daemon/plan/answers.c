@@ -106,7 +106,7 @@ static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const R
         attempt.cgroup = &request->cgroups[p];
         attempt.nodes = request->nodes;
     }
-    if (by_itself) {
+    if (request && by_itself) {
         attempt.pages = pages_for(request->size_bytes, host->pools[p].page_bytes);
         attempt.cgroup = &request->cgroups[p];
     }

@@ -132,7 +132,7 @@ static void take_request(Verdict *verdict, const Request *request, Occasion occa
     verdict->request = request;
     if (request->size_bytes)
         take_asked_size(&verdict->size, request, host);
-    else if (occasion == OCCASION_RESERVE)
+    else if (occasion == OCCASION_RESERVE && verdict->consumer)
         allow_for_refused_settings(verdict);
     if (occasion == OCCASION_RESERVE) {
         record->until_usec = host->now_usec + ASKED_USEC;
@@ -199,7 +199,7 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
 
     for (size_t r = 0; r < intent->request_count; r++) {
         const Match *match = &consumers->matches[r];
-        if (match->code < 0 || !match->has_consumer)
+        if (match->code < 0 || !match->has_consumer || match->consumer >= verdicts.count)
             continue;
         verdicts.items[match->consumer].asks_by_itself |= match->by_itself;
         take_request(&verdicts.items[match->consumer], &intent->requests[r], intent->occasion, host);
