@@ -95,6 +95,8 @@ strays_at_most() {
     contains "${remedy,,}" mount
     for word in setting 'user =' 'owner read' postgresql.conf; do lacks "$remedy" "$word"; done
     mend_mounts
+    # The mount takes a moment to answer again, and frees what hangs on it then.
+    eventually strays_at_most 0
     finds
 }
 
