@@ -35,11 +35,6 @@ void close_all_but(const int *kept_fds, size_t count)
     close_between((unsigned)next, ~0U);
 }
 
-void close_all_except(int first_fd, int second_fd)
-{
-    close_all_but((int[]){ first_fd, second_fd }, 2);
-}
-
 void silence_standard_streams(void)
 {
     int null_fd = open("/dev/null", O_RDWR);

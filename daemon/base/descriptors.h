@@ -5,6 +5,5 @@
 
 /* Closes every descriptor from 3 up but these; -1 stands for none. */
 void close_all_but(const int *kept_fds, size_t count);
-void close_all_except(int first_fd, int second_fd);
 
 void silence_standard_streams(void);

@@ -33,5 +33,11 @@ typedef struct {
     bool has_had_turn;
 } Demand;
 
+/* Its share holds all that it needs. */
+static inline bool demand_is_served(const Demand *demand)
+{
+    return demand->held.in[demand->pool] >= demand->pages;
+}
+
 /* Pointers to the demands, in the order in which they are served (rule 2). To be freed. */
 Demand **demands_rank(Demand *demands, size_t count);

@@ -5,20 +5,15 @@ static bool asks_for_more(const Demand *demand)
     return demand->pages > demand->promised.in[demand->pool];
 }
 
-static bool is_served(const Demand *demand)
-{
-    return demand->held.in[demand->pool] >= demand->pages;
-}
-
 /* It has not changed, and yet it goes without. */
 static bool is_let_down(const Demand *demand)
 {
-    return !asks_for_more(demand) && !is_served(demand);
+    return !asks_for_more(demand) && !demand_is_served(demand);
 }
 
 static bool has_grown(const Demand *demand)
 {
-    return asks_for_more(demand) && is_served(demand);
+    return asks_for_more(demand) && demand_is_served(demand);
 }
 
 Pages neighbours_protected_pages(const Demand *demand)
@@ -57,7 +52,7 @@ const Demand *neighbours_find_taker(const Demand *demands, size_t count, const D
 
 bool neighbours_outranked(const Demand *demands, size_t count, const Demand *demand)
 {
-    if (is_served(demand))
+    if (demand_is_served(demand))
         return false;
     FOR_EACH(other, demands, count)
         if (other->priority > demand->priority && has_grown(other))
@@ -95,13 +90,13 @@ Pages neighbours_next_promise(const Demand *demands, size_t count, const Demand 
     Pages promised = demand->promised;
 
     /* Pages taken from a neighbour earn no promise. */
-    if (is_served(demand) && neighbours_overdrawn(demands, count, demand))
+    if (demand_is_served(demand) && neighbours_overdrawn(demands, count, demand))
         return promised;
-    if (!is_served(demand) && !loses_promise(demands, count, demand, mandate))
+    if (!demand_is_served(demand) && !loses_promise(demands, count, demand, mandate))
         return promised;
     for (size_t p = 0; p < POOLS_MAX; p++)
         promised.in[p] = MIN(promised.in[p], demand->held.in[p]);
-    if (is_served(demand))
+    if (demand_is_served(demand))
         promised.in[demand->pool] = MAX(promised.in[demand->pool], demand->pages);
     return promised;
 }

@@ -29,8 +29,13 @@ static bool has_usable_estimate(const Size *fresh)
     return fresh->sizing == SIZING_ESTIMATE && fresh->problem.id != REASON_CONFIG_ERROR;
 }
 
-/* Unknown is not zero: where the fresh size is in doubt, the last exact one stands, unless the settings have
- * changed since and the estimate is larger. */
+/* The settings have changed since the last exact size, and by the estimate they need more than `last`. */
+static bool has_outgrown(const Record *record, const Size *last, const Size *fresh)
+{
+    return fresh->fingerprint != record->good_fingerprint && fresh->segment_bytes > last->segment_bytes;
+}
+
+/* Unknown is not zero: where the fresh size is in doubt, the last exact one stands unless it is outgrown. */
 static bool last_size_stands(const Record *record, const Size *fresh)
 {
     const Size *last = &record->size;
@@ -42,8 +47,7 @@ static bool last_size_stands(const Record *record, const Size *fresh)
     if (last->sizing != SIZING_EXACT || fresh->problem.id == REASON_NONE ||
         fresh->problem.id == REASON_NO_BINARY)
         return false;
-    bool has_changed = fresh->fingerprint != record->good_fingerprint;
-    return !(has_usable_estimate(fresh) && has_changed && fresh->segment_bytes > last->segment_bytes);
+    return !(has_usable_estimate(fresh) && has_outgrown(record, last, fresh));
 }
 
 /* Returns whether the size in the record is an earlier one. */
@@ -118,10 +122,9 @@ static void take_asked_size(Size *size, const Request *request, const Host *host
 static void allow_for_refused_settings(Verdict *verdict)
 {
     const Size *fresh = &verdict->consumer->size;
-    bool has_changed = fresh->fingerprint != verdict->record.good_fingerprint;
 
-    if (fresh->sizing == SIZING_ESTIMATE && fresh->problem.id == REASON_CONFIG_ERROR && has_changed &&
-        fresh->segment_bytes > verdict->size.segment_bytes)
+    if (fresh->sizing == SIZING_ESTIMATE && fresh->problem.id == REASON_CONFIG_ERROR &&
+        has_outgrown(&verdict->record, &verdict->size, fresh))
         verdict->size = *fresh;
 }
 

@@ -36,7 +36,7 @@ void settle_grants(Verdicts *verdicts, Demand *demands, const Conditions *condit
     for (size_t i = 0; i < count; i++) {
         Verdict *verdict = &verdicts->items[i];
         Demand *demand = &demands[i];
-        bool is_admitted = demand->pages && demand->held.in[demand->pool] >= demand->pages;
+        bool is_admitted = demand->pages && demand_is_served(demand);
         ReasonId stopped = reason_of_stop(conditions->outcome.pools[demand->pool].growth);
 
         verdict->covered = is_admitted && covers[i].covered;

@@ -65,6 +65,16 @@ make_tree() {
     tree_pool 1048576 0 0
 }
 
+# A test whose name starts with "tree:" gets the made-up host, and any other the real pools.
+tree_or_pools_setup() {
+    if [[ $BATS_TEST_DESCRIPTION == tree:* ]]; then
+        sandbox_setup
+        make_tree
+    else
+        pools_setup
+    fi
+}
+
 # tree_cluster SETTING...: a stopped cluster, db, whose need is left in $PAGES.
 tree_cluster() {
     put /db/PG_VERSION 15

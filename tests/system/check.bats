@@ -4,15 +4,7 @@
 load helpers
 load check
 
-setup() {
-    if [[ $BATS_TEST_DESCRIPTION == tree:* ]]; then
-        sandbox_setup
-        make_tree
-    else
-        pools_setup
-    fi
-}
-
+setup() { tree_or_pools_setup; }
 teardown() { pools_teardown; }
 
 one_cluster() {

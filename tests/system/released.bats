@@ -11,15 +11,7 @@ load check
 DATA=$BATS_TEST_DIRNAME/../data/released
 COMMANDS=(plan apply serve status check ask release exec bench)
 
-setup() {
-    if [[ $BATS_TEST_DESCRIPTION == tree:* ]]; then
-        sandbox_setup
-        make_tree
-    else
-        pools_setup
-    fi
-}
-
+setup() { tree_or_pools_setup; }
 teardown() { pools_teardown; }
 
 # still_offers NAME: the facts are in $T/facts.

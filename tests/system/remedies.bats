@@ -7,11 +7,8 @@ load check
 load mishaps
 
 setup() {
-    if [[ $BATS_TEST_DESCRIPTION == tree:* ]]; then
-        sandbox_setup
-        make_tree
-    else
-        pools_setup
+    tree_or_pools_setup
+    if [[ -z ${TREE:-} ]]; then
         make_cluster db '' 'shared_buffers = 16MB'
         section db | configure
     fi

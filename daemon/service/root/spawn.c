@@ -24,7 +24,7 @@ static _Noreturn void run_server(const ServerProcess *server, int channel_fd)
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     silence_standard_streams();
-    close_all_except(server->listen_fd, channel_fd);
+    close_all_but((int[]){ server->listen_fd, channel_fd }, 2);
     unsetenv("NOTIFY_SOCKET");
 
     int r = owner_become(user);
