@@ -29,6 +29,15 @@ Path path_parent(const char *path)
     return path_format("%.*s", slash == path ? 1 : (int)(slash - path), path);
 }
 
+bool path_is_below(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+
+    while (length && directory[length - 1] == '/')
+        length--;
+    return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]);
+}
+
 Path path_quote(const char *path)
 {
     static const char plain[] = "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

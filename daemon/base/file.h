@@ -17,6 +17,9 @@ Path path_format(const char *format, ...) PRINTF(1, 2);
 /* The directory part: "/a" of "/a/b", "." of "b". */
 Path path_parent(const char *path);
 
+/* Whether it is that directory or inside it, by their text. */
+bool path_is_below(const char *path, const char *directory);
+
 /* As one word of a shell command, for a remedy that is to be pasted. */
 Path path_quote(const char *path);
 

@@ -30,18 +30,31 @@ static struct passwd *user_entry(const char *name, uid_t uid)
     return entry;
 }
 
-/* By name, or if that is NULL by gid. */
-static struct group *group_entry(const char *name, gid_t gid)
+/* By name, or if that is NULL by gid. Closes the file. */
+static struct group *group_entry_in(FILE *file, const char *name, gid_t gid)
 {
-    FILE *file = *tree_root() ? fopen(TREE("/etc/group"), "re") : NULL;
-    if (!file)
-        return name ? getgrnam(name) : getgrgid(gid);
-
     struct group *entry;
+
     while ((entry = fgetgrent(file)) && !(name ? text_equal(entry->gr_name, name) : entry->gr_gid == gid))
         continue;
     fclose(file);
     return entry;
+}
+
+static struct group *group_entry(const char *name, gid_t gid)
+{
+    FILE *file = *tree_root() ? fopen(TREE("/etc/group"), "re") : NULL;
+
+    if (file)
+        return group_entry_in(file, name, gid);
+    return name ? getgrnam(name) : getgrgid(gid);
+}
+
+bool group_is_local(gid_t gid)
+{
+    FILE *file = fopen(TREE("/etc/group"), "re");
+
+    return file && group_entry_in(file, NULL, gid);
 }
 
 int owner_find(const char *user, Owner *ret)

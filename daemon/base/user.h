@@ -18,6 +18,9 @@ typedef struct {
 int owner_find(const char *user, Owner *ret);
 int group_find(const char *group, gid_t *ret);
 
+/* In /etc/group, and so not only in a directory service. */
+bool group_is_local(gid_t gid);
+
 OwnerName owner_name(uid_t uid); /* "uid 1234" if it has none */
 OwnerName group_name(gid_t gid); /* "" if there is no such group */
 Owner owner_with_uid(uid_t uid, gid_t fallback_gid);

@@ -85,15 +85,14 @@ static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
 }
 
 /* Only of the cluster; the other warnings are about this machine. */
-static void warn_of_size(const Report *report, const ClusterReport *cluster)
+static void warn_of_size(const ClusterReport *cluster)
 {
     if (cluster->sizing == SIZING_NONE)
         warn_user("%s: %s", cluster->name, reason_text(&cluster->reason).text);
     else if (cluster->sizing_problem.cause[0])
         warn_user("%s: its size is not exact: %s", cluster->name, cluster->sizing_problem.cause);
-    FOR_EACH_IN(warning, report->warnings)
-        if (text_after(*warning, PATH("%s: ", cluster->name)))
-            warn_user("warning: %s", *warning);
+    if (cluster->sizing_warning[0])
+        warn_user("warning: %s: %s", cluster->name, cluster->sizing_warning);
 }
 
 static bool could_be_page_size(uint64_t bytes)
@@ -111,7 +110,7 @@ int plan_print_kubernetes(const Report *report)
     FOR_EACH_IN(cluster, report->clusters) {
         uint64_t page_bytes = page_bytes_of(cluster);
 
-        warn_of_size(report, cluster);
+        warn_of_size(cluster);
         if (cluster->sizing == SIZING_NONE) {
             if (cluster->managed && exit_code == EXIT_DONE)
                 exit_code = EXIT_SHORT;

@@ -135,7 +135,8 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     }
     intent.requests = requests;
 
-    /* This can take seconds, so it comes before the lock, and the state is loaded again after it. */
+    /* This can take seconds, so it comes before the lock. Another writer may save meanwhile, so the state is
+     * loaded again after it, also for a look. */
     load_state(keeper, &intent, &inputs, NULL);
     r = collect_consumers(keeper->sources, &inputs.host, &inputs.state, &intent, &inputs.consumers, error);
     if (r < 0)

@@ -23,14 +23,12 @@ static bool is_remote(const struct mntent *mount)
     return false;
 }
 
-/* The length of a mount point that the path is below, without a trailing slash; else 0. */
+/* The length of a mount point other than / that the path is below; else 0. */
 static size_t covered_length(const char *path, const char *mount_point)
 {
-    size_t length = strlen(mount_point);
+    size_t length = strlen(mount_point) - text_ends_with(mount_point, "/");
 
-    while (length && mount_point[length - 1] == '/')
-        length--;
-    return strncmp(path, mount_point, length) == 0 && (path[length] == '/' || !path[length]) ? length : 0;
+    return path_is_below(path, mount_point) ? length : 0;
 }
 
 static Covering covering_in(const char *table, const char *path)

@@ -186,6 +186,19 @@ scratch_is_empty() { is "$(ls -A "$TMPDIR")" ''; }
     PATIENCE=10 eventually scratch_is_empty
 }
 
+@test "a job that stands still is ended at its deadline, and its question is asked again" {
+    gated_section db '[pool]' 'follow = no' | configure
+    start_daemon
+    hang_probes
+    append_conf db 'shared_buffers = 8MB'
+    ask_later db --timeout 120
+    PROBE=$(hung_probe)
+    kill -STOP "$(job_of_probe)"
+    mend_probes
+    all_asks_succeed
+    contains "$(<"$T/daemon.log")" 'is not done after'
+}
+
 # With a timeout of its own that no test outlasts, so that it ends only if it does not wait for that.
 ask_patiently() { timeout 30 "$T/hugekeep" ask --config "$T/hugekeep.conf" --reserve --cluster db --timeout 86400; }
 

@@ -26,7 +26,7 @@ int ready_daemonize(Readiness *readiness, Error *error)
         setsid();
         /* A lock or a pipe of the caller's would be held for as long as we run. */
         closelog();
-        close_all_but((int[]){ readiness->pipe_fd, -1 }, 2);
+        close_all_but(&readiness->pipe_fd, 1);
         log_open(true);
         return chdir("/") < 0 ? -errno : 0;
     }

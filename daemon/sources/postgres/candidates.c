@@ -42,16 +42,7 @@ static const Record *find_record(const Survey *survey, const Location *location)
 
 static uint64_t patience_for(const Survey *survey, const Cluster *cluster)
 {
-    const Location *location = &cluster->location;
-    const Record *only = survey->only;
-
-    if (!only)
-        return cluster->is_stranger ? STRANGERS_USEC : survey->patience_usec;
-    bool is_it =
-        (location->usage.pid && location->usage.pid == only->pid) ||
-        (location->conf[0] && text_equal(location->conf, only->identity.conf)) ||
-        (location->data_directory[0] && text_equal(location->data_directory, only->identity.data_directory));
-    return is_it ? survey->patience_usec : 0;
+    return cluster->is_stranger ? STRANGERS_USEC : survey->patience_usec;
 }
 
 static const char *unless_late(const Survey *survey, const char *path)

@@ -150,8 +150,6 @@ static int start(Child *child, Inheritance inheritance, Running *ret)
     size_t bytes = sizeof(Progress) + child->result_bytes;
     int ends[2];
 
-    if (!child->patience_usec)
-        return -ETIME;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     AUTO_CLOSE int read_fd = ends[0], write_fd = ends[1];

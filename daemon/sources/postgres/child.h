@@ -10,7 +10,7 @@ typedef struct {
     const void *argument;
     void *result; /* in and out. What comes out is the owner's word: sanitize it. */
     size_t result_bytes;
-    uint64_t patience_usec; /* with 0 it is late without being started */
+    uint64_t patience_usec;
     bool is_killed_if_late; /* whatever it has claimed */
 
     int error; /* -ETIME if it was late, -ECHILD if it died; `result` then has what it had written so far */

@@ -25,7 +25,6 @@ typedef struct {
     const State *state;
     Inheritance inheritance;
     uint64_t patience_usec; /* for each child */
-    const Record *only;     /* the one cluster to look at; or NULL for all */
     bool skips_late_paths;  /* early in a boot: leaves alone what path_is_at_hand() refuses */
     bool reads_as_root;     /* files that root points `plan` at, and that only root can write */
 

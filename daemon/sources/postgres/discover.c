@@ -90,11 +90,9 @@ static void add_from_layout(Candidates *candidates, const char *directory)
 
 static bool is_below(const char *path, const Words *directories)
 {
-    FOR_EACH_IN(directory, *directories) {
-        const char *rest = text_after(path, *directory);
-        if (rest && (*rest == '/' || !*rest))
+    FOR_EACH_IN(directory, *directories)
+        if (path_is_below(path, *directory))
             return true;
-    }
     return false;
 }
 
@@ -119,6 +117,31 @@ static bool is_worth_a_look(const Record *record, const Words *unseen)
     return !old->named_by_conf && (record->ran || record->ran_last_boot || record->until_usec > now_usec());
 }
 
+static Candidate candidate_from(const Record *record)
+{
+    const Identity *old = &record->identity;
+    Candidate candidate = {
+        { .owner = old->owner, .debian = old->named_by_conf, .location.version = record->size.version },
+        .has_owner = true,
+        .keep = KEEP_IF_SAME_OWNER
+    };
+
+    SET(candidate.cluster.name, old->named_by_conf ? old->name : "");
+    SET(candidate.cluster.location.data_directory, old->data_directory);
+    SET(candidate.cluster.location.conf, old->conf);
+    SET(candidate.cluster.location.binary, old->binary);
+    return candidate;
+}
+
+bool discover_again(Survey *survey, const Record *record)
+{
+    Candidate candidate = candidate_from(record);
+
+    SET(candidate.cluster.name, record->identity.name);
+    candidates_add(survey, &(Candidates){ &candidate, 1 });
+    return candidate.is_kept;
+}
+
 static void discover_remembered(Survey *survey, const Words *unseen)
 {
     CLEANUP(candidates_free) Candidates remembered = { 0 };
@@ -126,19 +149,9 @@ static void discover_remembered(Survey *survey, const Words *unseen)
 
     FOR_EACH_IN(record, survey->state->records) {
         const Identity *old = &record->identity;
-        if (!is_worth_a_look(record, unseen) || was_moved(survey, old) ||
-            !is_discovery_user(survey->config, old->owner.uid))
-            continue;
-        Candidate *candidate = ADD_TO(remembered);
-        *candidate = (Candidate){
-            { .owner = old->owner, .debian = old->named_by_conf, .location.version = record->size.version },
-            .has_owner = true,
-            .keep = KEEP_IF_SAME_OWNER
-        };
-        SET(candidate->cluster.name, old->named_by_conf ? old->name : "");
-        SET(candidate->cluster.location.data_directory, old->data_directory);
-        SET(candidate->cluster.location.conf, old->conf);
-        SET(candidate->cluster.location.binary, old->binary);
+        if (is_worth_a_look(record, unseen) && !was_moved(survey, old) &&
+            is_discovery_user(survey->config, old->owner.uid))
+            *ADD_TO(remembered) = candidate_from(record);
     }
     candidates_add(survey, &remembered);
 

@@ -6,3 +6,6 @@
 #include "sources/postgres/process.h"
 
 void discover(Survey *survey, const Postmaster *postmasters, size_t count);
+
+/* Only that remembered cluster, under the name that it had. False if its directory has a new owner. */
+bool discover_again(Survey *survey, const Record *record);

@@ -54,8 +54,10 @@ static int survey_within(Postgres *postgres, uint64_t patience_usec, const State
                                  .patience_usec = patience_usec,
                                  .skips_late_paths = is_booting && intent->occasion == OCCASION_START,
                                  .reads_as_root = what_if_names_cluster(what_if) };
-    if (postgres->options->only_asked)
-        postgres->survey.only = requests_find_record(state, intent->requests);
+    if (postgres->options->only_asked) {
+        survey_asked(&postgres->survey, intent, matches);
+        return 0;
+    }
     return survey_run(&postgres->survey, intent, what_if, postmasters->items, postmasters->count, matches,
                       error);
 }
@@ -170,7 +172,8 @@ static int collect(Source *source, const Host *host, const State *state, const I
     Postgres *postgres = (Postgres *)source;
     const Survey *survey = &postgres->survey;
     AUTO_FREE Postmaster *found = NULL;
-    Postmasters postmasters = { .count = intent->alone ? 0 : postmasters_find(&found) };
+    bool is_about_one = intent->alone || postgres->options->only_asked;
+    Postmasters postmasters = { .count = is_about_one ? 0 : postmasters_find(&found) };
 
     postmasters.items = found;
     int r = survey_for(postgres, state, intent, &postmasters, consumers->matches, error);

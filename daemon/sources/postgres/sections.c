@@ -217,6 +217,13 @@ static bool section_is_about(const ClusterConfig *section, const Cluster *cluste
     return !section->name || text_equal(section->name, cluster->name);
 }
 
+void sections_amend(const Config *config, Cluster *cluster, const WhatIf *what_if)
+{
+    FOR_EACH(section, config->clusters, config->cluster_count)
+        if (section_is_about(section, cluster, what_if))
+            amend(cluster, section);
+}
+
 /* The flags win over the config. */
 static void take_flags(Cluster *cluster, const WhatIf *what_if)
 {
@@ -261,9 +268,7 @@ int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error)
         SET(cluster->name, layout_debian_name(conf_directory.text));
     if (!cluster->name[0])
         SET(cluster->name, "new");
-    FOR_EACH(section, survey->config->clusters, survey->config->cluster_count)
-        if (section_is_about(section, cluster, what_if))
-            amend(cluster, section);
+    sections_amend(survey->config, cluster, what_if);
     take_flags(cluster, what_if);
     return 0;
 }

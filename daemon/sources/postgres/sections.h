@@ -13,3 +13,6 @@ int sections_add_unnamed(Survey *survey, bool is_strict, Error *error);
 
 /* The one cluster that the flags describe, in place of all others. */
 int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error);
+
+/* For a cluster that is looked at alone: applies the sections that are about it. */
+void sections_amend(const Config *config, Cluster *cluster, const WhatIf *what_if);

@@ -60,10 +60,6 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
     if (r < 0)
         return r;
 
-    /* Those that were not looked at count by their records alone. */
-    for (size_t i = survey->clusters.count; survey->only && i-- > 0;)
-        if (survey->clusters.items[i].location.problem == -ETIME)
-            survey_remove(survey, &survey->clusters.items[i]);
     FOR_EACH_IN(cluster, survey->clusters) {
         note_closed_directory(survey, cluster);
         if (!cluster->location.version)
@@ -73,4 +69,16 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
         qsort(survey->clusters.items, survey->clusters.count, sizeof(Cluster), compare_names);
     requests_match(survey, intent, &directories, matches);
     return 0;
+}
+
+void survey_asked(Survey *survey, const Intent *intent, Match *match)
+{
+    const Record *record = requests_find_record(survey->state, intent->requests);
+
+    if (!record || !discover_again(survey, record)) {
+        match->code = error_set(&match->error, -ESRCH, "that cluster is not in this boot's account");
+        return;
+    }
+    sections_amend(survey->config, survey->clusters.items, &(WhatIf){ 0 });
+    *match = (Match){ .has_consumer = true };
 }

@@ -8,3 +8,6 @@
 /* Fills in a survey that has only its first part, sorted by name, and one match for each request. */
 int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, const Postmaster *postmasters,
                size_t count, Match *matches, Error *error);
+
+/* The same for the one request's cluster alone, found by its record. The others count by their records. */
+void survey_asked(Survey *survey, const Intent *intent, Match *match);

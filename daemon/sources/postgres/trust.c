@@ -14,17 +14,9 @@
 static bool can_be_counted(gid_t gid)
 {
     const struct passwd *user = getpwuid(geteuid());
-    const struct group *group;
 
-    if (user && user->pw_gid == gid && text_equal(group_name(gid).text, user->pw_name))
-        return true;
-    FILE *local = fopen("/etc/group", "re");
-    if (!local)
-        return false;
-    while ((group = fgetgrent(local)) && group->gr_gid != gid)
-        continue;
-    fclose(local);
-    return group != NULL;
+    return group_is_local(gid) ||
+           (user && user->pw_gid == gid && text_equal(group_name(gid).text, user->pw_name));
 }
 
 /* Under a umask of 002, a user's files are writable by a group that has only that user. */
