@@ -13,6 +13,7 @@ void consumers_free(Consumers *consumers)
     free(consumers->items);
     free(consumers->matches);
     free(consumers->containers.items);
+    free(consumers->units.items);
     free(consumers->live_servers.items);
     free(consumers->problems.items);
     words_free(&consumers->warnings);

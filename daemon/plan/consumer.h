@@ -100,6 +100,14 @@ typedef struct {
     CgroupLimit cgroup;
 } Container;
 
+/* An enabled unit of the init system that starts a server. */
+typedef struct {
+    char name[256];
+    char cluster[PATH_BYTES]; /* the name of the one that it starts; "" if that is not known */
+    bool asks;                /* for its pages, before each start */
+    Reason problem;           /* why its cluster is not known */
+} Unit;
+
 /* What a source makes of a request. */
 typedef struct {
     int code; /* a negative errno if it is refused; -EAGAIN if its cluster is too slow to wait for in a batch
@@ -116,6 +124,7 @@ typedef struct {
     size_t count;
     Match *matches; /* one for each of the intent's requests */
     LIST_OF(Container) containers;
+    LIST_OF(Unit) units;
     LIST_OF(pid_t) live_servers; /* of the pids in the state and the requests, those that are servers now */
     Reasons problems;            /* what could not be looked at, or not be made sense of */
     Words warnings;

@@ -102,6 +102,19 @@ static const Field CONTAINER_FIELDS[] = {
 static const Shape CONTAINER = { "Container", ROWS(CONTAINER_FIELDS) };
 #undef IN
 
+#define IN Unit
+static const Field UNIT_FIELDS[] = {
+    { ALL, MEMBER(name), .never_null = true },
+    { ALL, MEMBER(cluster) },
+    { ALL, MEMBER(asks) },
+    { ALL, CHOICE("problem_id", problem.id, REASON_IDS) },
+    { ALL, RENAMED("problem", problem.cause) },
+    { ALL, RENAMED("problem_remedy", problem.remedy) },
+};
+static const Shape UNIT = { "Unit", ROWS(UNIT_FIELDS),
+    .comment = "An enabled unit that starts a server. With asks, it asks for its pages before each start." };
+#undef IN
+
 #define IN ClusterReport
 static const Field CLUSTER_FIELDS[] = {
     { ALL, MEMBER(name), .never_null = true },
@@ -215,6 +228,7 @@ static const Field REPORT_FIELDS[] = {
     { STATUS, MEMBER(clusters_group) },
     { STATUS | PLAN, NESTED(clusters, KIND_LIST, CLUSTER) },
     { STATUS, NESTED(containers, KIND_LIST, CONTAINER) },
+    { STATUS, NESTED(units, KIND_LIST, UNIT) },
     { STATUS | PLAN, NESTED(reserves, KIND_LIST, RESERVE) },
     { STATUS | PLAN, NESTED(memory, KIND_OBJECT, MEMORY) },
     { PLAN, NESTED(changes, KIND_LIST, CHANGE) },

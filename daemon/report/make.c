@@ -350,6 +350,8 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
         add_plan_to_pool(&report.pools.items[p], &host->pools[p], plan, p);
     add_consumers(&report, consumers, host, intent, plan);
     report.memory = memory_report(host, &intent->policy);
+    FOR_EACH_IN(unit, consumers->units)
+        *ADD_TO(report.units) = *unit;
     FOR_EACH_IN(problem, consumers->problems)
         *ADD_TO(report.problems) = *problem;
 

@@ -95,7 +95,8 @@ typedef struct {
     Count page_bytes, pages, rounding_bytes;
     bool next_start_fails; /* it is due to start, and its config or its missing data is sure to stop that */
     Truth next_start_fits; /* the kernel holds its pages now, where it may use them */
-    bool fits_after_apply; /* the pool would hold them; a plan calls this `granted` */
+    bool next_start_on_demand; /* it does not, but the kernel may make the rest during the start */
+    bool fits_after_apply;     /* the pool would hold them; a plan calls this `granted` */
 
     /* Its running server. */
     Truth running, on_huge_pages;
@@ -143,6 +144,7 @@ typedef struct {
     LIST_OF(ClusterReport) clusters;
     LIST_OF(ReserveReport) reserves;
     LIST_OF(ContainerReport) containers;
+    LIST_OF(Unit) units;
     MemoryReport memory;
     LIST_OF(Reason) problems; /* places that could not be looked at, and REASON_AMBIGUOUS_CONFIG */
     Words warnings;           /* these include the problems */
