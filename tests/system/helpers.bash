@@ -8,6 +8,7 @@ OWNER=daemon
 NEIGHBOUR=bin
 POOL=/sys/kernel/mm/hugepages/hugepages-2048kB
 THP=/sys/kernel/mm/transparent_hugepage/enabled
+THP_SHMEM=/sys/kernel/mm/transparent_hugepage/shmem_enabled
 SHM_GROUP=/proc/sys/vm/hugetlb_shm_group
 DEBIAN_BIN=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
 TOOLS=$BUILD/tests/tools
@@ -53,7 +54,7 @@ pools_setup() {
     for file in /sys/kernel/mm/hugepages/*/nr_hugepages; do
         (($(<"$file") == 0)) || skip "this machine's huge pages are in service ($file)"
     done
-    SAVED=("$(thp)" "$(<"$SHM_GROUP")" "$(<"$POOL/nr_overcommit_hugepages")")
+    SAVED=("$(thp)" "$(<"$SHM_GROUP")" "$(<"$POOL/nr_overcommit_hugepages")" "$(thp_shmem)")
     echo 0 >"$SHM_GROUP"
     echo 0 >"$POOL/nr_overcommit_hugepages"
     sandbox_setup
@@ -65,7 +66,9 @@ pools_teardown() {
     echo 0 | tee /sys/kernel/mm/hugepages/*/nr_hugepages >/dev/null
     echo "${SAVED[0]}" >"$THP"
     echo "${SAVED[1]}" >"$SHM_GROUP"
+    echo 0 | tee /sys/kernel/mm/hugepages/*/nr_overcommit_hugepages &>/dev/null || true
     echo "${SAVED[2]}" >"$POOL/nr_overcommit_hugepages"
+    echo "${SAVED[3]}" >"$THP_SHMEM"
 }
 
 # Has teardown end this process.
@@ -104,7 +107,9 @@ contains() {
 }
 
 is_gone() { ! grep -qv '^[0-9]* (.*) Z' "/proc/$1/stat" 2>/dev/null; }
-thp() { sed 's/.*\[\(.*\)\].*/\1/' "$THP"; }
+chosen_in() { sed 's/.*\[\(.*\)\].*/\1/' "$1"; }
+thp() { chosen_in "$THP"; }
+thp_shmem() { chosen_in "$THP_SHMEM"; }
 pool() { cat /proc/sys/vm/nr_hugepages; }
 pool_is() { is "$(pool)" "$1"; }
 set_pool() { echo "$1" >/proc/sys/vm/nr_hugepages; }
