@@ -120,10 +120,41 @@ static void check_container(Findings *findings, const Report *report, const Cont
     }
 }
 
+static const CgroupReport *cgroup_of_process(const Report *report, uint64_t pid)
+{
+    FOR_EACH_IN(container, report->containers)
+        if (container->pid == pid)
+            return &container->cgroup;
+    FOR_EACH_IN(cluster, report->clusters)
+        if (cluster->pid.value == pid)
+            return &cluster->cgroup;
+    return NULL;
+}
+
+static void find_withheld_allowance(Findings *findings, const Report *report)
+{
+    Count pid = report->on_demand_withheld_for;
+    const CgroupReport *cgroup = pid.known ? cgroup_of_process(report, pid.value) : NULL;
+
+    if (!cgroup)
+        return;
+    AUTO_FREE char *remedy = exposure_remedy(cgroup, "its control group's");
+    findings_add(
+        findings, FINDING_CGROUP_LIMIT, SEVERITY_WARNING, NULL,
+        text_format("no pages are made on demand, so a start that does not ask may go without; the server "
+                    "that is process %" PRIu64 " may use only %s of huge pages, and could map them and "
+                    "die of SIGBUS",
+                    pid.value, SIZE(room_bytes(cgroup))),
+        text_format(
+            "%s To do without, set `on_demand = never` under [pool] in hugekeep.conf, and run " RUN_APPLY ".",
+            remedy));
+}
+
 void check_cgroups(Findings *findings, const Report *report)
 {
     FOR_EACH_IN(cluster, report->clusters)
         check_cluster(findings, report, cluster);
     FOR_EACH_IN(container, report->containers)
         check_container(findings, report, container);
+    find_withheld_allowance(findings, report);
 }

@@ -17,6 +17,10 @@ static char *remedy_for_small_pages(const ClusterReport *cluster)
     }
     if (cluster->next_start_fits == TRUTH_YES)
         return text_copy(ready);
+    if (cluster->next_start_on_demand)
+        return text_format("When it suits you, %s; the kernel then makes its pages on demand. To be sure of "
+                           "them, run " RUN_APPLY " first.",
+                           then);
     return text_format("Mend what keeps its next start from fitting, then %s.", then);
 }
 
@@ -99,7 +103,14 @@ static void find_next_start_short(Findings *findings, const ClusterReport *clust
                            (next_start_is_short_for(cluster, REASON_CGROUP_LIMIT) && cluster->cgroup.known);
     const char *doubt = cluster->sizing == SIZING_ESTIMATE && cluster->wants_pages ? "by an estimate, " : "";
 
-    if (next_start_goes_without(cluster) && !has_own_finding)
+    if (!next_start_goes_without(cluster) || has_own_finding)
+        return;
+    if (cluster->next_start_on_demand)
+        findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_WARNING, cluster,
+                     text_format("%s%s, and on a fragmented host it may not; that start then %s", doubt,
+                                 cluster->reason.cause, fate_without_pages(cluster)),
+                     remedy_of(&cluster->reason));
+    else
         findings_add(
             findings, FINDING_NEXT_START_SHORT, severity_without_pages(cluster), cluster,
             text_format("%sits next start %s: %s", doubt, fate_without_pages(cluster), cluster->reason.cause),

@@ -38,6 +38,8 @@ static Sample pool_sample(const PoolReport *pool, size_t metric)
         { "pool_needed_bytes", bytes_if_known(pool->needed, page),
           .help = "What the clusters' next starts and the reserves need." },
         { "pool_idle_bytes", bytes_if_known(pool->idle, page), .help = "Neither in use nor planned for." },
+        { "pool_on_demand_bytes", bytes_if_known(pool->on_demand, page),
+          .help = "What the daemon lets the kernel add when a server maps it." },
         { 0 },
     };
     return samples[metric];
@@ -67,6 +69,8 @@ static Sample cluster_sample(const ClusterReport *cluster, size_t metric)
           .help = "1 if the running cluster is on huge pages." },
         { "cluster_next_start_fits", one_if(cluster->next_start_fits),
           .help = "1 if its next start would get huge pages." },
+        { "cluster_next_start_on_demand", count_if(true, cluster->next_start_on_demand),
+          .help = "1 if its next start depends on pages that the kernel makes on demand." },
         { "cluster_segment_bytes", cluster->segment_bytes, .help = "The shared memory of its next start." },
         { "cluster_needed_bytes", bytes_if_known(cluster->pages, page),
           "The whole huge pages that its next start needs.", page },

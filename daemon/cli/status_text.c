@@ -30,6 +30,8 @@ static void print_clusters(const Report *report)
         cell_sizing(&table, cluster->sizing);
         if (cluster->next_start_fails)
             table_add(&table, BAD, "fails");
+        else if (cluster->next_start_on_demand)
+            table_add(&table, PLAIN, "on demand");
         else
             add_truth(&table, cluster, cluster->next_start_fits, "fits", "short");
         add_truth(&table, cluster, cluster->on_huge_pages, yes.text, "no");
@@ -94,11 +96,21 @@ static void print_settings(const Report *report)
                           report->thp[0] ? report->thp : "absent", group.text, state_of_daemon(report)));
 }
 
+static void print_allowances(const Report *report)
+{
+    FOR_EACH_IN(pool, report->pools)
+        if (pool->on_demand.value)
+            print_line(NULL, PATH("The kernel may make %" PRIu64 " more pages of %s (%s) on demand.",
+                                  pool->on_demand.value, SIZE(pool->page_bytes),
+                                  SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
+}
+
 void status_print_text(const Report *report)
 {
     print_clusters(report);
     print_pools(report);
     print_settings(report);
+    print_allowances(report);
     print_lack_of_clusters(report);
     print_reasons(report);
     if (report->backing_off)

@@ -98,6 +98,19 @@ static const char *parse_drop_caches(char *text, void *member)
     return NULL;
 }
 
+static const char *parse_on_demand(char *text, void *member)
+{
+    static const char *const words[] = {
+        [ON_DEMAND_NEVER] = "never", [ON_DEMAND_PENDING] = "pending", [ON_DEMAND_ALWAYS] = "always", NULL
+    };
+    int index = word_index(words, text);
+
+    if (index < 0)
+        return "is not a choice here; write pending, always or never";
+    *(OnDemand *)member = (OnDemand)index;
+    return NULL;
+}
+
 static const char *parse_thp(char *text, void *member)
 {
     static const char *const words[] = { "madvise", "never", "always", "keep", NULL };
@@ -192,6 +205,7 @@ const ValueType TYPE_DROP_CACHES = { parse_drop_caches, VALUE_WORD };
 const ValueType TYPE_GROUP = { parse_group, VALUE_WORD };
 const ValueType TYPE_INTEGER = { parse_integer, VALUE_WORD };
 const ValueType TYPE_NODES = { parse_nodes, VALUE_WORD };
+const ValueType TYPE_ON_DEMAND = { parse_on_demand, VALUE_WORD };
 const ValueType TYPE_OPTIONS = { parse_options, VALUE_COMMAND };
 const ValueType TYPE_PAGE_SIZE = { parse_page_size, VALUE_WORD };
 const ValueType TYPE_PATH = { parse_path, VALUE_TEXT };

@@ -16,6 +16,7 @@ extern const ValueType TYPE_DROP_CACHES; /* DropCaches */
 extern const ValueType TYPE_GROUP;       /* char * */
 extern const ValueType TYPE_INTEGER;     /* int */
 extern const ValueType TYPE_NODES;       /* NodeSet */
+extern const ValueType TYPE_ON_DEMAND;   /* OnDemand */
 extern const ValueType TYPE_OPTIONS;     /* Words */
 extern const ValueType TYPE_PAGE_SIZE;   /* uint64_t */
 extern const ValueType TYPE_PATH;        /* char * */

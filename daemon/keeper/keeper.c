@@ -112,6 +112,52 @@ static int only_look(const Keeper *keeper, Intent intent, Inputs *inputs, Report
     return 0;
 }
 
+/* The rest of the account stays as it is, for the look that follows. The caller holds the lock. */
+static int answer_sign(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
+{
+    Host *host = &inputs->host;
+    State *state = &inputs->state;
+
+    int r = kernel_read_host(keeper->kernel, host, error);
+    if (r < 0)
+        return r;
+    load_state(keeper, &intent, inputs, NULL);
+    CLEANUP(plan_free) Plan plan = plan_for_sign(host, state, &intent);
+    ret->pending = plan.is_provisional;
+    if (!plan.is_provisional || !state->has_account || plan.mandate.allowance != ALLOWANCE_OPEN)
+        return 0;
+
+    state->changed_usec = plan.changed_usec;
+    for (size_t p = 0; p < host->pool_count; p++)
+        state->ledgers[p].allowance = allowance_intended(&plan.allowances.of[p]);
+    r = keeper->store->save_account(keeper->store, host, state, error);
+    if (r < 0)
+        return r;
+
+    CLEANUP(writer_free) Writer writer = writer_make(keeper->kernel, &intent, keeper->notify, keeper->stop);
+    Outcome outcome = execute(&writer, &plan, host, intent.outcome);
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Allowance *planned = &plan.allowances.of[p];
+        AllowanceLedger *ledger = &state->ledgers[p].allowance;
+        ledger->is_refused |= outcome.pools[p].allowance_refused;
+        ledger->least = ledger->most = outcome.pools[p].allowance_refused ? planned->found : planned->pages;
+    }
+    return keeper->store->save_account(keeper->store, host, state, error);
+}
+
+typedef int Step(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error);
+
+static int under_lock(Step *step, const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret,
+                      Error *error)
+{
+    int r = keeper->store->lock(keeper->store, error);
+    if (r < 0)
+        return r;
+    r = step(keeper, intent, inputs, ret, error);
+    keeper->store->unlock(keeper->store);
+    return r;
+}
+
 static bool all_are_refused(const Consumers *consumers, const Intent *intent)
 {
     FOR_EACH(match, consumers->matches, intent->request_count)
@@ -126,6 +172,9 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     AUTO_FREE Request *requests = must(calloc(intent.request_count + 1, sizeof *requests));
 
     *ret = (Report){ 0 };
+    if (occasion_is_sign(intent.occasion))
+        return under_lock(answer_sign, keeper, intent, &inputs, ret, error);
+
     int r = kernel_read_host(keeper->kernel, &inputs.host, error);
     if (r < 0)
         return r;
@@ -138,6 +187,8 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     /* This can take seconds, so it comes before the lock. Another writer may save meanwhile, so the state is
      * loaded again after it, also for a look. */
     load_state(keeper, &intent, &inputs, NULL);
+    if (intent.occasion == OCCASION_STOP && !state_has_allowance(&inputs.state))
+        return 0;
     r = collect_consumers(keeper->sources, &inputs.host, &inputs.state, &intent, &inputs.consumers, error);
     if (r < 0)
         return r;
@@ -147,11 +198,5 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     }
     if (!occasion_writes(intent.occasion))
         return only_look(keeper, intent, &inputs, ret, error);
-
-    r = keeper->store->lock(keeper->store, error);
-    if (r < 0)
-        return r;
-    r = carry_out(keeper, intent, &inputs, ret, error);
-    keeper->store->unlock(keeper->store);
-    return r;
+    return under_lock(carry_out, keeper, intent, &inputs, ret, error);
 }

@@ -46,6 +46,9 @@ int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error
     FileStore files = file_store(local->places);
     Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };
 
+    /* To ask for the daemon would cost a process that holds its lock that lock. */
+    if (!intent.is_daemon && daemon_fd < 0 && occasion_writes(intent.occasion))
+        intent.daemon_runs = daemon_pid(local->places.runtime_directory) != 0;
     intent.policy = local->config->policy;
     intent.configured_gid = find_configured_gid(intent.policy.shm_group);
     r = keeper_run(&keeper, intent, ret, error);

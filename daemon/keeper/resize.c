@@ -65,6 +65,28 @@ static void notify(const Grower *grower, NoticeKind kind, int level, const char 
                   &(Notice){ kind, level, text, NULL, pool->page_bytes, pool->total, grower->goal.pages });
 }
 
+/* The allowance goes down before the pool goes up, or the two together would pass the limits. */
+static bool raise_by(Grower *grower, uint64_t more, int node, uint64_t pages)
+{
+    Pool *pool = grower->pool;
+    uint64_t allowance = size_sub(grower->goal.reach, pool_persistent(pool) + more);
+    uint64_t overcommit = size_add(grower->goal.overcommit_theirs, allowance);
+
+    if (pool->overcommit > overcommit)
+        kernel_set_overcommit(&grower->writer->kernel, pool, overcommit);
+    return resize(grower->writer, pool, node, pages);
+}
+
+/* Surplus pages are there already, so keeping them costs nothing and cannot wait. */
+static void keep_surplus(Grower *grower)
+{
+    const Pool *pool = grower->pool;
+    uint64_t pages = MIN(grower->goal.pages, pool->total);
+
+    if (pages > pool_persistent(pool) && !raise_by(grower, pages - pool_persistent(pool), ALL_NODES, pages))
+        grower->stop = STOP_REFUSED;
+}
+
 /* Raises a node's `count`, or the whole pool's, to `pages`. False if it fell short. */
 static bool raise_in_steps(Grower *grower, int node, const uint64_t *count, uint64_t pages)
 {
@@ -74,7 +96,7 @@ static bool raise_in_steps(Grower *grower, int node, const uint64_t *count, uint
             return false;
         if (!leaves_enough(grower, step))
             grower->stop = STOP_KEEP_AVAILABLE;
-        else if (!resize(grower->writer, grower->pool, node, next))
+        else if (!raise_by(grower, step + grower->pool->surplus, node, next))
             grower->stop = STOP_REFUSED;
         notify(grower, NOTICE_PROGRESS, LOG_DEBUG, "");
         if (*count < next)
@@ -88,6 +110,8 @@ static void try_once(Grower *grower)
     Pool *pool = grower->pool;
     NodeSet nodes = grower->goal.nodes, tried = 0;
 
+    /* At each try, since a server may make pages on demand while the pool grows. */
+    keep_surplus(grower);
     if (!goes_by_node(pool, nodes)) {
         raise_in_steps(grower, ALL_NODES, &pool->total, grower->goal.pages);
         return;
@@ -138,10 +162,6 @@ Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal)
 {
     Grower grower = { writer, pool, goal, STOP_DONE };
 
-    /* Surplus pages are there already, so keeping them costs nothing and cannot wait. */
-    if (pool->surplus && pool_persistent(pool) < goal.pages &&
-        !resize(writer, pool, ALL_NODES, MIN(goal.pages, pool->total)))
-        grower.stop = STOP_REFUSED;
     try_once(&grower);
     retry_after(&grower, "trying again", NULL);
     retry_after(&grower, "compacting memory", kernel_compact);
@@ -165,7 +185,8 @@ static void lower_by_node(Writer *writer, Pool *pool, NodeSet first, uint64_t ta
 
 bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uint64_t misplaced)
 {
-    uint64_t surplus = pool->surplus, before = pool_persistent(pool);
+    uint64_t surplus = MAX(pool->surplus, size_sub(pool_in_use(pool), target)),
+             before = pool_persistent(pool);
 
     if (goes_by_node(pool, nodes) && !surplus) {
         lower_by_node(writer, pool, ~nodes, MAX(target, size_sub(pool->total, misplaced)));

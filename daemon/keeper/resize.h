@@ -9,6 +9,8 @@ typedef struct {
     NodeSet nodes;
     uint64_t keep_bytes; /* of the available memory */
     bool may_drop_caches;
+    uint64_t reach;             /* see Allowance */
+    uint64_t overcommit_theirs; /* which is not ours to lower */
 } GrowthGoal;
 
 Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal);

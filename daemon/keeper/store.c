@@ -52,19 +52,35 @@ static Record *find_record(const State *state, const Identity *identity)
     return NULL;
 }
 
+static AllowanceLedger allowance_from_json(const json_t *object)
+{
+    return (AllowanceLedger){ json_count_at(object, "theirs"), json_count_at(object, "least"),
+                              json_count_at(object, "most"), json_true_at(object, "opens_at_change"),
+                              json_true_at(object, "refused") };
+}
+
+static json_t *allowance_to_json(const AllowanceLedger *ledger)
+{
+    return json_pack("{so so so sb sb}", "theirs", json_count(ledger->theirs), "least",
+                     json_count(ledger->least), "most", json_count(ledger->most), "opens_at_change",
+                     ledger->opens_at_change, "refused", ledger->is_refused);
+}
+
 static void read_account(const Host *host, const json_t *account, State *state)
 {
     json_t *object;
     size_t index;
 
     state->has_account = true;
+    state->changed_usec = json_count_at(account, "changed_usec");
     json_array_foreach(json_object_get(account, "records"), index, object)
         *ADD_TO(state->records) = record_from_json(host, object);
     for (size_t p = 0; p < host->pool_count; p++) {
         const json_t *pool =
             json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
         state->ledgers[p] = (Ledger){ pool != NULL, json_count_at(pool, "baseline"),
-                                      json_count_at(pool, "ceiling"), json_count_at(pool, "neighbours") };
+                                      json_count_at(pool, "ceiling"), json_count_at(pool, "neighbours"),
+                                      allowance_from_json(json_object_get(pool, "allowance")) };
         state->in_use.in[p] = json_count_at(pool, "in_use");
         state->others.in[p] = json_count_at(pool, "others");
     }
@@ -124,8 +140,9 @@ static int save_file(const char *directory, const char *name, const json_t *root
 static int save_account(Store *store, const Host *host, const State *state, Error *error)
 {
     json_t *pools = json_object(), *records = json_array();
-    json_auto_t *account = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id,
-                                     "pools", pools, "records", records);
+    json_auto_t *account =
+        json_pack("{si ss so so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "changed_usec",
+                  json_count(state->changed_usec), "pools", pools, "records", records);
 
     FOR_EACH_IN(record, state->records)
         json_array_append_new(records, record_to_json(host, record, false));
@@ -133,9 +150,10 @@ static int save_account(Store *store, const Host *host, const State *state, Erro
         const Ledger *ledger = &state->ledgers[p];
         json_object_set_new(
             pools, SIZE(host->pools[p].page_bytes),
-            json_pack("{so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
+            json_pack("{so so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
                       json_count(ledger->ceiling), "neighbours", json_count(ledger->neighbours), "in_use",
-                      json_count(state->in_use.in[p]), "others", json_count(state->others.in[p])));
+                      json_count(state->in_use.in[p]), "others", json_count(state->others.in[p]), "allowance",
+                      allowance_to_json(&ledger->allowance)));
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         json_object_set_new(account, KNOB_KEYS[knob],

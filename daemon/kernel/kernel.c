@@ -4,6 +4,7 @@
 
 #define POOLS_DIRECTORY "/sys/kernel/mm/hugepages"
 #define NODES_DIRECTORY "/sys/devices/system/node"
+#define OVERCOMMIT_PATH "/proc/sys/vm/nr_overcommit_hugepages"
 #define MEMINFO_PATH "/proc/meminfo"
 
 typedef struct {
@@ -64,6 +65,7 @@ static int read_pool_from_meminfo(Kernel *kernel, Pool *pool)
     pool->free = field_number(meminfo.text, "HugePages_Free");
     pool->reserved = field_number(meminfo.text, "HugePages_Rsvd");
     pool->surplus = field_number(meminfo.text, "HugePages_Surp");
+    read_number(kernel, OVERCOMMIT_PATH, &pool->overcommit);
     return 0;
 }
 
@@ -199,17 +201,37 @@ int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
     return read_pools(kernel, KiB(field_number(meminfo.text, "Hugepagesize")), ret, error);
 }
 
-int kernel_resize_pool(Kernel *kernel, Pool *pool, int node, uint64_t pages)
+PoolPath kernel_overcommit_path(uint64_t page_bytes)
+{
+    PoolPath path;
+
+    PRINT(path.text, POOLS_DIRECTORY "/hugepages-%" PRIu64 "kB/nr_overcommit_hugepages", page_bytes >> 10);
+    return path;
+}
+
+/* `sysctl_path` is a second way to the default pool, for where /sys is closed; or NULL. */
+static int write_pool(Kernel *kernel, Pool *pool, const char *path, const char *sysctl_path, uint64_t pages)
 {
     char value[24];
 
     PRINT(value, "%" PRIu64, pages);
-    int r = kernel->write(kernel, kernel_pool_path(pool->page_bytes, node).text, value);
-    if ((r == -EROFS || r == -ENOENT || r == -EACCES) && pool->is_default && node == ALL_NODES &&
-        kernel->write(kernel, NR_HUGEPAGES_PATH, value) == 0)
+    int r = kernel->write(kernel, path, value);
+    if ((r == -EROFS || r == -ENOENT || r == -EACCES) && pool->is_default && sysctl_path &&
+        kernel->write(kernel, sysctl_path, value) == 0)
         r = 0;
     int read_back = kernel_read_pool(kernel, pool);
     return r < 0 ? r : read_back;
+}
+
+int kernel_resize_pool(Kernel *kernel, Pool *pool, int node, uint64_t pages)
+{
+    return write_pool(kernel, pool, kernel_pool_path(pool->page_bytes, node).text,
+                      node == ALL_NODES ? NR_HUGEPAGES_PATH : NULL, pages);
+}
+
+int kernel_set_overcommit(Kernel *kernel, Pool *pool, uint64_t pages)
+{
+    return write_pool(kernel, pool, kernel_overcommit_path(pool->page_bytes).text, OVERCOMMIT_PATH, pages);
 }
 
 int kernel_compact(Kernel *kernel)

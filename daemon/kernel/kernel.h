@@ -43,6 +43,11 @@ PoolPath kernel_pool_path(uint64_t page_bytes, int node);
 
 /* The kernel accepts a count that it cannot supply, so only the read-back into `pool` tells. */
 int kernel_resize_pool(Kernel *kernel, Pool *pool, int node, uint64_t pages);
+
+/* How many surplus pages the kernel may make on demand. This reads `pool` back too. */
+PoolPath kernel_overcommit_path(uint64_t page_bytes);
+int kernel_set_overcommit(Kernel *kernel, Pool *pool, uint64_t pages);
+
 int kernel_compact(Kernel *kernel);
 int kernel_drop_page_cache(Kernel *kernel);
 

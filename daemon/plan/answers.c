@@ -1,32 +1,40 @@
 #include "plan/answers.h"
 
 #include "plan/admit.h"
+#include "plan/allowance.h"
 #include "plan/explain.h"
 #include "plan/fit.h"
 #include "plan/needs.h"
 
-/* The plan's demands, and the same ones seen in two more ways. */
+/* The plan's demands, and the same ones seen in three more ways. */
 typedef struct {
     const Conditions *conditions;
     const Demand *planned;
     size_t count;
     Cover *now;         /* with today's grants, in today's pools */
+    Cover *on_demand;   /* the same, with all that the allowance lets the kernel add */
     Demand *unattended; /* as the daemon would admit them by itself; NULL unless it is the one that looks */
 } Views;
 
-static Cover *cover_now(const Verdicts *verdicts, const Demand *planned, const Conditions *conditions)
+static Cover *cover_now(const Verdicts *verdicts, const Demand *planned, const Conditions *conditions,
+                        bool on_demand)
 {
+    const Host *host = conditions->host;
     AUTO_FREE Demand *granted = must(calloc(verdicts->count + 1, sizeof *granted));
-    Pages sizes = { 0 };
+    Pages sizes = host_pool_sizes(host);
 
     for (size_t i = 0; i < verdicts->count; i++) {
+        const Verdict *verdict = &verdicts->items[i];
         granted[i] = planned[i];
-        granted[i].held = verdicts->items[i].grant;
-        granted[i].mapped = verdicts->items[i].mapped;
+        granted[i].held = verdict->grant;
+        granted[i].mapped = verdict->mapped;
+        if (on_demand && allowance_is_for(verdict))
+            granted[i].pages = verdict->pages;
     }
-    for (size_t p = 0; p < conditions->host->pool_count; p++)
-        sizes.in[p] = pool_persistent(&conditions->host->pools[p]);
-    return fit_cover(conditions->host, &sizes, &conditions->others, granted, verdicts->count);
+    for (size_t p = 0; p < host->pool_count && on_demand; p++)
+        if (conditions->ledgers[p].allowance.most)
+            sizes.in[p] = size_add(sizes.in[p], host->pools[p].overcommit);
+    return fit_cover(host, &sizes, &conditions->others, granted, verdicts->count);
 }
 
 static Demand *admit_unattended(const Verdicts *verdicts, const Consumers *consumers, const Conditions *whole,
@@ -118,7 +126,12 @@ static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const R
     if (!attempt.pages || fit.reason.id == REASON_POOL_SHORT) {
         fit.fits = false;
         fit.reason = explain_short_pool(views, verdict, i, &fit.reason);
+        fit.on_demand = allowance_is_for(verdict) && views->on_demand[i].covered &&
+                        views->conditions->ledgers[p].allowance.most;
     }
+    if (fit.on_demand)
+        SET(fit.reason.cause,
+            PATH("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));
     return fit;
 }
 
@@ -148,10 +161,11 @@ void answers_fill(Verdicts *verdicts, const Demand *demands, Reply *replies, con
                   const Conditions *conditions, const Ledger *ledgers, const Intent *intent)
 {
     bool daemon_looks = intent->occasion == OCCASION_LOOK && intent->is_daemon;
-    AUTO_FREE Cover *now = cover_now(verdicts, demands, conditions);
+    AUTO_FREE Cover *now = cover_now(verdicts, demands, conditions, false);
+    AUTO_FREE Cover *on_demand = cover_now(verdicts, demands, conditions, true);
     AUTO_FREE Demand *unattended =
         daemon_looks ? admit_unattended(verdicts, consumers, conditions, ledgers, intent) : NULL;
-    const Views views = { conditions, demands, verdicts->count, now, unattended };
+    const Views views = { conditions, demands, verdicts->count, now, on_demand, unattended };
 
     for (size_t i = 0; i < verdicts->count; i++) {
         Verdict *verdict = &verdicts->items[i];

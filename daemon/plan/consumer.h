@@ -75,6 +75,11 @@ typedef struct {
     NodeSet nodes; /* of its cpuset and memory policy */
 } Usage;
 
+static inline bool usage_is_on_pool(const Usage *usage)
+{
+    return usage->huge_bytes || usage->touches_huge_pages;
+}
+
 typedef struct {
     Identity identity;
     bool is_managed;     /* it is hugekeep's to serve and to remember */
@@ -84,7 +89,7 @@ typedef struct {
     bool is_unseen;      /* it could not be looked at, so `usage` may be empty though it runs */
     bool ran_this_boot;
     bool may_be_upgraded; /* pg_upgrade has read it, for a check or for real */
-    bool is_upgraded;     /* and a successor has run since */
+    bool is_replaced;     /* another cluster has taken its place, so nothing is likely to start it again */
     Reason exclusion;     /* why it gets no pages, even if it asks */
     Reason dormancy;      /* why it is not due to start */
     int priority;

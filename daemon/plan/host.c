@@ -1,5 +1,14 @@
 #include "plan/host.h"
 
+Pages host_pool_sizes(const Host *host)
+{
+    Pages sizes = { 0 };
+
+    for (size_t p = 0; p < host->pool_count; p++)
+        sizes.in[p] = pool_persistent(&host->pools[p]);
+    return sizes;
+}
+
 Host host_unused(const Host *host, uint64_t memory_bytes)
 {
     Host other = *host;
@@ -7,7 +16,7 @@ Host host_unused(const Host *host, uint64_t memory_bytes)
     other.memory_bytes = other.available_bytes = memory_bytes;
     other.strict_overcommit = false;
     FOR_EACH(pool, other.pools, other.pool_count) {
-        pool->total = pool->free = pool->reserved = pool->surplus = 0;
+        pool->total = pool->free = pool->reserved = pool->surplus = pool->overcommit = 0;
         FOR_EACH(node, pool->nodes, pool->node_count)
             *node = (PoolNode){ .id = node->id };
     }

@@ -72,6 +72,12 @@ static inline uint64_t pool_in_use(const Pool *pool)
     return size_sub(pool->total, pool_available(pool));
 }
 
+/* Its size once it is set to `target`: surplus pages stay for as long as they are used. */
+static inline uint64_t pool_total_at(const Pool *pool, uint64_t target)
+{
+    return MAX(target, MIN(target, pool_persistent(pool)) + pool->surplus);
+}
+
 /* How many pages to add at a time: few enough to show progress, to stop in time, and to notice memory running
  * out. */
 static inline uint64_t pool_step(const Pool *pool)
@@ -87,6 +93,9 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
             return (int)i;
     return -1;
 }
+
+/* What each pool is set to. */
+Pages host_pool_sizes(const Host *host);
 
 /* Another machine like this one: that much memory, all of it free, and empty pools. */
 Host host_unused(const Host *host, uint64_t memory_bytes);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "plan/outcome.h"
 #include "plan/policy.h"
+#include "plan/state.h"
 
 typedef enum {
     OCCASION_PLAN,    /* what APPLY would do; writes nothing */
@@ -16,6 +17,9 @@ typedef enum {
     OCCASION_BORROW,  /* an allocation's pages go on top of the pool, and nothing else changes */
     OCCASION_RETURN,  /* the caller's allocations end, and nothing else changes */
     OCCASION_RELEASE, /* everything goes back; with a request, only its cluster's pages */
+    OCCASION_CHANGED, /* a cluster's file has changed; only the allowance does, before any look */
+    OCCASION_LOWERED, /* the same for a pool that may have been lowered */
+    OCCASION_STOP,    /* the daemon withdraws its allowance, and keeps what servers have mapped of it */
 } Occasion;
 
 /* As the kernel tells them. A pid of 0 is the daemon acting by itself. */
@@ -43,6 +47,7 @@ typedef struct {
     const Request *requests; /* for LOOK, RESERVE, BORROW and RELEASE */
     size_t request_count;
     bool is_daemon;
+    bool daemon_runs; /* beside this command */
     bool backing_off; /* another tool keeps undoing the daemon's writes */
 
     /* For PLAN. */
@@ -63,19 +68,28 @@ typedef enum {
     GROW_NEVER,
 } Growth;
 
+/* Only the daemon keeps an allowance, since only it sees when that is to end. */
+typedef enum {
+    ALLOWANCE_WITHDRAW,
+    ALLOWANCE_KEEP, /* as far as there is still room and need for it */
+    ALLOWANCE_OPEN,
+} AllowanceRight;
+
 /* What an occasion allows. */
 typedef struct {
     Growth growth;
+    AllowanceRight allowance;
     bool serves_needs; /* else grants are only kept or given back */
     bool reviews_all;  /* every grant may shrink to its need */
     bool sets_knobs;
     bool is_boot;
 } Mandate;
 
-Mandate intent_mandate(const Intent *intent, bool any_has_started);
+Mandate intent_mandate(const Intent *intent, const State *state, bool any_has_started);
 
 /* What the daemon may do when no one asks. */
 Mandate intent_unattended_mandate(const Intent *intent);
 
 bool occasion_writes(Occasion occasion);
+bool occasion_is_sign(Occasion occasion); /* CHANGED and LOWERED */
 const char *occasion_name(Occasion occasion);

@@ -11,6 +11,36 @@ typedef struct {
     Stop stop;            /* why such a pool has stopped growing */
 } Raise;
 
+static AllowanceLedger find_allowance(AllowanceLedger ledger, const Pool *pool, const PoolOutcome *outcome,
+                                      Occasion occasion)
+{
+    if (pool->overcommit < size_add(ledger.theirs, ledger.least) ||
+        pool->overcommit > size_add(ledger.theirs, ledger.most))
+        ledger.theirs = pool->overcommit;
+    ledger.least = ledger.most = pool->overcommit - ledger.theirs;
+    ledger.is_refused = outcome->allowance_refused || (ledger.is_refused && occasion != OCCASION_START);
+    return ledger;
+}
+
+/* Unasked, what others have taken is not replaced, and what they took of the allowance stays surplus. */
+static void decide_what_is_kept(Conditions *conditions, size_t p)
+{
+    const Pool *pool = &conditions->host->pools[p];
+    const Ledger *ledger = &conditions->ledgers[p];
+    const PoolOutcome *outcome = &conditions->outcome.pools[p];
+    uint64_t size_found = outcome->grew_beside_allowance ? outcome->size_before : pool_persistent(pool);
+    Mandate mandate = conditions->mandate;
+    bool leaves_surplus = mandate.growth != GROW_FREELY && mandate.allowance == ALLOWANCE_OPEN &&
+                          conditions->had_allowance[p] && !ledger->allowance.is_refused;
+
+    conditions->others_kept.in[p] = conditions->others.in[p];
+    if (mandate.growth == GROW_GENTLY || leaves_surplus)
+        conditions->others_kept.in[p] = ledger->neighbours;
+    conditions->in_use_kept.in[p] = pool_in_use(pool);
+    if (leaves_surplus)
+        conditions->in_use_kept.in[p] = MIN(pool_in_use(pool), size_found);
+}
+
 Conditions conditions_make(const Host *host, const Intent *intent, Mandate mandate, const Ledger *ledgers,
                            const Pages *others)
 {
@@ -30,7 +60,11 @@ Conditions conditions_make(const Host *host, const Intent *intent, Mandate manda
         ledger.neighbours = replaces ? others->in[p] : MIN(ledger.neighbours, others->in[p]);
         ledger.ceiling = pages;
         ledger.known = true;
+        conditions.had_allowance[p] = ledger.allowance.most > 0;
+        ledger.allowance =
+            find_allowance(ledger.allowance, &host->pools[p], &intent->outcome.pools[p], intent->occasion);
         conditions.ledgers[p] = ledger;
+        decide_what_is_kept(&conditions, p);
     }
     return conditions;
 }
@@ -44,12 +78,11 @@ Pages limits_targets(const Conditions *conditions, const Tally *tally)
         const Ledger *ledger = &conditions->ledgers[p];
         uint64_t clusters = tally->of[CONSUMER_CLUSTER].in[p], reserves = tally->of[CONSUMER_RESERVE].in[p];
         uint64_t allocations = tally->of[CONSUMER_ALLOCATION].in[p];
-        uint64_t others =
-            conditions->mandate.growth == GROW_GENTLY ? ledger->neighbours : conditions->others.in[p];
+        uint64_t others = conditions->others_kept.in[p];
 
         /* A reserve is there for others to use, so what they use or ask for counts against it first. */
         uint64_t wanted = size_add(clusters, MAX(size_add(others, allocations), reserves));
-        wanted = MAX(wanted, pool_in_use(pool));
+        wanted = MAX(wanted, conditions->in_use_kept.in[p]);
         /* Surplus pages are others' own affair until a grant of ours shares the pool with them. */
         if (!clusters && !reserves && !allocations)
             wanted = MIN(wanted, pool_persistent(pool));
@@ -80,8 +113,7 @@ static uint64_t allowed_by_commit_limit(const Host *host, uint64_t keep_bytes)
     return size_sub(size_add(present_bytes(host), limit_bytes), taken_bytes);
 }
 
-/* The size of all pools together that a limit allows. */
-static uint64_t allowed_by(const Conditions *conditions, ReasonId limit)
+static uint64_t allowed_in_all_by(const Conditions *conditions, ReasonId limit)
 {
     const Host *host = conditions->host;
     uint64_t keep_bytes = amount_bytes(conditions->policy->keep_available, host->memory_bytes);
@@ -99,13 +131,31 @@ static uint64_t allowed_by(const Conditions *conditions, ReasonId limit)
     }
 }
 
-uint64_t limits_room_bytes(const Conditions *conditions)
+/* The size of all pools together that a limit allows, beside any allowance that could not be withdrawn. */
+static uint64_t allowed_by(const Conditions *conditions, ReasonId limit)
+{
+    uint64_t bytes = allowed_in_all_by(conditions, limit);
+
+    for (size_t p = 0; p < conditions->host->pool_count; p++) {
+        const Pool *pool = &conditions->host->pools[p];
+        if (conditions->outcome.pools[p].allowance_refused && conditions->ledgers[p].allowance.most)
+            bytes = size_sub(bytes, size_mul(size_sub(pool->overcommit, pool->surplus), pool->page_bytes));
+    }
+    return bytes;
+}
+
+uint64_t limits_allowed_bytes(const Conditions *conditions)
 {
     uint64_t bytes = UINT64_MAX;
 
     FOR_EACH(limit, HARD_LIMITS, ARRAY_SIZE(HARD_LIMITS))
         bytes = MIN(bytes, allowed_by(conditions, *limit));
-    return size_sub(bytes, present_bytes(conditions->host));
+    return bytes;
+}
+
+uint64_t limits_room_bytes(const Conditions *conditions)
+{
+    return size_sub(limits_allowed_bytes(conditions), present_bytes(conditions->host));
 }
 
 ReasonId reason_of_stop(Stop stop)
@@ -121,12 +171,6 @@ ReasonId reason_of_stop(Stop stop)
     return reasons[stop];
 }
 
-/* A pool's size once it is set to `target`: surplus pages stay for as long as they are used. */
-static uint64_t total_at(const Pool *pool, uint64_t target)
-{
-    return MAX(target, MIN(target, pool_persistent(pool)) + pool->surplus);
-}
-
 static Raise measure_raise(const Conditions *conditions, const Pages *before, const Pages *after)
 {
     Raise raise = { 0 };
@@ -134,7 +178,7 @@ static Raise measure_raise(const Conditions *conditions, const Pages *before, co
     for (size_t p = 0; p < conditions->host->pool_count; p++) {
         const Pool *pool = &conditions->host->pools[p];
         const PoolOutcome *outcome = &conditions->outcome.pools[p];
-        uint64_t from = total_at(pool, before->in[p]), to = total_at(pool, after->in[p]);
+        uint64_t from = pool_total_at(pool, before->in[p]), to = pool_total_at(pool, after->in[p]);
 
         raise.bytes_before = size_add(raise.bytes_before, size_mul(from, pool->page_bytes));
         raise.bytes_after = size_add(raise.bytes_after, size_mul(to, pool->page_bytes));

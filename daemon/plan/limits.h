@@ -13,6 +13,9 @@ typedef struct {
     Outcome outcome;
     Pages others; /* in use by anything but the demands */
     Ledger ledgers[POOLS_MAX];
+    bool had_allowance[POOLS_MAX]; /* so surplus pages may be a stranger's, taken from it */
+    Pages others_kept;             /* of `others`, what the targets allow for */
+    Pages in_use_kept;             /* of all that is in use, what is to be permanent */
 } Conditions;
 
 /* Brings the remembered ledgers up to date with the pools as they are. */
@@ -36,6 +39,9 @@ typedef struct {
  * need from a grant that is only kept. */
 Obstacle limits_obstacle(const Conditions *conditions, const Demand *demand, bool is_new, const Pages *before,
                          const Pages *after);
+
+/* The size of all pools together that rule 4 allows. */
+uint64_t limits_allowed_bytes(const Conditions *conditions);
 
 /* By how much rule 4 lets the pools grow from their present size. */
 uint64_t limits_room_bytes(const Conditions *conditions);

@@ -182,7 +182,7 @@ static GrantRule grant_rule(const Verdict *verdict, const Consumers *consumers, 
         return GRANT_REVIEWED;
     if (mandate.growth == GROW_FREELY)
         return rule_when_asked(verdict, mandate);
-    bool has_successor = verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_upgraded;
+    bool has_successor = verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_replaced;
     return has_successor ? GRANT_SPARE : GRANT_PINNED;
 }
 

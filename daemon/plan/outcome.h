@@ -16,8 +16,13 @@ typedef struct {
     uint64_t added;         /* pages, over all tries */
     Stop growth;            /* why the first growth that fell short did */
     unsigned short_growths; /* how many did */
-    bool cannot_shrink;
+    bool cannot_shrink, allowance_refused;
     bool has_moved; /* pages between nodes, or has tried to */
+
+    /* Growth first makes all surplus pages permanent, a stranger's too; one that is given up has to undo
+     * that. */
+    bool grew_beside_allowance;
+    uint64_t size_before;
 } PoolOutcome;
 
 /* All zero before the first write. */

@@ -124,6 +124,10 @@ static bool may_drop_caches(const Plan *plan, const Intent *intent)
 
 static bool is_provisional(const Plan *plan, const Consumers *consumers)
 {
+    /* The room moves with the available memory, and no watch tells when a stranger maps or frees pages. */
+    FOR_EACH(allowance, plan->allowances.of, POOLS_MAX)
+        if (allowance->pages)
+            return true;
     for (size_t i = 0; i < plan->verdicts.count; i++) {
         const Verdict *verdict = &plan->verdicts.items[i];
         const Consumer *consumer = verdict->consumer;
@@ -144,10 +148,19 @@ static bool is_provisional(const Plan *plan, const Consumers *consumers)
     return consumers->problems.count > 0;
 }
 
+/* Only the daemon's own look at every cluster, begun after the change, has seen it. */
+static uint64_t unseen_change_usec(const Consumers *consumers, const State *state, const Intent *intent,
+                                   Mandate mandate)
+{
+    bool has_seen_all = intent->is_daemon && mandate.serves_needs && !intent->request_count;
+
+    return has_seen_all && consumers->began_usec > state->changed_usec ? 0 : state->changed_usec;
+}
+
 Plan plan_make(const Consumers *consumers, const Host *host, const State *state, const Intent *intent)
 {
     Plan plan = {
-        .mandate = intent_mandate(intent, consumers->any_has_started || state_any_has_run(state)),
+        .mandate = intent_mandate(intent, state, consumers->any_has_started),
         .nodes = spread_nodes(host, intent->policy.nodes),
         .keep_bytes = amount_bytes(intent->policy.keep_available, host->memory_bytes),
         .replies = must(calloc(intent->request_count + 1, sizeof(Reply))),
@@ -177,8 +190,14 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     settle_grants(&plan.verdicts, plan.demands, &conditions, intent, &targets);
 
     /* What is to be written. */
-    for (size_t p = 0; p < host->pool_count; p++)
+    Pages peaks = { 0 };
+    for (size_t p = 0; p < host->pool_count; p++) {
         plan_pool(&plan, &conditions, &state->ledgers[p], targets.in[p], p);
+        peaks.in[p] = targets.in[p] + plan.pools[p].move_step;
+    }
+    plan.changed_usec = unseen_change_usec(consumers, state, intent, plan.mandate);
+    plan.allowances =
+        allowances_plan(&conditions, consumers, &plan.verdicts, plan.demands, &peaks, plan.changed_usec > 0);
     gid_t group = knobs_clusters_group(&plan.verdicts);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], intent, plan.mandate, group);
@@ -187,6 +206,41 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
 
     /* What each is told. */
     answers_fill(&plan.verdicts, plan.demands, plan.replies, consumers, &conditions, ledgers, intent);
+    return plan;
+}
+
+/* What has been taken out of the pools, of the pages that the last plan had there for its grants. */
+static Pages find_lost(const Host *host, const State *state)
+{
+    Pages lost = { 0 };
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Ledger *ledger = &state->ledgers[p];
+        uint64_t granted = 0;
+        FOR_EACH_IN(record, state->records)
+            granted += record->grant.in[p];
+        if (granted)
+            lost.in[p] = size_sub(MIN(granted + state->others.in[p], ledger->ceiling),
+                                  pool_persistent(&host->pools[p]));
+    }
+    return lost;
+}
+
+Plan plan_for_sign(const Host *host, const State *state, const Intent *intent)
+{
+    Plan plan = { .mandate = intent_mandate(intent, state, true), .changed_usec = state->changed_usec };
+    Conditions conditions = conditions_make(host, intent, plan.mandate, state->ledgers, &state->others);
+    Pages lost = find_lost(host, state);
+
+    for (size_t p = 0; p < host->pool_count; p++)
+        plan.pools[p].target = pool_persistent(&host->pools[p]);
+    if (intent->occasion == OCCASION_CHANGED) {
+        plan.changed_usec = host->now_usec;
+        plan.allowances = allowances_for_change(&conditions);
+    } else {
+        plan.allowances = allowances_for_loss(&conditions, &lost);
+    }
+    plan.is_provisional = intent->occasion == OCCASION_CHANGED || !pages_are_none(&lost);
     return plan;
 }
 
@@ -205,6 +259,9 @@ bool plan_has_writes(const Plan *plan)
     FOR_EACH(pool, plan->pools, POOLS_MAX)
         if (pool->resize || pool->move_step)
             return true;
+    FOR_EACH(allowance, plan->allowances.of, POOLS_MAX)
+        if (allowance->pages != allowance->found)
+            return true;
     FOR_EACH(knob, plan->knobs, KNOB_COUNT)
         if (knob->write.text[0])
             return true;
@@ -213,10 +270,11 @@ bool plan_has_writes(const Plan *plan)
 
 static State state_of_pools(const Plan *plan, const Host *host)
 {
-    State state = { .has_account = true };
+    State state = { .has_account = true, .changed_usec = plan->changed_usec };
 
     for (size_t p = 0; p < host->pool_count; p++) {
         state.ledgers[p] = plan->pools[p].ledger;
+        state.ledgers[p].allowance = plan->allowances.of[p].ledger;
         state.in_use.in[p] = pool_in_use(&host->pools[p]);
         state.others.in[p] = plan->pools[p].others;
     }
@@ -229,9 +287,11 @@ State plan_intended_state(const Plan *plan, const Host *host)
 {
     State state = state_of_pools(plan, host);
 
-    for (size_t p = 0; p < host->pool_count; p++)
+    for (size_t p = 0; p < host->pool_count; p++) {
         state.ledgers[p].ceiling =
             MAX(state.ledgers[p].ceiling, plan->pools[p].target + plan->pools[p].move_step);
+        state.ledgers[p].allowance = allowance_intended(&plan->allowances.of[p]);
+    }
     FOR_EACH_IN(verdict, plan->verdicts) {
         /* The next plan makes a new allocation again, from its request. */
         if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))

@@ -1,6 +1,7 @@
 /* Four values in, every decision out: who is served, what fits, what is kept, and why. No I/O. */
 #pragma once
 
+#include "plan/allowance.h"
 #include "plan/demand.h"
 #include "plan/knobs.h"
 #include "plan/verdict.h"
@@ -29,6 +30,8 @@ typedef struct {
     bool may_drop_caches;
     bool is_provisional; /* time alone can change it, so it is worth making again */
     PoolPlan pools[POOLS_MAX];
+    Allowances allowances;
+    uint64_t changed_usec; /* for the State */
     KnobPlan knobs[KNOB_COUNT];
     Verdicts verdicts; /* the consumers', in their order; then those of other records and new allocations */
     Demand *demands;   /* one for each verdict */
@@ -38,6 +41,10 @@ typedef struct {
 /* The plan points into `consumers` and `intent`. For PLAN and LOOK it is what APPLY would do. */
 Plan plan_make(const Consumers *consumers, const Host *host, const State *state, const Intent *intent);
 void plan_free(Plan *plan);
+
+/* For a sign that a start may need more. It cannot wait for a look at the clusters, so it plans only the
+ * allowances, and is provisional if such a look has to follow. */
+Plan plan_for_sign(const Host *host, const State *state, const Intent *intent);
 
 /* Whether anything is to be written to the kernel. */
 bool plan_has_writes(const Plan *plan);

@@ -22,12 +22,19 @@ typedef enum {
     DROP_CACHES_NEVER
 } DropCaches;
 
+typedef enum {
+    ON_DEMAND_NEVER,
+    ON_DEMAND_PENDING,
+    ON_DEMAND_ALWAYS
+} OnDemand;
+
 /* The config owns the strings. A place is the "file:line" of a key, or NULL where it is not set. */
 typedef struct {
     Amount max_memory;
     Amount keep_available;
     bool adopt;
     bool follow;
+    OnDemand on_demand;
     DropCaches drop_caches;
     NodeSet nodes;
     char *nodes_place;

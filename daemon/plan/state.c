@@ -23,6 +23,14 @@ bool state_any_has_run(const State *state)
     return false;
 }
 
+bool state_has_allowance(const State *state)
+{
+    FOR_EACH(ledger, state->ledgers, POOLS_MAX)
+        if (ledger->allowance.most)
+            return true;
+    return false;
+}
+
 /* An owner can claim any directory or name, so only root's config lets a record pass to another owner. */
 static bool are_alike(const Consumer *consumer, const Identity *old, Likeness likeness)
 {

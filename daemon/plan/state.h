@@ -26,12 +26,22 @@ typedef struct {
     uint64_t logged_problem; /* a hash of the last sizing problem in the log */
 } Record;
 
+/* Whose the pool's nr_overcommit_hugepages is. A value outside these bounds is the administrator's new one.
+ */
+typedef struct {
+    uint64_t theirs;      /* the administrator's */
+    uint64_t least, most; /* ours, on top of that; they differ only while it is being written */
+    bool opens_at_change; /* a changed file gives this pool the room that is left */
+    bool is_refused;      /* by the kernel, as older ones do for pages of 1GB; each new daemon tries once */
+} AllowanceLedger;
+
 /* What is known of a pool's past in this boot. All zero before the first apply. */
 typedef struct {
     bool known;
     uint64_t baseline;   /* pages that are not ours to remove */
     uint64_t ceiling;    /* the most that our own writes can have left; more came from outside */
     uint64_t neighbours; /* pages in use by others that the target allows for */
+    AllowanceLedger allowance;
 } Ledger;
 
 typedef struct {
@@ -43,14 +53,17 @@ typedef struct {
     LIST_OF(Record) records;
     Ledger ledgers[POOLS_MAX];
     KnobHistory knobs[KNOB_COUNT];
-    Pages in_use, others; /* when it was saved */
-    bool has_account;     /* something has been saved in this boot */
+    Pages in_use, others;  /* when it was saved */
+    uint64_t changed_usec; /* when files changed that the daemon has not looked at since; or 0 */
+    bool has_account;      /* something has been saved in this boot */
 } State;
 
 void state_free(State *state);
 
 /* Whether any remembered server has run in this boot. */
 bool state_any_has_run(const State *state);
+
+bool state_has_allowance(const State *state);
 
 typedef struct {
     const Record *record; /* NULL for a consumer that is new, or not managed */

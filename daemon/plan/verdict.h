@@ -12,6 +12,7 @@ typedef struct {
     bool fits;
     uint64_t available; /* on the nodes that it may use */
     uint64_t unclaimed; /* of those, what is not granted to another */
+    bool on_demand;     /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
     Reason reason;
 } Fit;
 

@@ -77,6 +77,7 @@ static const Field POOL_FIELDS[] = {
     { STATUS, MEMBER(inherited) },
     { STATUS, MEMBER(idle) },
     { STATUS, MEMBER(needed) },
+    { STATUS, MEMBER(on_demand) },
 };
 static const Shape POOL = { "Pool", "PoolPlan", ROWS(POOL_FIELDS),
     .comment = "total includes surplus, free includes reserved, and available is free minus reserved." };
@@ -147,6 +148,7 @@ static const Field CLUSTER_FIELDS[] = {
     { STATUS, MEMBER(mapped_pages) },
     { STATUS, MEMBER(wants_pages) },
     { STATUS, MEMBER(next_start_fits) },
+    { STATUS, MEMBER(next_start_on_demand) },
     { STATUS, MEMBER(fits_after_apply) },
     { STATUS, MEMBER(nodes) },
     { STATUS, NESTED(cgroup, KIND_OBJECT_IF_KNOWN, CGROUP) },
@@ -204,6 +206,7 @@ static const Shape PROBLEM = { "Problem", ROWS(PROBLEM_FIELDS),
 static const Field ANSWER_FIELDS[] = {
     { ALL, MEMBER(fits) },
     { ALL, MEMBER(granted) },
+    { ALL, MEMBER(on_demand) },
     { ALL, MEMBER(pages) },
     { ALL, MEMBER(page_bytes) },
     { ALL, MEMBER(available) },
@@ -238,6 +241,7 @@ static const Field REPORT_FIELDS[] = {
     { STATUS, MEMBER(daemon) },
     { STATUS, MEMBER(daemon_error) },
     { STATUS, MEMBER(backing_off) },
+    { STATUS, MEMBER(on_demand_withheld_for) },
     { STATUS, MEMBER(config_error) },
     { STATUS | PLAN, NESTED(problems, KIND_LIST, PROBLEM) },
     { STATUS | PLAN, MEMBER(warnings) },

@@ -75,6 +75,7 @@ static void describe_next_start(ClusterReport *report, const Verdict *verdict, c
         verdict->pages, size_sub(size_mul(verdict->pages, page_bytes), size->segment_bytes + extra_bytes));
     report->next_start_fails = next_start_fails(verdict);
     report->next_start_fits = truth_if(wants_a_pool && !fit_is_stale, verdict->now.fits);
+    report->next_start_on_demand = verdict->now.on_demand;
     report->fits_after_apply = verdict->covered;
 }
 
@@ -169,7 +170,7 @@ static void add_consumers(Report *report, const Consumers *consumers, const Host
         const Usage *usage = &container->usage;
         *ADD_TO(report->containers) = (ContainerReport){
             .pid = (uint64_t)usage->pid,
-            .on_huge_pages = usage->huge_bytes || usage->touches_huge_pages,
+            .on_huge_pages = usage_is_on_pool(usage),
             .mapped_bytes = count_if(usage->visible, usage->huge_bytes),
             .cgroup = cgroup_report(&container->cgroup),
         };
@@ -200,6 +201,8 @@ static void add_plan_to_pool(PoolReport *report, const Pool *pool, const Plan *p
     report->inherited = count_if(true, planned->ledger.baseline);
     report->needed = count_if(all_are_sized, needed);
     report->idle = count_if(all_are_sized, size_sub(pool->total, kept));
+    report->on_demand =
+        count_if(true, MIN(plan->allowances.of[p].found, size_sub(pool->overcommit, pool->surplus)));
 
     spread_after_moving(pool, plan->nodes, planned->misplaced, planned->target, shares);
     for (size_t i = 0; i < pool->node_count; i++) {
@@ -262,8 +265,10 @@ static void add_planned_changes(Report *report, const Host *host, const Plan *pl
     }
 }
 
-static void add_made_changes(Report *report, const Host *found, const Host *host, const Outcome *outcome)
+static void add_made_changes(Report *report, const Host *found, const Host *host, const Intent *intent)
 {
+    const Outcome *outcome = &intent->outcome;
+
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         add_change(report, kernel_knob_path(knob), found->knobs[knob].text, host->knobs[knob].text);
     for (size_t p = 0; p < host->pool_count; p++) {
@@ -271,6 +276,10 @@ static void add_made_changes(Report *report, const Host *found, const Host *host
         for (size_t i = 0; i < pool->node_count && outcome->pools[p].has_moved; i++)
             add_resize(report, pool, (int)pool->nodes[i].id, before->nodes[i].total, pool->nodes[i].total);
         add_resize(report, pool, ALL_NODES, pool_persistent(before), pool_persistent(pool));
+        /* The daemon's own allowance comes and goes, and changes nothing that lasts. */
+        if (!intent->is_daemon)
+            add_change(report, kernel_overcommit_path(pool->page_bytes).text,
+                       PATH("%" PRIu64, before->overcommit), PATH("%" PRIu64, pool->overcommit));
     }
 }
 
@@ -292,6 +301,7 @@ static Answer answer_for_cluster(const Host *host, const Verdict *verdict, Fit f
     bool has_pool = verdict->pool >= 0;
     Reason doubt = verdict->size.sizing == SIZING_NONE ? (Reason){ 0 } : explain_doubt(&verdict->size);
     Answer answer = { .fits = fit.fits,
+                      .on_demand = fit.on_demand,
                       .granted =
                           has_pool && verdict->pages && verdict->grant.in[verdict->pool] >= verdict->pages,
                       .pages = count_if(has_pool, verdict->pages),
@@ -363,7 +373,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
         add_groups(&report, intent, plan);
 
     if (found)
-        add_made_changes(&report, found, host, &intent->outcome);
+        add_made_changes(&report, found, host, intent);
     else
         add_planned_changes(&report, host, plan);
     report.warnings = warnings_make(consumers, host, intent, plan, found);
@@ -372,6 +382,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     report.alone = intent->alone;
     report.daemon = intent->is_daemon;
     report.backing_off = intent->backing_off;
+    report.on_demand_withheld_for = count_unless_zero((uint64_t)plan->allowances.exposed);
     report.repaired = intent->outcome.repaired && plan->mandate.growth == GROW_GENTLY;
     report.pending = plan->is_provisional;
     return report;

@@ -46,6 +46,7 @@ typedef struct {
     Count inherited;          /* the size of a pool that is not hugekeep's to trim */
     Count needed;             /* by next starts and reserves, whether or not they can have it */
     Count idle;               /* neither used, nor granted, nor needed by anything that can have it */
+    Count on_demand;          /* what is left of the daemon's allowance */
     LIST_OF(NodeReport) nodes;
 } PoolReport;
 
@@ -131,7 +132,8 @@ typedef struct {
     Error error;
 
     bool fits;
-    bool granted; /* its pages are set aside for it, so it needs nothing of the daemon */
+    bool granted;   /* its pages are set aside for it, so it needs nothing of the daemon */
+    bool on_demand; /* it does not fit, but the kernel may make the rest during the start */
     Count pages, page_bytes;
     uint64_t available, unclaimed;
     Reason reason;              /* why it does not fit */
@@ -164,8 +166,9 @@ typedef struct {
     bool alone;    /* it is the plan for one cluster, as if the host had no other */
     Words errors;  /* writes that the kernel refused */
 
-    /* Of a status. The keeper sets the first two. */
+    /* Of a status. The keeper sets the first three. */
     bool daemon, backing_off;
+    Count on_demand_withheld_for;     /* the server that an allowance would expose to SIGBUS */
     char config_error[sizeof(Error)]; /* why the config in use is the last good one */
     char daemon_error[sizeof(Error)]; /* why a running daemon gave no answer */
 

@@ -32,7 +32,7 @@ static void warn_of_container(Words *warnings, const Container *container)
     const Usage *usage = &container->usage;
     const CgroupLimit *limit = &container->cgroup;
 
-    if (usage->huge_bytes || usage->touches_huge_pages)
+    if (usage_is_on_pool(usage))
         return;
     if (limit->limit_bytes == UINT64_MAX)
         words_add_format(

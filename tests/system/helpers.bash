@@ -113,6 +113,8 @@ thp_shmem() { chosen_in "$THP_SHMEM"; }
 pool() { cat /proc/sys/vm/nr_hugepages; }
 pool_is() { is "$(pool)" "$1"; }
 set_pool() { echo "$1" >/proc/sys/vm/nr_hugepages; }
+overcommit() { cat "$POOL/nr_overcommit_hugepages"; }
+overcommit_is() { is "$(overcommit)" "$1"; }
 
 # field COMMAND NAME KEY [FLAG...]: one member of a cluster, as `plan` or `status` gives it.
 field() {

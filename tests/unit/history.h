@@ -56,6 +56,9 @@ typedef enum {
     CALL_RELEASE_ONE,
     CALL_LOOK,
     CALL_PLAN,
+    CALL_CHANGED,
+    CALL_LOWERED,
+    CALL_STOP,
 } Call;
 
 /* What the manual lets a call do to the pools. */
@@ -85,6 +88,8 @@ typedef struct {
     Pages had[SERVERS_MAX], promised[SERVERS_MAX];
     bool overdrawn[SERVERS_MAX];
     bool was_whole; /* the pools held every grant beside all that others use */
+    bool had_allowance[POOLS_MAX];
+    bool allowance_refused;
     unsigned writes, saves;
     bool is_locked, raced, refused, fell_short, stopped, killed;
     Lot lots[SERVERS_MAX];
@@ -125,7 +130,7 @@ struct World {
 
     /* Pages that others put there. After a kill, only bounds can be told. */
     Pages theirs_at_least, theirs_at_most, left;
-    Pages others_allowed_for;
+    Pages others_allowed_for, their_overcommit;
     bool was_killed;
     KnobValue their_knobs[KNOB_COUNT];
 };
@@ -165,6 +170,9 @@ void rules_for_answers(World *world, const Report *report);
 void rules_after_look(const World *world, const Report *report);
 void rules_after_second_apply(const World *world);
 void rules_after_plan_and_apply(const World *world, const Turn *planned);
+void allowance_rules_after_write(const World *world, const SimulatedKernel *before);
+void allowance_rules_after_call(const World *world);
+void allowance_rules_after_look(const World *world, const Report *report);
 
 /* Fails if the histories hardly put some rule to the test. */
 void rules_were_all_tried(unsigned times);

@@ -150,9 +150,12 @@ static void judge_pool(const World *world, size_t p)
 
     EACH_SERVER(server)
         mapped += mapped_by(server, p);
+    const SimulatedPool *pool = &world->kernel.pools[p];
+    bool can_be_made_again =
+        turn->had_allowance[p] && !is_attended(turn) && pool->overcommit >= simulated_sum(pool).surplus;
     if (turn->freedom != MAY_NOT_GROW && mapped)
         RULE("3: a running server was left on surplus pages",
-             kept(world, p) >= simulated_in_use(&world->kernel.pools[p]));
+             kept(world, p) >= (can_be_made_again ? mapped : simulated_in_use(pool)));
     RULE("2: pages that serve no one stayed",
          kept(world, p) <= MAX(theirs, accounted_for(world, p, used_by_others(world, p))));
     if (turn->call == CALL_RELEASE && !any_is_in_doubt(world) && !turn->raced)

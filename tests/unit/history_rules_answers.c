@@ -153,7 +153,7 @@ static void judge_stranger(const World *world, const Server *server)
 static void judge_binding(const World *world)
 {
     const Turn *turn = &world->turn;
-    Need own = lot_of(world, turn->asked).need;
+    Pages own = grant_of(world, turn->asked);
 
     EACH_POOL(p) {
         const SimulatedPool *pool = &world->kernel.pools[p], *before = &turn->before.pools[p];
@@ -166,7 +166,7 @@ static void judge_binding(const World *world)
         }
         if (is_fragmented || world->config.policy.nodes != NODES_ALL || world->kernel.node_count < 2)
             return;
-        if (added > pages_in(own, p) + SIMULATED_NODES_MAX && pool->page_bytes < MiB(512))
+        if (added > own.in[p] + SIMULATED_NODES_MAX && pool->page_bytes < MiB(512))
             RULE("one caller's NUMA binding placed the pages of others", elsewhere > 0);
     }
 }

@@ -14,7 +14,6 @@ void rules_before_call(World *world)
 {
     Turn *turn = &world->turn;
 
-    turn->before = world->kernel;
     turn->was_whole = true;
     EACH_SERVER(server) {
         turn->promised[index_of(world, server)] = record_of(world, server)->promised;
@@ -52,8 +51,10 @@ static void judge_lowering(const World *world, size_t p, uint64_t from)
     RULE("5: pages that were there before us were removed", pages >= world->theirs_at_least.in[p]);
     if (turn->raced)
         return;
+    /* A stranger's pages that a failed growth made permanent become surplus again. */
+    uint64_t found = turn->had_allowance[p] && !is_attended(turn) ? MIN(from, kept_before(world, p)) : from;
     RULE("3: the pool went below what is in use",
-         pages >= MIN(from, simulated_in_use(&world->kernel.pools[p])));
+         pages >= MIN(found, simulated_in_use(&world->kernel.pools[p])));
     RULE("3: the pool went below the running servers' segments",
          pages >= MIN(from, needed_by_running(world, p)));
     EACH_SERVER(server)
@@ -100,7 +101,8 @@ void rules_after_write(World *world, const SimulatedKernel *before, const char *
                  world->account.has_account && kept(world, p) <= world->account.ledgers[p].ceiling);
         if (simulated_sum(&world->kernel.pools[p]).total > simulated_sum(&before->pools[p]).total)
             judge_growth(world, before, p);
-        world->left.in[p] = kept(world, p);
+        if (turn->call != CALL_CHANGED && turn->call != CALL_LOWERED)
+            world->left.in[p] = kept(world, p);
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         if (!text_equal(path, kernel_knob_path(knob)) || gives_knob_back(world, knob))

@@ -149,14 +149,27 @@ static void change_config(World *world)
     config->policy.nodes =
         one_in(world, 2) ? 1 + below(world, (1U << world->kernel.node_count) - 1) : NODES_ALL;
     config->policy.follow = !one_in(world, 10);
+    config->policy.on_demand = one_in(world, 2) ? ON_DEMAND_PENDING : (OnDemand)below(world, 3);
     config->policy.thp = one_in(world, 6) ? "keep" : "madvise";
     config->policy.drop_caches = (DropCaches)below(world, 3);
     config->reserve_count = one_in(world, 4);
     world->reserve.page_bytes = world->kernel.pools[reserve.pool].page_bytes;
     world->reserve.size_bytes = reserve.pages * world->reserve.page_bytes;
-    SAY("config: max_memory %u, keep_available %u, adopt %d, nodes %" PRIx64 ", thp %s, reserves %zu\n",
+    SAY("config: max_memory %u, keep_available %u, adopt %d, nodes %" PRIx64
+        ", thp %s, reserves %zu, on_demand %d\n",
         config->policy.max_memory.permyriad, config->policy.keep_available.permyriad, config->policy.adopt,
-        config->policy.nodes, config->policy.thp, config->reserve_count);
+        config->policy.nodes, config->policy.thp, config->reserve_count, config->policy.on_demand);
+}
+
+/* A value that the keeper may have written itself cannot be told from its own. */
+static void set_overcommit(World *world, size_t p, uint64_t pages)
+{
+    const AllowanceLedger *ledger = &world->account.ledgers[p].allowance;
+
+    if (ledger->most && pages >= ledger->theirs + ledger->least && pages <= ledger->theirs + ledger->most)
+        return;
+    if (!world->kernel.is_old || world->kernel.pools[p].page_bytes < GiB(1))
+        world->their_overcommit.in[p] = world->kernel.pools[p].overcommit = pages;
 }
 
 static void change_kernel(World *world)
@@ -170,6 +183,8 @@ static void change_kernel(World *world)
     if (what < 3) {
         int node = one_in(world, 3) ? (int)below(world, kernel->node_count) : ALL_NODES;
         simulated_resize(kernel, p, node, one_in(world, 3) ? 0 : pages);
+        if (one_in(world, 2))
+            play_call(world, CALL_LOWERED, NULL, (Need){ 0 });
     } else if (what < 6) {
         FOR_EACH(node, pool->nodes, kernel->node_count)
             node->reach = one_in(world, 4) ? UINT64_MAX : node->total + below(world, pages);
@@ -177,7 +192,7 @@ static void change_kernel(World *world)
         pool->gain_by_dropping = below(world, 2) * pages;
         pool->gain_a_write = one_in(world, 4) ? 1 + pages / 8 : 0;
     } else if (what < 8) {
-        pool->overcommit = one_in(world, 4) ? 0 : pages;
+        set_overcommit(world, p, one_in(world, 2) ? 0 : pages);
     } else if (what == 8) {
         kernel->used_bytes = MiB(below(world, (kernel->memory_bytes - simulated_pools_bytes(kernel)) >> 20));
     } else if (what == 9) {
@@ -216,6 +231,7 @@ static void boot(World *world)
     kernel->node_count = 1 + machine % SIMULATED_NODES_MAX;
     kernel->default_pool = machine % 5 ? 0 : kernel->pool_count - 1;
     kernel->strict_overcommit = machine % 7 == 0;
+    kernel->is_old = machine % 11 < 3;
     kernel->used_bytes = MiB(below(world, kernel->memory_bytes >> 22));
     world->write = TAKE(kernel->kernel.write, watched_write);
     if (one_in(world, 4)) {
@@ -224,7 +240,7 @@ static void boot(World *world)
     }
 
     simulated_store_reboot(&world->store);
-    world->left = world->theirs_at_least = world->theirs_at_most = (Pages){ 0 };
+    world->left = world->theirs_at_least = world->theirs_at_most = world->their_overcommit = (Pages){ 0 };
     world->was_killed = false;
     memset(world->their_knobs, 0, sizeof world->their_knobs);
 }
@@ -235,11 +251,13 @@ static void play_event(World *world)
     uint64_t dice = below(world, 110);
     Need allocation = any_need(world);
 
-    world->kernel.now_usec += SECONDS(below(world, 20));
+    world->kernel.now_usec += SECONDS(below(world, 20)) + 1;
     if (dice < 30) {
         map_or_unmap(world);
     } else if (dice < 44) {
         change_server(world, server);
+        if (one_in(world, 2))
+            play_call(world, CALL_CHANGED, NULL, (Need){ 0 });
     } else if (dice < 60) {
         change_kernel(world);
     } else if (dice < 64) {
@@ -263,6 +281,8 @@ static void play_event(World *world)
         bool names_cluster = !server->removed && one_in(world, 2);
         play_call(world, CALL_LOOK, names_cluster ? server : NULL, names_cluster ? (Need){ 0 } : allocation);
     } else if (dice < 107) {
+        if (one_in(world, 2))
+            play_call(world, CALL_STOP, NULL, (Need){ 0 });
         play_call(world, CALL_START, NULL, (Need){ 0 });
     } else {
         SAY("reboot\n");

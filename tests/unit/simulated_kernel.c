@@ -262,6 +262,8 @@ static int write_counter(SimulatedKernel *kernel, PoolFile file, const char *val
         return -EINVAL;
     if (pool->write_error)
         return pool->write_error;
+    if (kernel->is_old && pool->page_bytes >= GiB(1) && !text_equal(file.name, "nr_hugepages"))
+        return -EINVAL;
     if (text_equal(file.name, "nr_hugepages"))
         simulated_resize(kernel, file.pool, file.node, number);
     else
@@ -289,6 +291,9 @@ static int write_file(Kernel *seam, const char *path, const char *value)
         return write_counter(kernel, file, value);
     if (text_equal(path, NR_HUGEPAGES_PATH))
         return write_counter(kernel, (PoolFile){ kernel->default_pool, ALL_NODES, "nr_hugepages" }, value);
+    if (text_equal(path, "/proc/sys/vm/nr_overcommit_hugepages"))
+        return write_counter(kernel, (PoolFile){ kernel->default_pool, ALL_NODES, "nr_overcommit_hugepages" },
+                             value);
 
     if (text_equal(path, THP_PATH)) {
         if (!text_equal(value, "always") && !text_equal(value, "madvise") && !text_equal(value, "never"))

@@ -32,6 +32,7 @@ typedef struct {
     Kernel kernel;
     uint64_t memory_bytes, used_bytes; /* the second without the pools */
     bool strict_overcommit;
+    bool is_old;                              /* it makes no pages of 1GB on demand */
     SimulatedPool pools[SIMULATED_POOLS_MAX]; /* smallest pages first */
     size_t pool_count, default_pool, node_count;
     KnobValue knobs[KNOB_COUNT];

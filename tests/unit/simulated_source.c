@@ -88,7 +88,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
         Consumer *consumer = ADD_TO(*consumers);
         describe(server, consumer);
         AUTO_FREE Pairing *pairing = state_pair(state, consumer, 1);
-        if (intent->occasion == OCCASION_RELEASE || server->removed)
+        if (intent->occasion == OCCASION_RELEASE || intent->occasion == OCCASION_STOP || server->removed)
             consumer->size.is_unchanged = true;
         else
             consumer->size = find_size(world, server, pairing->record);

@@ -132,11 +132,11 @@ static void after_job(void *context, const Job *job, const JobResult *result)
     follow_after_job(&daemon->follow, job, result);
 }
 
-static void on_follow_due(void *context)
+static void on_follow_due(void *context, Task task)
 {
     Daemon *daemon = context;
 
-    jobs_want(&daemon->jobs, TASK_FOLLOW);
+    jobs_want(&daemon->jobs, task);
 }
 
 static void restore_runtime_files(void *context)
@@ -176,12 +176,16 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
     Daemon *daemon = userdata;
 
     (void)source;
-    if (signal->ssi_signo == SIGUSR1)
-        reload_config(daemon); /* from `hugekeep apply`, which has carried the new config out itself */
-    else if (signal->ssi_signo == SIGHUP)
+    if (signal->ssi_signo == SIGUSR1) {
+        /* From `hugekeep apply`, which has carried the new config out itself, but for watches and allowances.
+         */
+        reload_config(daemon);
+        jobs_want(&daemon->jobs, TASK_FOLLOW);
+    } else if (signal->ssi_signo == SIGHUP) {
         reload(daemon);
-    else
+    } else {
         return sd_event_exit(daemon->event, 0);
+    }
     return 0;
 }
 
@@ -245,6 +249,19 @@ static int run_loop(Daemon *daemon, Error *error)
     return r < 0 ? -EIO : 0;
 }
 
+/* In this process, since there is no loop left to wait for a job. */
+static void withdraw_allowance(const Daemon *daemon)
+{
+    LocalKeeper keeper = { .config = &daemon->config,
+                           .places = daemon->options->places,
+                           .notify = log_notice };
+    CLEANUP(report_free) Report report = { 0 };
+    Error error;
+
+    if (local_run(&keeper, (Intent){ .occasion = OCCASION_STOP, .is_daemon = true }, &report, &error) < 0)
+        log_line(LOG_ERR, "cannot withdraw the allowance for pages on demand: %s", error.text);
+}
+
 static int serve(Daemon *daemon, Error *error)
 {
     const char *runtime_directory = daemon->options->places.runtime_directory;
@@ -256,10 +273,13 @@ static int serve(Daemon *daemon, Error *error)
     r = runtime_open(runtime_directory, &daemon->runtime, error);
     if (r == 0)
         r = spawn_start(&daemon->server, daemon->runtime.listen_fd, error);
-    if (r == 0)
+    bool has_run = r == 0;
+    if (has_run)
         r = run_loop(daemon, error);
 
     jobs_stop(&daemon->jobs, runtime_directory);
+    if (has_run)
+        withdraw_allowance(daemon);
     runtime_close(&daemon->runtime);
     spawn_stop(&daemon->server);
     if (r == 0)

@@ -1,7 +1,5 @@
 #include "service/root/follow.h"
 
-#include <sys/inotify.h>
-
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
@@ -28,7 +26,7 @@ static uint64_t take_fingerprint(void)
     if (kernel_read_host(kernel_real(), &host, NULL) < 0)
         return hash;
     FOR_EACH(pool, host.pools, host.pool_count) {
-        const uint64_t counts[] = { pool_persistent(pool), pool_in_use(pool) };
+        const uint64_t counts[] = { pool_persistent(pool), pool_in_use(pool), pool->overcommit };
         hash = hash_bytes(hash, counts, sizeof counts);
     }
     FOR_EACH(knob, host.knobs, KNOB_COUNT)
@@ -41,31 +39,32 @@ static int on_settled(sd_event_source *source, uint64_t usec, void *userdata)
     Follow *follow = userdata;
 
     (void)source, (void)usec;
-    follow->hooks.on_due(follow->hooks.context);
+    follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
     return 0;
 }
 
-static void follow_soon(void *context)
+static void follow_soon(Follow *follow)
 {
-    Follow *follow = context;
-
     if (sd_event_source_get_enabled(follow->settle, NULL) > 0)
         return;
     sd_event_source_set_time(follow->settle, now_usec() + SETTLE_USEC);
     sd_event_source_set_enabled(follow->settle, SD_EVENT_ONESHOT);
 }
 
-/* Surplus pages are lost at their server's next backend crash, so they do not wait for the tick. */
-static int on_pool_written(sd_event_source *source, const struct inotify_event *event, void *userdata)
+static void on_change(void *context, bool may_change_size)
 {
-    Host host = { 0 };
+    Follow *follow = context;
 
-    (void)source, (void)event;
-    kernel_read_host(kernel_real(), &host, NULL);
-    FOR_EACH(pool, host.pools, host.pool_count)
-        if (pool->surplus)
-            follow_soon(userdata);
-    return 0;
+    if (may_change_size && !TAKE(follow->has_told_change, true))
+        follow->hooks.on_due(follow->hooks.context, TASK_CHANGED);
+    follow_soon(follow);
+}
+
+static void on_lowered(void *context)
+{
+    Follow *follow = context;
+
+    follow->hooks.on_due(follow->hooks.context, TASK_LOWERED);
 }
 
 static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
@@ -79,7 +78,7 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
     /* Without inotify, looking is the only way to learn of a changed file. */
     if (backoff_ends || follow->pending || watches_fd(&follow->watches) < 0 ||
         take_fingerprint() != follow->fingerprint)
-        follow->hooks.on_due(follow->hooks.context);
+        follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
     sd_event_source_set_time(source, now_usec() + TICK_USEC);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
@@ -90,7 +89,7 @@ void follow_before_job(Follow *follow, const Job *job)
         return;
 
     follow->fingerprint = take_fingerprint();
-    follow->pending = false;
+    follow->pending = follow->has_told_change = false;
     follow->renewed_usec = job->started_usec;
     int r = watches_renew(&follow->watches);
     if (r < 0 && job->first.task == TASK_START)
@@ -118,13 +117,26 @@ static void count_repair(Follow *follow)
              follow->repairs, (unsigned)(pause_usec / SECONDS(60)));
 }
 
+/* The look that ends an allowance has to begin after that was written. */
+static void follow_sign(Follow *follow, Task task, const JobResult *result)
+{
+    if (task == TASK_CHANGED || !result->succeeded)
+        follow_soon(follow);
+    else if (result->pending)
+        follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
+}
+
 void follow_after_job(Follow *follow, const Job *job, const JobResult *result)
 {
     if (task_is_question(job->first.task))
         return;
 
-    if (task_is_own(job->first.task)) {
+    if (task_is_sign(job->first.task)) {
+        follow_sign(follow, job->first.task, result);
+    } else if (task_is_own(job->first.task)) {
         watches_settle(&follow->watches, result->succeeded);
+        if (result->succeeded)
+            lowering_set_polling(&follow->lowering, result->has_server_on_pool);
         follow->pending |= result->pending || !result->succeeded;
     } else {
         /* A reservation looks at its own clusters only, so it cannot tell that nothing is pending. */
@@ -150,20 +162,14 @@ void follow_end_backoff(Follow *follow)
 
 int follow_init(Follow *follow, sd_event *event, FollowHooks hooks)
 {
-    Host host = { 0 };
-
     *follow = (Follow){ .hooks = hooks,
-                        .watches = { .event = event, .on_change = follow_soon, .context = follow } };
+                        .watches = { .event = event, .on_change = on_change, .context = follow },
+                        .lowering = { .on_lowered = on_lowered, .context = follow } };
 
-    /* Where these fail, the tick still sees the pools. */
-    kernel_read_host(kernel_real(), &host, NULL);
-    sd_event_add_inotify(event, NULL, TREE(NR_HUGEPAGES_PATH), IN_MODIFY, on_pool_written, follow);
-    FOR_EACH(pool, host.pools, host.pool_count)
-        sd_event_add_inotify(event, NULL, TREE(kernel_pool_path(pool->page_bytes, ALL_NODES).text), IN_MODIFY,
-                             on_pool_written, follow);
-
-    int r =
-        sd_event_add_time(event, &follow->settle, CLOCK_MONOTONIC, UINT64_MAX, MSEC(50), on_settled, follow);
+    int r = lowering_init(&follow->lowering, event);
+    if (r >= 0)
+        r = sd_event_add_time(event, &follow->settle, CLOCK_MONOTONIC, UINT64_MAX, MSEC(50), on_settled,
+                              follow);
     if (r >= 0)
         r = sd_event_source_set_enabled(follow->settle, SD_EVENT_OFF);
     if (r >= 0)
@@ -174,5 +180,6 @@ int follow_init(Follow *follow, sd_event *event, FollowHooks hooks)
 void follow_free(Follow *follow)
 {
     watches_free(&follow->watches);
+    lowering_free(&follow->lowering);
     follow->settle = sd_event_source_disable_unref(follow->settle);
 }

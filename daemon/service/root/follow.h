@@ -1,20 +1,24 @@
-/* Tells when the plan is due again: a second after a change in the clusters' files, and for everything else
- * at a slow tick. Backs off from a fight with another tool. */
+/* Tells when the plan is due again: a second after a change in the clusters' files, at once for a lowered
+ * pool, and for everything else at a slow tick. The first two are signs, which get an allowance before any
+ * look. Backs off from a fight with another tool. */
 #pragma once
 
+#include "service/root/lowering.h"
 #include "service/root/queue.h"
 #include "service/root/result.h"
 #include "service/root/watches.h"
 
 typedef struct {
     void *context;
-    void (*on_due)(void *context);
+    void (*on_due)(void *context, Task task);
     void (*on_tick)(void *context); /* for other chores, so that they cost no wake-up of their own */
 } FollowHooks;
 
 typedef struct {
     FollowHooks hooks;
     Watches watches;
+    Lowering lowering;
+    bool has_told_change;  /* since the daemon's own last job began */
     uint64_t renewed_usec; /* when the daemon's own last job began, with fresh watches */
     sd_event_source *settle;
     uint64_t fingerprint; /* of what inotify cannot see, at that time */

@@ -8,7 +8,8 @@
 
 static bool is_same_kind(Task a, Task b)
 {
-    return task_is_own(a) == task_is_own(b) && task_is_question(a) == task_is_question(b);
+    return task_is_own(a) == task_is_own(b) && task_is_sign(a) == task_is_sign(b) &&
+           task_is_question(a) == task_is_question(b);
 }
 
 static bool is_same_user_and_kind(const QueuedCall *a, const QueuedCall *b)
@@ -155,6 +156,18 @@ static Job *start_job_for(Queue *queue, const QueuedCall *first, uint64_t now_us
     return job;
 }
 
+static Job *start_sign_job(Queue *queue, uint64_t now_usec)
+{
+    FOR_EACH_IN(job, queue->running)
+        if (task_is_sign((*job)->first.task))
+            return NULL;
+
+    for (Task task = TASK_LOWERED; task >= TASK_CHANGED; task--)
+        if (TAKE(queue->is_wanted[task], false))
+            return start_job(queue, (QueuedCall){ .task = task, .is_root = true }, now_usec);
+    return NULL;
+}
+
 static Job *start_own_job(Queue *queue, uint64_t now_usec)
 {
     FOR_EACH_IN(job, queue->running)
@@ -174,7 +187,9 @@ static Job *start_own_job(Queue *queue, uint64_t now_usec)
 Job *queue_next(Queue *queue, uint64_t now_usec, uint64_t *ret_again_usec)
 {
     *ret_again_usec = NEVER;
-    Job *own = start_own_job(queue, now_usec);
+    Job *own = start_sign_job(queue, now_usec);
+    if (!own)
+        own = start_own_job(queue, now_usec);
     if (own)
         return own;
 

@@ -27,6 +27,10 @@ typedef enum {
     TASK_APPLY,
     TASK_FOLLOW,
 
+    /* Signs that a start may need more. Each is over in a moment, and waits for no other job. */
+    TASK_CHANGED,
+    TASK_LOWERED,
+
     TASK_RESERVE,
     TASK_ASK,
     TASK_STATUS,
@@ -35,6 +39,11 @@ typedef enum {
 static inline bool task_is_own(Task task)
 {
     return task <= TASK_FOLLOW;
+}
+
+static inline bool task_is_sign(Task task)
+{
+    return task == TASK_CHANGED || task == TASK_LOWERED;
 }
 
 static inline bool task_is_question(Task task)
@@ -69,14 +78,14 @@ typedef struct {
     LIST_OF(QueuedCall) waiting; /* the oldest first */
     LIST_OF(Job *) running;      /* likewise */
     LIST_OF(Debt) debts;
-    bool is_wanted[TASK_FOLLOW + 1];
+    bool is_wanted[TASK_LOWERED + 1];
     bool has_started; /* the first TASK_START has ended */
 } Queue;
 
 /* -EBUSY beyond the limits. */
 int queue_add(Queue *queue, QueuedCall call);
 
-/* For the daemon's own work. Wanting it many times before it starts makes one job. */
+/* For the daemon's own work and for signs. Wanting it many times before it starts makes one job. */
 void queue_want(Queue *queue, Task task);
 
 /* A job that is to start now. Or NULL, with the time at which to ask again if nothing is added and no job

@@ -1,7 +1,6 @@
 #include "service/root/watches.h"
 
 #include <sys/inotify.h>
-#include <sys/ioctl.h>
 
 #include "base/text.h"
 
@@ -11,19 +10,32 @@ static bool is_change(const struct inotify_event *event)
     return !(event->mask & IN_CLOSE_WRITE) || !event->len || !text_equal(event->name, "postmaster.pid");
 }
 
-static int on_events(sd_event_source *source, int fd, uint32_t events, void *userdata)
+/* A server's own files tell only that it has started or stopped. An included config may have any name. */
+static bool may_change_size(const struct inotify_event *event)
 {
-    Watches *watches = userdata;
+    if (event->mask & IN_IGNORED)
+        return false;
+    return !event->len ||
+           !(text_after(event->name, "postmaster.") || text_after(event->name, "current_logfiles"));
+}
+
+static void read_events(Watches *watches, int fd)
+{
     char buffer[4096] __attribute__((aligned(__alignof__(struct inotify_event))));
     ssize_t got = read(fd, buffer, sizeof buffer);
 
-    (void)source, (void)events;
     for (ssize_t at = 0; at < got;) {
         const struct inotify_event *event = (const void *)(buffer + at);
         if (is_change(event))
-            watches->on_change(watches->context);
+            watches->on_change(watches->context, may_change_size(event));
         at += (ssize_t)(sizeof *event + event->len);
     }
+}
+
+static int on_events(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    (void)source, (void)events;
+    read_events(userdata, fd);
     return 0;
 }
 
@@ -48,13 +60,6 @@ static void instance_close(WatchInstance *instance)
     close(instance->fd);
 }
 
-static bool has_unread_events(const WatchInstance *instance)
-{
-    int bytes = 0;
-
-    return instance->source && ioctl(instance->fd, FIONREAD, &bytes) == 0 && bytes > 0;
-}
-
 void watches_settle(Watches *watches, bool is_complete)
 {
     if (!watches->fresh.source)
@@ -63,8 +68,8 @@ void watches_settle(Watches *watches, bool is_complete)
     WatchInstance dropped = TAKE(watches->fresh, (WatchInstance){ 0 });
     if (is_complete || !watches->current.source)
         dropped = TAKE(watches->current, dropped);
-    if (has_unread_events(&dropped))
-        watches->on_change(watches->context);
+    if (dropped.source)
+        read_events(watches, dropped.fd);
     instance_close(&dropped);
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 /* The first three members are set by the caller, and the rest is zero. */
 typedef struct {
     sd_event *event;
-    void (*on_change)(void *context);
+    void (*on_change)(void *context, bool may_change_size);
     void *context;
     WatchInstance current, fresh;
 } Watches;

@@ -5,8 +5,9 @@
 #include "service/varlink.h"
 
 static const Occasion OCCASION_OF_TASK[] = {
-    [TASK_START] = OCCASION_START,     [TASK_APPLY] = OCCASION_APPLY, [TASK_FOLLOW] = OCCASION_FOLLOW,
-    [TASK_RESERVE] = OCCASION_RESERVE, [TASK_ASK] = OCCASION_LOOK,    [TASK_STATUS] = OCCASION_LOOK,
+    [TASK_START] = OCCASION_START,     [TASK_APPLY] = OCCASION_APPLY,     [TASK_FOLLOW] = OCCASION_FOLLOW,
+    [TASK_RESERVE] = OCCASION_RESERVE, [TASK_ASK] = OCCASION_LOOK,        [TASK_STATUS] = OCCASION_LOOK,
+    [TASK_CHANGED] = OCCASION_CHANGED, [TASK_LOWERED] = OCCASION_LOWERED,
 };
 
 static volatile sig_atomic_t stop_requested;
@@ -62,6 +63,7 @@ static void summarise(const Report *report, JobResult *result)
     FOR_EACH_IN(cluster, report->clusters) {
         served += cluster->fits_after_apply;
         managed += cluster->managed;
+        result->has_server_on_pool |= cluster->managed && cluster->on_huge_pages == TRUTH_YES;
     }
     PRINT(result->summary, "%s%u of %u clusters served%s", pools.text, served, managed,
           report->is_short ? "; SHORT, see hugekeep status" : "");
@@ -87,10 +89,10 @@ static int write_failure(int result_fd, const Job *job, int code, const Error *e
 {
     JobResult result = { .shares_reply = true };
 
-    if (task_is_own(job->first.task)) {
+    if (task_is_own(job->first.task) || task_is_sign(job->first.task))
         log_line(LOG_ERR, "%s", error->text);
+    if (task_is_own(job->first.task))
         SET(result.summary, "The last apply failed; see the log");
-    }
     int r = result_write(result_fd, &result);
     return r < 0 ? r : add_reply(result_fd, varlink_failure(code, error->text));
 }
@@ -139,6 +141,9 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
     /* A status goes to many callers, so it must not depend on one. */
     if (first && task != TASK_STATUS)
         intent.caller = first->caller;
+    /* A sign races a server's start, and all that it needs is in this boot's account. */
+    if (task_is_sign(task))
+        keeper.places.state_directory = NULL;
     keeper.notify = log_notice;
     keeper.stop = &stop_requested;
     accept_stop_signal(task);

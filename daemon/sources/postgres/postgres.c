@@ -106,8 +106,9 @@ static void observe_container_as_owner(void *result, const void *argument)
     *usage = usage_of_process(usage->pid);
 }
 
-/* Only a server that is on huge pages has mappings worth a child. */
-static void add_containers(const Postgres *postgres, const Host *host, Consumers *consumers)
+/* Only a server that is on huge pages has mappings worth a child, and only where no request waits. */
+static void add_containers(const Postgres *postgres, const Host *host, const Intent *intent,
+                           Consumers *consumers)
 {
     const Survey *survey = &postgres->survey;
     AUTO_FREE Child *children = must(calloc(survey->contained.count + 1, sizeof *children));
@@ -117,7 +118,7 @@ static void add_containers(const Postgres *postgres, const Host *host, Consumers
     for (size_t i = 0; i < survey->contained.count; i++) {
         const Postmaster *postmaster = &survey->contained.items[i];
         seen[i].pid = postmaster->pid;
-        if (postmaster->touches_huge_pages)
+        if (postmaster->touches_huge_pages && !intent->request_count)
             children[count++] = (Child){ .owner = postmaster->owner,
                                          .run = observe_container_as_owner,
                                          .result = &seen[i],
@@ -187,12 +188,12 @@ static int collect(Source *source, const Host *host, const State *state, const I
     describe_unplaced_servers(survey, &consumers->problems);
     FOR_EACH_IN(warning, survey->warnings)
         words_add(&consumers->warnings, *warning);
+    add_containers(postgres, host, intent, consumers);
     /* The answer to a request has no place for these. */
     if (intent->request_count)
         return 0;
     describe_likely_typos(survey, consumers->count ? &consumers->items[postgres->first] : NULL,
                           &consumers->warnings);
-    add_containers(postgres, host, consumers);
     return 0;
 }
 

@@ -40,15 +40,29 @@ static void refuse_inputs(Size *size, const SizeQuery *query, int r, const Error
         refuse_config(size, query, error->text);
 }
 
-static void watch(const Location *location, const SizeInputs *inputs)
+static void watch_data_directory(const Location *location)
 {
-    const Words *directories = &inputs->files.directories;
-
     /* For a directory that is yet to be made, the nearest one above it, until something happens there. */
     Path above = path_format("%s", location->postponed ? "" : location->data_directory);
     for (bool once = false; above.text[0] && child_watch(above.text, once) == -ENOENT && above.text[1];
          once = true)
         above = path_parent(above.text);
+    /* A restore ends with the control file. */
+    if (above.text[0] && !location->exists)
+        child_watch(PATH("%s/global", location->data_directory), false);
+}
+
+void watch_as_owner(void *nothing, const void *location)
+{
+    (void)nothing;
+    watch_data_directory(location);
+}
+
+static void watch(const Location *location, const SizeInputs *inputs)
+{
+    const Words *directories = &inputs->files.directories;
+
+    watch_data_directory(location);
     FOR_EACH(directory, directories->items, MIN(directories->count, WATCHES_MAX))
         child_watch(*directory, false);
 }

@@ -35,7 +35,8 @@ static Need find_need(const Survey *survey, size_t index, const Intent *intent, 
     Occasion occasion = intent->occasion;
     Need need = NOT_AT_ALL;
 
-    if (occasion == OCCASION_RELEASE || occasion == OCCASION_BORROW || occasion == OCCASION_RETURN)
+    if (occasion == OCCASION_RELEASE || occasion == OCCASION_BORROW || occasion == OCCASION_RETURN ||
+        occasion == OCCASION_STOP)
         return NOT_AT_ALL;
     for (size_t r = 0; r < intent->request_count; r++)
         if (matches[r].code == 0 && matches[r].has_consumer && matches[r].consumer == index) {
@@ -139,6 +140,21 @@ static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const 
     };
 }
 
+/* So that the end of a restore is noticed. */
+static void watch_for_data(const Survey *survey, const Cluster *cluster)
+{
+    char nothing = 0;
+    Child child = { .owner = cluster->owner,
+                    .run = watch_as_owner,
+                    .argument = &cluster->location,
+                    .result = &nothing,
+                    .patience_usec = OTHERS_USEC,
+                    .is_killed_if_late = true };
+
+    if (survey->inheritance.watch_fd >= 0)
+        children_run(&child, 1, survey->inheritance);
+}
+
 /* Those who wait for it ask again, each alone, so that it holds up no one else. */
 static void defer_requests(const Intent *intent, size_t index, Match *matches)
 {
@@ -165,8 +181,13 @@ void sizing_run(const Survey *survey, const Intent *intent, const WhatIf *what_i
 
         size->version = cluster->location.version;
         size->is_unchanged = need == NOT_AT_ALL || (need == IF_QUICK && cluster->location.problem == -ETIME);
-        if (size->is_unchanged || cannot_be_sized(cluster, record, size))
+        if (size->is_unchanged)
             continue;
+        if (cannot_be_sized(cluster, record, size)) {
+            if (size->problem.id == REASON_MISSING && !cluster->location.postponed)
+                watch_for_data(survey, cluster);
+            continue;
+        }
         queries[count] = make_query(survey, cluster, intent, what_if, record, need);
         /* A request that is put back probes again, and would only wait for this child. */
         bool is_tried_again = need != IF_QUICK && intent->request_count > 1;

@@ -1,0 +1,285 @@
+#!/usr/bin/env bats
+# Starts that do not ask: pg_ctl, with huge_pages = on, and with neither the library nor a drop-in.
+# REPEATS=20 goes through each way of starting 20 times.
+# shellcheck disable=SC2016 # jq expands its own
+
+load helpers
+load check
+load mishaps
+
+setup() {
+    pools_setup
+    make_cluster db '' 'shared_buffers = 16MB' 'huge_pages = on'
+    serve_with
+}
+
+teardown() {
+    [[ -z ${T:-} ]] || mend_probes
+    pools_teardown
+}
+
+# serve_with [LINE...]: the config.
+serve_with() { section db '[pool]' "max_memory = ${LIMIT:-800MB}" "$@" | configure; }
+repeats() { seq "${REPEATS:-1}"; }
+need() { field plan "${1:-db}" pages; }
+on_demand() { hugekeep status --json | jq '.pools[0].on_demand'; }
+
+# has_settled [OVERCOMMIT]: db is on huge pages that are permanent, and the allowance is gone.
+has_settled() {
+    on_huge_pages db && is "$(<"$POOL/surplus_hugepages") $(overcommit)" "0 ${1:-0}"
+}
+
+# And then the daemon, as if it were installed beside it.
+start_on_small_pages() {
+    append_conf db 'huge_pages = try'
+    pg db start
+    append_conf db 'huge_pages = on'
+    start_daemon
+}
+
+start_afresh() {
+    stop_daemon
+    pg db stop
+    hugekeep release >/dev/null
+}
+
+@test "installed beside a running cluster, its plain restart is on huge pages" {
+    for _ in $(repeats); do
+        start_on_small_pages
+        is "$(pool) $(overcommit) $(on_demand)" "0 $(need) $(need)"
+        pg db restart
+        PATIENCE=30 eventually has_settled
+        pool_is "$(need)"
+        crash_backend db
+        start_afresh
+    done
+}
+
+@test "a start that depends on the allowance is not said to fit" {
+    start_on_small_pages
+    field_is status db 'next_start_fits as $fits | "\($fits) \(.next_start_on_demand)"' 'false true'
+    contains "$(hugekeep status)" "may make $(need) more pages"
+    run -1 hugekeep ask --cluster db
+    contains "$output" 'on demand'
+    is "$(finding next-start-short severity)" warning
+    contains "$(hugekeep status --format prometheus)" 'hugekeep_cluster_next_start_on_demand{cluster="db"} 1'
+    follow next-start-short
+    finds fell-back
+    eventually overcommit_is 0
+}
+
+@test "a restart right after ALTER SYSTEM is on huge pages" {
+    start_daemon
+    pg db start
+    for round in $(repeats); do
+        sql db "alter system set shared_buffers = '$((16 + 30 * round))MB'"
+        pg db restart
+        PATIENCE=30 eventually has_settled
+        pool_is "$(need)"
+    done
+}
+
+@test "the allowance is there before any probe has answered" {
+    gated_section db '[pool]' 'max_memory = 800MB' | configure
+    start_daemon
+    pg db start
+    hang_probes
+    append_conf db 'shared_buffers = 200MB'
+    hung_probe
+    is "$(($(pool) + $(overcommit)))" 400
+    pg db restart
+    mend_probes
+    eventually has_settled
+}
+
+# restore SHARED_BUFFERS: slowly, and the control file last.
+restore() {
+    local data=$T/home/db
+    tar -C "$T/backup" --exclude=pg_control -c . | as "$OWNER" tar -C "$data" -x
+    append_conf db "shared_buffers = $1"
+    eventually field_is status db sizing_problem_id missing
+    as "$OWNER" cp "$T/backup/global/pg_control" "$data/global/"
+}
+
+@test "a backup with larger shared_buffers, restored into the emptied directory, starts on huge pages" {
+    cp -a "$T/home/db" "$T/backup"
+    start_daemon
+    for round in $(repeats); do
+        find "$T/home/db" -mindepth 1 -delete
+        eventually jq -en 'input | .changed_usec == 0 and .records[0].fault == "missing"' "$HUGEKEEP_RUNTIME_DIR/account.json"
+        restore "$((16 + 30 * round))MB"
+        pg db start
+        PATIENCE=30 eventually has_settled
+        pool_is "$(need)"
+        pg db stop
+    done
+}
+
+@test "the end of a restore is noticed, though nothing starts" {
+    cp -a "$T/home/db" "$T/backup"
+    start_daemon
+    rm -r "$T/home/db/global/pg_control"
+    call io.hugekeep.Apply
+    append_conf db 'shared_buffers = 100MB'
+    call io.hugekeep.Apply
+    inode=$(printf %x "$(stat -c %i "$T/home/db/global")")
+    grep -qs "^inotify wd:.* ino:$inode " "/proc/$DAEMON"/fdinfo/*
+    cp -a "$T/backup/global/pg_control" "$T/home/db/global/"
+    eventually pool_is "$(need)"
+    eventually overcommit_is 0
+}
+
+@test "a cluster that does not start at boot is started by pg_ctl, as Pacemaker does" {
+    version=$(basename "${DEBIAN_BIN%/bin}")
+    install -d -o "$OWNER" "$T/etc/$version/db"
+    append_conf db "data_directory = '$T/home/db'"
+    mv "$T/home/db/postgresql.conf" "$T/etc/$version/db/"
+    echo manual >"$T/etc/$version/db/start.conf"
+    configure </dev/null
+    private_mounts
+    inside mount --bind "$T/etc" /etc/postgresql
+    start_daemon
+    is "$(pool) $(overcommit)" "0 $(need "$version/db")"
+    field_is status "$version/db" next_start_on_demand true
+    pg db start -o "-c config_file=$T/etc/$version/db/postgresql.conf"
+    eventually has_settled
+}
+
+@test "a backend's crash right after the pool was lowered is survived" {
+    append_conf db 'shared_buffers = 128MB'
+    for _ in $(repeats); do
+        start_daemon
+        pg db start
+        server=$(postmaster db)
+        eventually jq -en "input | .records[0].pid == $server" "$HUGEKEEP_RUNTIME_DIR/account.json"
+        set_pool 10
+        crash_backend db
+        is "$(postmaster db)" "$server"
+        PATIENCE=30 eventually has_settled
+        pool_is "$(need)"
+        start_afresh
+    done
+}
+
+@test "a pool that is lowered through another /proc is repaired without waiting for the tick" {
+    start_daemon
+    pg db start
+    eventually jq -en "input | .records[0].pid == $(postmaster db)" "$HUGEKEEP_RUNTIME_DIR/account.json"
+    for _ in 1 2 3; do
+        unshare --mount --mount-proc sysctl -q vm.nr_hugepages=1
+        eventually pool_is "$(need)"
+    done
+    is "$(grep -c 'nr_overcommit_hugepages for root (lowered pool' "$T/daemon.log")" 3
+}
+
+@test "the allowance goes on top of the administrator's value, and goes when the daemon stops" {
+    echo 7 >"$POOL/nr_overcommit_hugepages"
+    append_conf db 'shared_buffers = 32MB'
+    start_on_small_pages
+    overcommit_is $((7 + $(need)))
+    is "$(on_demand)" "$(need)"
+    echo 3 >"$POOL/nr_overcommit_hugepages"
+    call io.hugekeep.Reserve '{"size_bytes":1}'
+    overcommit_is $((3 + $(need)))
+    stop_daemon
+    overcommit_is 3
+}
+
+@test "a daemon that stops first makes permanent what a server has just mapped" {
+    start_on_small_pages
+    kill -STOP "$DAEMON"
+    pg db restart
+    is "$(<"$POOL/surplus_hugepages")" "$(need)"
+    stop_daemon
+    has_settled
+}
+
+@test "a killed daemon's allowance is withdrawn by the next one, by apply and by release" {
+    echo 7 >"$POOL/nr_overcommit_hugepages"
+    for next in start_daemon 'hugekeep apply' 'hugekeep release'; do
+        serve_with 'on_demand = always'
+        start_daemon
+        is "$(($(pool) + $(overcommit)))" 400
+        kill -KILL "$DAEMON"
+        wait "$DAEMON" || true
+        serve_with
+        $next
+        overcommit_is 7
+        stop_daemon
+    done
+}
+
+@test "there is no allowance with on_demand = never, with follow = no, or without the daemon" {
+    append_conf db 'huge_pages = try'
+    pg db start
+    for setting in 'on_demand = never' 'follow = no'; do
+        serve_with "$setting"
+        start_daemon
+        append_conf db '# changed'
+        call io.hugekeep.Reserve '{"size_bytes":1}'
+        field_is status db next_start_on_demand false
+        stop_daemon
+    done
+    serve_with 'on_demand = always'
+    hugekeep apply
+    run ! grep nr_overcommit "$T/daemon.log"
+    overcommit_is 0
+}
+
+# stranger_maps PAGES: as hold_pages, but as another user.
+stranger_maps() {
+    cp "$TOOLS/hold_pages" "$T/"
+    setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" "$1" >"$T/held" 3>&- &
+    HOLDER=$!
+    end_later "$HOLDER"
+    eventually test -s "$T/held"
+}
+
+# Two looks, since the second is the one that goes by what the first has left.
+look_twice() {
+    for _ in 1 2; do
+        touch "$T/home/db/wake"
+        eventually jq -en 'input | .changed_usec > 0' "$HUGEKEEP_RUNTIME_DIR/account.json"
+        eventually jq -en 'input | .changed_usec == 0' "$HUGEKEEP_RUNTIME_DIR/account.json"
+    done
+}
+
+@test "another user who maps the allowance stays within max_memory, and keeps nothing" {
+    LIMIT=200MB serve_with 'on_demand = always'
+    start_daemon
+    pg db start
+    room=$((100 - $(need)))
+    stranger_maps "$room"
+    look_twice
+    is "$(pool) $(<"$POOL/nr_hugepages") $(on_demand)" "$(need) 100 0"
+    run ! timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" 1
+    ((status != 124))
+    crash_backend db
+    on_huge_pages db
+
+    LIMIT=200MB serve_with
+    kill -USR1 "$DAEMON"
+    look_twice
+    pool_is "$(need)"
+    crash_backend db
+    kill "$HOLDER"
+    eventually is_gone "$HOLDER"
+    touch "$T/home/db/wake"
+    eventually has_settled
+    is "$(<"$POOL/nr_hugepages")" "$(need)"
+}
+
+@test "a cluster that was refused gets no allowance with which to take its neighbour's pages" {
+    make_cluster two '' 'shared_buffers = 64MB'
+    { section db && section two '[pool]' 'max_memory = 200MB'; } | configure
+    start_daemon
+    append_conf db 'shared_buffers = 150MB'
+    eventually field_is status db reason_id max-memory
+    look_twice
+    : >"$T/daemon.log"
+    look_twice
+    run ! grep nr_overcommit "$T/daemon.log"
+    run ! pg db start
+    pg two start
+    on_huge_pages two
+}

@@ -1,0 +1,190 @@
+/* The rules of the pool, as they hold for pages on demand and for starts that do not ask. */
+#include "history_rules.h"
+
+static uint64_t surplus_of(const SimulatedKernel *kernel, size_t p)
+{
+    return simulated_sum(&kernel->pools[p]).surplus;
+}
+
+/* What the pools come to if someone maps all that they can. */
+static uint64_t reach_bytes(const SimulatedKernel *kernel)
+{
+    uint64_t bytes = simulated_pools_bytes(kernel);
+
+    for (size_t p = 0; p < kernel->pool_count; p++)
+        bytes += size_sub(kernel->pools[p].overcommit, surplus_of(kernel, p)) * kernel->pools[p].page_bytes;
+    return bytes;
+}
+
+/* What is left to take, of ours. */
+static bool any_is_open(const World *world)
+{
+    EACH_POOL(p)
+        if (world->kernel.pools[p].overcommit >
+            MAX(world->their_overcommit.in[p], surplus_of(&world->kernel, p)))
+            return true;
+    return false;
+}
+
+static bool may_have_allowance(const World *world)
+{
+    const Policy *policy = &world->config.policy;
+
+    return policy->on_demand != ON_DEMAND_NEVER && policy->follow && world->turn.call != CALL_STOP &&
+           world->turn.call != CALL_RELEASE;
+}
+
+void allowance_rules_after_write(const World *world, const SimulatedKernel *before)
+{
+    const SimulatedKernel *kernel = &world->kernel;
+    const Policy *policy = &world->config.policy;
+    bool is_raised = false;
+
+    EACH_POOL(p) {
+        const AllowanceLedger *ledger = &world->account.ledgers[p].allowance;
+        uint64_t overcommit = kernel->pools[p].overcommit;
+        if (overcommit == before->pools[p].overcommit)
+            continue;
+        RULE("5: the administrator's overcommit was lowered", overcommit >= world->their_overcommit.in[p]);
+        RULE("8: an allowance was written before the intent was saved",
+             overcommit >= ledger->theirs + ledger->least && overcommit <= ledger->theirs + ledger->most);
+        is_raised = overcommit > before->pools[p].overcommit;
+        if (is_raised)
+            RULE("an allowance was opened against the config", may_have_allowance(world));
+    }
+    if (world->turn.raced || any_is_in_doubt(world) || !any_is_open(world) ||
+        reach_bytes(kernel) <= reach_bytes(before))
+        return;
+    /* Growth never allows for the administrator's overcommit; only a raised allowance does. */
+    uint64_t bytes = reach_bytes(kernel);
+    EACH_POOL(p)
+        if (!is_raised)
+            bytes = size_sub(bytes, world->their_overcommit.in[p] * kernel->pools[p].page_bytes);
+    RULE("4: with the allowance, the pools can be taken past max_memory",
+         bytes <= limit_bytes(world, policy->max_memory));
+    RULE("4: with the allowance, the pools can be taken into keep_available",
+         bytes + kernel->used_bytes + limit_bytes(world, policy->keep_available) <= kernel->memory_bytes);
+}
+
+/* On a copy of the kernel that has the pages wherever there is memory. */
+static bool restarts_unasked(const World *world, const Server *server, Need need)
+{
+    SimulatedKernel kernel = world->kernel;
+    Mapping mapping = server->mapping;
+
+    EACH_POOL(p)
+        FOR_EACH(node, kernel.pools[p].nodes, SIMULATED_NODES_MAX)
+            node->reach = UINT64_MAX;
+    kernel.used_bytes = 0;
+    simulated_unmap(&kernel, &mapping);
+    return simulated_map(&kernel, need.pool, need.pages, &mapping);
+}
+
+/* All needs fit at once on top of what there is, and nothing stands between the keeper and the facts. */
+static bool is_plain_and_has_room(const World *world)
+{
+    const SimulatedKernel *kernel = &world->kernel;
+    const Policy *policy = &world->config.policy;
+    uint64_t bytes = simulated_pools_bytes(kernel) + world->config.reserve_count * world->reserve.size_bytes;
+
+    EACH_POOL(p) {
+        bytes += (world->their_overcommit.in[p] + accounted_for(world, p, 0)) * kernel->pools[p].page_bytes;
+        if (used_by_others(world, p) || world->account.ledgers[p].allowance.is_refused)
+            return false;
+    }
+    EACH_SERVER(server) {
+        bytes += server->need.pages * kernel->pools[server->need.pool].page_bytes;
+        if (server->removed || server->unreadable || server->unsizable || record_of(world, server)->released)
+            return false;
+    }
+    return !kernel->strict_overcommit && bytes <= limit_bytes(world, policy->max_memory) &&
+           bytes + kernel->used_bytes + limit_bytes(world, policy->keep_available) <= kernel->memory_bytes;
+}
+
+static bool all_have_their_pages(const World *world)
+{
+    EACH_SERVER(server)
+        if (server->need.pages && !lot_of(world, server).covered)
+            return false;
+    EACH_POOL(p)
+        if (surplus_of(&world->kernel, p) || kept(world, p) < accounted_for(world, p, 0))
+            return false;
+    return !any_is_in_doubt(world);
+}
+
+static void judge_follow(const World *world)
+{
+    if (!is_plain_and_has_room(world))
+        return;
+    EACH_SERVER(server)
+        if (server->need.pages)
+            RULE("there is room for all, yet a start that does not ask fails",
+                 restarts_unasked(world, server, server->need));
+    if (world->config.policy.on_demand == ON_DEMAND_PENDING && all_have_their_pages(world))
+        RULE("every cluster has its pages, yet there is an allowance", !any_is_open(world));
+}
+
+/* With one pool, since the room is shared among those that clusters may use. */
+static void judge_change(const World *world)
+{
+    if (world->kernel.pool_count > 1 || !world->account.ledgers[0].allowance.opens_at_change ||
+        !is_plain_and_has_room(world))
+        return;
+    EACH_SERVER(server)
+        if (server->need.pages)
+            RULE("a start right after a change fails", restarts_unasked(world, server, server->need));
+}
+
+static void judge_loss(const World *world)
+{
+    EACH_SERVER(server)
+        if (server->is_as_seen && server->segment.pages && is_plain_and_has_room(world) &&
+            world->account.ledgers[server->segment.pool].ceiling >=
+                accounted_for(world, server->segment.pool, 0) &&
+            mapped_by(server, server->segment.pool) <= grant_of(world, server).in[server->segment.pool] &&
+            world->account.in_use.in[server->segment.pool] >=
+                simulated_in_use(&world->kernel.pools[server->segment.pool]))
+            RULE("3: a crash right after the pool was lowered takes the server down",
+                 restarts_unasked(world, server, server->segment));
+}
+
+void allowance_rules_after_call(const World *world)
+{
+    const Turn *turn = &world->turn;
+    bool is_sign = turn->call == CALL_CHANGED || turn->call == CALL_LOWERED;
+
+    if (turn->killed || turn->refused || turn->allowance_refused || turn->raced)
+        return;
+    EACH_POOL(p) {
+        if (!may_have_allowance(world) && !is_sign)
+            RULE("an allowance was not withdrawn, or the administrator's value not put back",
+                 world->kernel.pools[p].overcommit == world->their_overcommit.in[p]);
+        else if (turn->had_allowance[p] && !is_attended(turn) && may_have_allowance(world))
+            RULE("what a stranger took of the allowance was made permanent",
+                 kept(world, p) <=
+                     MAX(kept_before(world, p), accounted_for(world, p, world->others_allowed_for.in[p])));
+    }
+    if (!may_have_allowance(world) || turn->stopped)
+        return;
+    if (turn->call == CALL_FOLLOW)
+        judge_follow(world);
+    else if (turn->call == CALL_CHANGED)
+        judge_change(world);
+    else if (turn->call == CALL_LOWERED)
+        judge_loss(world);
+}
+
+void allowance_rules_after_look(const World *world, const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters) {
+        const Server *server = &world->servers[cluster->name[0] - 'a'];
+        Need need = { lot_of(world, server).need.pool, cluster->pages.value };
+        if (!cluster->next_start_on_demand)
+            continue;
+        RULE("11: a start was said to fit, and to depend on the allowance",
+             cluster->next_start_fits != TRUTH_YES);
+        if (reach_bytes(&world->kernel) <= world->kernel.memory_bytes)
+            RULE("11: a start was said to get pages on demand, and does not",
+                 restarts_unasked(world, server, need));
+    }
+}
