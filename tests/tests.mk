@@ -1,6 +1,7 @@
 # make test        unit tests, a few seconds of fuzzing, system tests (as root)
 # make test-unit, make test-system, make test-boot
 #                  one layer; ONLY=NAME keeps the files whose names contain NAME
+# make test-matrix what is too slow for CI
 # make fuzz        each fuzz target for FUZZ_SECONDS
 # make lint        formatting, static analysis, compiler warnings
 # Each installs the Debian packages that it lacks, from the lists in tests/packages/.
@@ -20,6 +21,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/fuzzed/%,$(call only,$(wildcard tests/fuzz/*_
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 SYSTEM_TESTS := $(call only,$(wildcard tests/system/*.bats))
 BOOT_TESTS := $(call only,$(wildcard tests/boot/*.bats))
+MATRIX_TESTS := $(call only,$(wildcard tests/matrix/*.bats))
 
 SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 $(eval $(call variant,$(BUILD)/sanitized,$$(CC),$$(SANITIZE)))
@@ -65,6 +67,10 @@ test-boot:
 	@+$(call prepare,boot,all $(MANUALS) $(TOOLS))
 	@JOBS=$(GUEST_JOBS) $(RUN) $(BOOT_TESTS)
 
+test-matrix:
+	@+$(call prepare,boot,all $(MANUALS) $(TOOLS))
+	@$(RUN) $(MATRIX_TESTS)
+
 fuzz:
 	@+$(call prepare,test,$(FUZZERS))
 	@FUZZ_SECONDS=$(FUZZ_SECONDS) $(RUN) $(FUZZERS)
@@ -73,5 +79,5 @@ lint:
 	@$(NEED) conf/packages.txt tests/packages/lint.txt
 	@tests/lint.sh $(COMPILE)
 
-.PHONY: tools check test test-unit test-system test-boot fuzz lint
+.PHONY: tools check test test-unit test-system test-boot test-matrix fuzz lint
 include $(wildcard tests/*/*.mk)

@@ -64,7 +64,9 @@ done
 for unit in postgresql postgresql@ postgresql-; do
     relocate 644 systemd/postgresql.drop-in.conf "$UNITDIR/$unit.service.d/hugekeep.conf"
 done
-copy 644 systemd/patroni.drop-in.conf "$UNITDIR/patroni.service.d/hugekeep.conf"
+for unit in patroni patroni@; do
+    copy 644 systemd/patroni.drop-in.conf "$UNITDIR/$unit.service.d/hugekeep.conf"
+done
 relocate 755 systemd/ask-for-unit "$PREFIX/lib/hugekeep/ask-for-unit"
 copy 644 conf/prometheus/alerts.yml "$PREFIX/share/hugekeep/alerts.yml"
 copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "config/patroni.h"
 #include "config/value.h"
 
 typedef enum {
@@ -270,7 +271,14 @@ int config_add_source(Config *config, const char *path, const char *text, size_t
     parser.syntax = (Syntax){
         .path = path, .error = error, .on_section = on_section, .on_setting = on_setting, .context = &parser
     };
-    return syntax_read(&parser.syntax, source->text, bytes);
+    int r = syntax_read(&parser.syntax, source->text, bytes);
+    if (r < 0 && text_is_patroni_config(source->text))
+        syntax_fail(
+            &parser.syntax,
+            "this is Patroni's config, and hugekeep does not read it. A member that has run needs no "
+            "config. For a new one, write a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
+            "this file's data_dir as its data_directory");
+    return r;
 }
 
 int config_finish(Config *config, Error *error)

@@ -179,8 +179,8 @@ restore() {
     overcommit_is $((7 + $(need)))
     is "$(on_demand)" "$(need)"
     echo 3 >"$POOL/nr_overcommit_hugepages"
-    call io.hugekeep.Reserve '{"size_bytes":1}'
-    overcommit_is $((3 + $(need)))
+    touch "$T/home/db/wake"
+    eventually overcommit_is $((3 + $(need)))
     stop_daemon
     overcommit_is 3
 }

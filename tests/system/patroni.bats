@@ -1,7 +1,9 @@
 #!/usr/bin/env bats
 # Real Patroni and etcd, with huge_pages = on and nothing that asks: the daemon has to follow by itself.
+# REPEATS=20 bootstraps 20 times, and restarts beside a new daemon 20 times.
 
 load helpers
+load mishaps
 
 ETCD_PORT=23791
 
@@ -20,14 +22,15 @@ teardown() { pools_teardown; }
 # member NAME NUMBER
 member() {
     cat >"$T/$1.yml" <<END
-scope: test
+scope: ${SCOPE:-test}
 name: $1
 restapi: { listen: "127.0.0.1:1800$2", connect_address: "127.0.0.1:1800$2" }
 etcd3: { host: "127.0.0.1:$ETCD_PORT" }
 bootstrap:
   dcs:
     loop_wait: 1
-    postgresql: { parameters: { shared_buffers: 64MB, huge_pages: "on", fsync: "off", max_connections: 150 } }
+    postgresql:
+      parameters: { shared_buffers: 128MB, huge_pages: "${HUGE_PAGES:-on}", fsync: "off", max_connections: 200 }
   initdb: [no-sync, { locale: C }, { auth: trust }]
 postgresql:
   listen: 127.0.0.1:1543$2
@@ -53,52 +56,119 @@ show() { "$DEBIAN_BIN/psql" -XAt -h 127.0.0.1 -p "1543$1" -U postgres -c "show $
 serves() { is "$(show "$2" shared_buffers)" "$3" && on_huge_pages "$1"; }
 is_listed_running() { control list -f json | jq -en "input[] | select(.Member == \"$1\") | .State | test(\"running|streaming\")"; }
 
-pool_is_planned() {
-    field_is plan "$T/home/one" shared_buffers_bytes $((128 << 20)) &&
-        pool_is "$(hugekeep plan --json | jq '[.clusters[] | select(.managed) | .pages] | add')"
-}
+role_is() { is "$(control list -f json | jq -r ".[] | select(.Member == \"$1\").Role")" "$2"; }
+restart_is_pending() { control list -f json | jq -en 'input | all(."Pending restart" == "*")'; }
+has_settled() { is "$(<"$POOL/surplus_hugepages") $(overcommit)" '0 0'; }
 
-@test "Patroni: a doubled shared_buffers, a replica's reinit, and a boot" {
+# Patroni tries a failed start again, so only the log tells.
+no_start_failed() { run ! grep 'could not map anonymous shared memory' "$T"/*.log; }
+
+# The documented section, which has too little for 200 connections.
+new_member_section() { printf '[cluster %s]\ndata_directory = %s\nshared_buffers = 128MB\n' "$1" "$T/home/$1"; }
+
+@test "Patroni: bootstrap, clone, edit-config, reinit, switchover and a boot are all on huge pages" {
     export PATIENCE=120
     member one 1
     member two 2
-
-    # A member that has never run is unknown, so its first start needs a section or a reservation.
-    start_daemon --state-dir "$T/state"
-    hugekeep ask --reserve --size 100MB
+    { new_member_section one && new_member_section two; } | configure
+    start_daemon
     start_member one
-    eventually serves one 1 64MB
-    eventually is_listed_running one
-    hugekeep apply --state-dir "$T/state"
-
-    control edit-config --force -q -p shared_buffers=128MB -p max_connections=400
-    eventually pool_is_planned
-    control restart --force test one
     eventually serves one 1 128MB
-    is "$(show 1 max_connections)" 400
-    pool_is "$(field status "$T/home/one" mapped_pages)"
-
-    hugekeep ask --reserve --size 200MB
     start_member two
     eventually serves two 2 128MB
     eventually is_listed_running two
-    hugekeep apply --state-dir "$T/state"
+
+    control edit-config --force -q -p shared_buffers=192MB -p max_connections=400
+    eventually restart_is_pending
+    control restart --force test two
+    control restart --force test one
+    eventually serves one 1 192MB
+    eventually serves two 2 192MB
+    is "$(show 1 max_connections)" 400
+
     before=$(postmaster two)
     control reinit --force test two
     eventually is_gone "$before"
-    hugekeep apply --state-dir "$T/state"
-    eventually serves two 2 128MB
-    both=$(($(field status "$T/home/one" mapped_pages) * 2))
+    eventually serves two 2 192MB
+    eventually is_listed_running two
 
-    stop_member two
-    stop_member one
-    stop_daemon
-    rm -r "$HUGEKEEP_RUNTIME_DIR"
-    sed -i 's/"boot_id": "/&old/' "$T/state/state.json"
-    touch -d 2001-01-01 "$T"/home/{one,two}/postmaster.opts
-    set_pool 0
-    start_daemon --state-dir "$T/state"
+    before=$(postmaster one)
+    eventually control switchover --force --leader one --candidate two test
+    eventually role_is two Leader
+    eventually is_gone "$before"
+    eventually serves one 1 192MB
+    PATIENCE=30 eventually has_settled
+    both=$(($(field status one mapped_pages) * 2))
     pool_is "$both"
+
+    # With no section left, they are found because they ran.
+    stop_member one
+    stop_member two
+    stop_daemon
+    configure </dev/null
+    pretend_reboot
+    start_daemon
+    pool_is "$both"
+    start_member two
     start_member one
-    eventually serves one 1 128MB
+    eventually serves two 2 192MB
+    eventually serves one 1 192MB
+    no_start_failed
+}
+
+@test "Patroni: a new member needs more than its section says, and bootstraps all the same" {
+    new_member_section one | configure
+    for round in $(seq "${REPEATS:-1}"); do
+        SCOPE=test$round member one 1
+        start_daemon
+        planned=$(pool)
+        start_member one
+        eventually serves one 1 128MB
+        PATIENCE=30 eventually has_settled
+        (($(pool) > planned))
+        pool_is "$(field status one mapped_pages)"
+        stop_member one
+        stop_daemon
+        rm -r "$T/home/one"
+        pretend_reboot
+        rm "$HUGEKEEP_RUNTIME_DIR/state.json"
+    done
+    no_start_failed
+}
+
+@test "Patroni: installed beside a member, with no config, patronictl restart puts it on huge pages" {
+    HUGE_PAGES=try member one 1
+    start_member one
+    eventually is_listed_running one
+    for _ in $(seq "${REPEATS:-1}"); do
+        run ! on_huge_pages one
+        start_daemon
+        control edit-config --force -q -p huge_pages=on
+        eventually restart_is_pending
+        control restart --force test one
+        serves one 1 128MB
+        PATIENCE=30 eventually has_settled
+        pool_is "$(field status "$T/home/one" mapped_pages)"
+
+        stop_daemon
+        control edit-config --force -q -p huge_pages=try
+        eventually restart_is_pending
+        set_pool 0
+        control restart --force test one
+        hugekeep release
+    done
+    no_start_failed
+}
+
+@test "Patroni: its config, given in place of another, gets a message that says what to give" {
+    member one 1
+    run -2 "$T/hugekeep" plan --config "$T/one.yml"
+    contains "$output" "$T/one.yml:1: this is Patroni's config"
+    contains "$output" '[cluster NAME]'
+    run -2 hugekeep plan --postgresql-conf "$T/one.yml"
+    contains "$output" "$T/one.yml:1: this is Patroni's config"
+    contains "$output" data_dir
+    printf '[cluster one]\npostgresql_conf = %s\n' "$T/one.yml" | configure
+    run -1 hugekeep plan
+    contains "$output" "$T/one.yml:1: this is Patroni's config"
 }

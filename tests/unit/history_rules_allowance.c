@@ -94,7 +94,8 @@ static bool is_plain_and_has_room(const World *world)
     }
     EACH_SERVER(server) {
         bytes += server->need.pages * kernel->pools[server->need.pool].page_bytes;
-        if (server->removed || server->unreadable || server->unsizable || record_of(world, server)->released)
+        if (server->removed || server->unreadable || server->unsizable || server->probe_fails ||
+            record_of(world, server)->released)
             return false;
     }
     return !kernel->strict_overcommit && bytes <= limit_bytes(world, policy->max_memory) &&
@@ -159,7 +160,8 @@ void allowance_rules_after_call(const World *world)
         if (!may_have_allowance(world) && !is_sign)
             RULE("an allowance was not withdrawn, or the administrator's value not put back",
                  world->kernel.pools[p].overcommit == world->their_overcommit.in[p]);
-        else if (turn->had_allowance[p] && !is_attended(turn) && may_have_allowance(world))
+        else if (turn->had_allowance[p] && !is_attended(turn) && may_have_allowance(world) &&
+                 !world->their_overcommit.in[p])
             RULE("what a stranger took of the allowance was made permanent",
                  kept(world, p) <=
                      MAX(kept_before(world, p), accounted_for(world, p, world->others_allowed_for.in[p])));

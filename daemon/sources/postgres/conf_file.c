@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
+#include "config/patroni.h"
 #include "sources/postgres/conf_line.h"
 #include "sources/postgres/settings.h"
 
@@ -270,6 +271,11 @@ static int read_text(Reader *reader, const char *path, unsigned depth, char *tex
         end = memchr(line, '\n', text + bytes - line) ?: text + bytes;
         *end = '\0';
         int r = conf_line_parse(line, end - line, &name, &value, &cause);
+        if (r < 0 && end < text + bytes && text_is_patroni_config(end + 1))
+            return REFUSE(
+                reader, &place, "%s",
+                "this is Patroni's config, not a postgresql.conf; give the directory that its data_dir "
+                "names instead, with -D or as a section's data_directory");
         if (r < 0)
             return REFUSE(reader, &place, "%s", cause.text);
         if (r > 0 && (r = read_setting(reader, &place, name, value)) < 0)

@@ -19,7 +19,7 @@ case $(</harness/init) in
         /harness/agent.sh
         exit
         ;;
-    systemd)
+    systemd | tuned | patroni)
         printf '%s\n' '[Unit]' After=multi-user.target '[Service]' ExecStart=/harness/agent.sh \
             OOMPolicy=continue >/etc/systemd/system/agent.service
         ;;

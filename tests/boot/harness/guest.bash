@@ -2,7 +2,7 @@
 #
 #   guest_add SOURCE [TARGET]     before guest_start: copy a file or a folder into the guest
 #   guest_add_hugekeep            before guest_start: make install, and tests/tools in /usr/local/bin
-#   guest_start INIT [QEMU_ARG…]  boot systemd, sysvinit, openrc, or none (the quickest)
+#   guest_start INIT [QEMU_ARG…]  boot systemd, sysvinit, openrc, none (the quickest), or another of image.sh
 #   guest COMMAND [ARG…]          run it there as root, with its stdout, stderr and status here
 #   guest_reboot                  shut down, and boot from the same disk
 #   guest_stop                    pull the plug

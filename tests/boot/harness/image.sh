@@ -1,6 +1,7 @@
 #!/bin/bash
-# Prints the path of the root image for an init (systemd, sysvinit, openrc or none), building it if
-# it is not in the cache. The kernel, vmlinuz, is beside it. The guests run this machine's release.
+# Prints the path of the root image for an init (systemd, sysvinit, openrc or none; tuned and patroni
+# are systemd with those), building it if it is not in the cache. The kernel, vmlinuz, is beside it.
+# The guests run this machine's release.
 set -euo pipefail
 init=$1
 here=$(dirname "$(realpath "$0")")
@@ -10,6 +11,8 @@ export LC_ALL=C.UTF-8 DEBIAN_FRONTEND=noninteractive
 declare -A init_packages=(
     [none]=""
     [systemd]="systemd-sysv dbus"
+    [tuned]="systemd-sysv dbus tuned"
+    [patroni]="systemd-sysv dbus patroni python3-etcd etcd-server"
     [sysvinit]="sysvinit-core initscripts sysv-rc"
     [openrc]="sysvinit-core initscripts openrc"
 )
