@@ -60,7 +60,7 @@ static bool is_exposed_neighbour(const Report *report, const ClusterReport *clus
 {
     bool stays_within = cluster->pages.known && next_start_bytes(cluster) <= room_bytes(&cluster->cgroup);
 
-    if (cluster->wants_pages || cluster->on_huge_pages == TRUTH_YES)
+    if (cluster->wants_pages || cluster_uses_pool(cluster))
         return false;
     if (cluster->huge_pages == MODE_OFF || stays_within)
         return false;

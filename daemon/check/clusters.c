@@ -24,18 +24,37 @@ static char *remedy_for_small_pages(const ClusterReport *cluster)
     return text_format("Mend what keeps its next start from fitting, then %s.", then);
 }
 
+static Path what_it_runs_on(const ClusterReport *cluster)
+{
+    if (cluster->backing == BACKING_MIXED)
+        return path_format("has only %" PRIu64
+                           " pages of the pool, and the rest of its shared memory is outside it",
+                           cluster->mapped_pages.value);
+    if (cluster->backing == BACKING_THP)
+        return path_format(
+            "runs on transparent huge pages, which the kernel may split or swap, and not on the pool");
+    return path_format("runs on small pages, which is slower and costs memory for each connection");
+}
+
 static void find_fell_back(Findings *findings, const ClusterReport *cluster)
 {
     const char *why = "PostgreSQL takes huge pages only when it starts";
+    Path meanwhile = { "" };
 
     if (!cluster->wants_pages || cluster->on_huge_pages != TRUTH_NO)
         return;
     if (cluster->has_passing_options)
         why = "it was started with options on its command line that an ordinary start does not have";
-    findings_add(
-        findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
-        text_format("runs on small pages, which is slower and costs memory for each connection; %s", why),
-        remedy_for_small_pages(cluster));
+    if (cluster->can_convert)
+        meanwhile =
+            path_format(" Until then, `hugekeep convert --cluster %s` as root moves it onto transparent "
+                        "huge pages, with no restart.",
+                        path_quote(cluster->name).text);
+
+    AUTO_FREE char *remedy = remedy_for_small_pages(cluster);
+    findings_add(findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
+                 text_format("%s; %s", what_it_runs_on(cluster).text, why),
+                 text_format("%s%s", remedy, meanwhile.text));
 }
 
 /* A server that is only starting has mappings that can be read, and so a known text size. */
@@ -122,7 +141,7 @@ static void find_surplus_in_use(Findings *findings, const Report *report, const 
     Count page_bytes = cluster->mapped_page_bytes.known ? cluster->mapped_page_bytes : cluster->page_bytes;
     const PoolReport *pool = report_find_pool(report, page_bytes.value);
 
-    if (cluster->on_huge_pages != TRUTH_YES || !pool || !pool->surplus)
+    if (!cluster_uses_pool(cluster) || !pool || !pool->surplus)
         return;
     findings_add(
         findings, FINDING_SURPLUS_IN_USE, severity_without_pages(cluster), cluster,

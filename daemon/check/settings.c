@@ -16,6 +16,18 @@ static void find_thp_mode(Findings *findings, const Report *report, const char *
                                  now, now, config_file));
 }
 
+static void find_thp_override(Findings *findings, const Change *override, const char *config_file)
+{
+    const char *key = text_ends_with(override->path, "/shmem_enabled") ? "thp_shmem" : "thp";
+
+    findings_add(findings, FINDING_THP_MODE, SEVERITY_WARNING, NULL,
+                 text_format("%s says %s, which overrides the mode that hugekeep is configured for",
+                             override->path, override->from),
+                 text_format("Run `echo %s >%s` as root, and take the line that sets it out of your boot. To "
+                             "let it stand, set `%s = keep` under [kernel] in %s, and run " RUN_APPLY ".",
+                             override->to, override->path, key, config_file));
+}
+
 /* As after a restore to another host, where the same number is another group's or no one's. */
 static void add_foreign_group(Findings *findings, const Report *report, const char *config_file)
 {
@@ -81,6 +93,8 @@ static Path wanted_in_place_of(const Report *report, const Preset *preset)
         return wanted_for_pool(report, preset);
     if (preset->knob == KNOB_THP && !text_equal(preset->value, report->thp_wanted))
         return path_format("%s", report->thp_wanted);
+    if (preset->knob == KNOB_THP_SHMEM && text_equal(preset->value, "never"))
+        return path_format("%s", report->thp_shmem_wanted);
     if (preset->knob == KNOB_SHM_GROUP && group.known && !spells(preset->value, group.value))
         return path_format("%" PRIu64, group.value);
     return (Path){ "" };
@@ -103,7 +117,9 @@ static char *how_to_remove(const Preset *preset)
 
 static char *remedy_for_preset(const Preset *preset, const char *config_file)
 {
-    static const char *const keys[] = { [KNOB_THP] = "thp", [KNOB_SHM_GROUP] = "shm_group" };
+    static const char *const keys[] = {
+        [KNOB_THP] = "thp", [KNOB_SHM_GROUP] = "shm_group", [KNOB_THP_SHMEM] = "thp_shmem"
+    };
     AUTO_FREE char *removal = how_to_remove(preset);
 
     if (preset->knob == PRESET_POOL)
@@ -134,5 +150,7 @@ void check_settings(Findings *findings, const Report *report, const CheckContext
     FOR_EACH_IN(preset, context->presets)
         find_conflict(findings, report, preset, context->config_file);
     find_thp_mode(findings, report, context->config_file);
+    FOR_EACH_IN(override, report->thp_overrides)
+        find_thp_override(findings, override, context->config_file);
     find_shm_group(findings, report, context->config_file);
 }

@@ -1,5 +1,7 @@
 #include "cli/status_prometheus.h"
 
+#include "report/fields.h"
+
 /* One metric of one pool, node or cluster. Past the last metric, `name` is NULL. */
 typedef struct {
     const char *name;
@@ -66,7 +68,7 @@ static Sample cluster_sample(const ClusterReport *cluster, size_t metric)
         { "cluster_wants_huge_pages", count_if(true, cluster->wants_pages),
           .help = "1 if pages are planned for the cluster." },
         { "cluster_on_huge_pages", one_if(cluster->on_huge_pages),
-          .help = "1 if the running cluster is on huge pages." },
+          .help = "1 if the running cluster is wholly on the pool." },
         { "cluster_next_start_fits", one_if(cluster->next_start_fits),
           .help = "1 if its next start would get huge pages." },
         { "cluster_next_start_on_demand", count_if(true, cluster->next_start_on_demand),
@@ -147,6 +149,18 @@ static void print_samples(const Report *report)
             print_cluster_sample(cluster_sample(cluster, metric), cluster);
 }
 
+static void print_backings(const Report *report)
+{
+    print_head("cluster_backing",
+               "1 for the pages that the running cluster is on: pool, mixed, thp or small.");
+    FOR_EACH_IN(cluster, report->clusters)
+        for (Backing backing = BACKING_POOL; cluster->backing && BACKING_NAMES[backing]; backing++) {
+            print_label("hugekeep_cluster_backing{", "cluster", cluster->name);
+            print_label(",", "backing", BACKING_NAMES[backing]);
+            printf("} %d\n", backing == cluster->backing);
+        }
+}
+
 static size_t count_same_labels(const Finding *findings, size_t count, const Finding *like)
 {
     size_t same = 0;
@@ -185,4 +199,5 @@ void status_print_prometheus(const Report *report, const Findings *findings)
     printf("hugekeep_check_status %d\n", (int)findings_worst(findings));
     print_findings(findings);
     print_samples(report);
+    print_backings(report);
 }

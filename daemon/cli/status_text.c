@@ -14,6 +14,13 @@ static void add_truth(Table *table, const ClusterReport *cluster, Truth truth, c
         table_add(table, PLAIN, "-");
 }
 
+static Path what_instead(const ClusterReport *cluster)
+{
+    if (cluster->backing == BACKING_MIXED)
+        return path_format("mixed, %" PRIu64 " pages of the pool", cluster->mapped_pages.value);
+    return path_format("%s", cluster->backing == BACKING_THP ? "no, on THP" : "no");
+}
+
 static void print_clusters(const Report *report)
 {
     Table table = table_new("llrrlll", "CLUSTER|STATE|SEGMENT|PAGES|SIZED|NEXT START|ON HUGE PAGES");
@@ -34,7 +41,7 @@ static void print_clusters(const Report *report)
             table_add(&table, PLAIN, "on demand");
         else
             add_truth(&table, cluster, cluster->next_start_fits, "fits", "short");
-        add_truth(&table, cluster, cluster->on_huge_pages, yes.text, "no");
+        add_truth(&table, cluster, cluster->on_huge_pages, yes.text, what_instead(cluster).text);
     }
     table_print(&table);
 }
@@ -88,12 +95,15 @@ static const char *state_of_daemon(const Report *report)
 
 static void print_settings(const Report *report)
 {
-    Path group = { "absent" };
+    Path group = { "absent" }, shmem = { "" };
 
     if (report->shm_group.known)
         group = path_format("%" PRIu64, report->shm_group.value);
-    print_line(NULL, PATH("THP is %s, hugetlb_shm_group is %s, and the daemon is %s.",
-                          report->thp[0] ? report->thp : "absent", group.text, state_of_daemon(report)));
+    if (report->thp_shmem[0])
+        shmem = path_format(" (%s for shared memory)", report->thp_shmem);
+    print_line(NULL, PATH("THP is %s%s, hugetlb_shm_group is %s, and the daemon is %s.",
+                          report->thp[0] ? report->thp : "absent", shmem.text, group.text,
+                          state_of_daemon(report)));
 }
 
 static void print_allowances(const Report *report)

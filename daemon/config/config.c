@@ -43,6 +43,7 @@ static const Key KEYS[] = {
     { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(policy.drop_caches), 0 },
     { "nodes", "all", &TYPE_NODES, SECTION_POOL, GLOBAL(policy.nodes), GLOBAL(policy.nodes_place) },
     { "thp", "madvise", &TYPE_THP, SECTION_KERNEL, GLOBAL(policy.thp), 0 },
+    { "thp_shmem", "advise", &TYPE_THP_SHMEM, SECTION_KERNEL, GLOBAL(policy.advises_shmem), 0 },
     { "shm_group", "auto", &TYPE_GROUP, SECTION_KERNEL, GLOBAL(policy.shm_group),
       GLOBAL(policy.shm_group_place) },
     { "enabled", "yes", &TYPE_BOOLEAN, SECTION_DISCOVERY, GLOBAL(discovery), 0 },

@@ -120,6 +120,15 @@ static const char *parse_thp(char *text, void *member)
                      : store_text(member, words[index]);
 }
 
+static const char *parse_thp_shmem(char *text, void *member)
+{
+    static const char *const words[] = { "keep", "advise", NULL };
+    int index = word_index(words, text);
+
+    *(bool *)member = index == 1;
+    return index < 0 ? "is not a choice here; write advise or keep" : NULL;
+}
+
 static const char *parse_integer(char *text, void *member)
 {
     uint64_t magnitude;
@@ -211,5 +220,6 @@ const ValueType TYPE_PAGE_SIZE = { parse_page_size, VALUE_WORD };
 const ValueType TYPE_PATH = { parse_path, VALUE_TEXT };
 const ValueType TYPE_SIZE = { parse_size, VALUE_WORD };
 const ValueType TYPE_THP = { parse_thp, VALUE_WORD };
+const ValueType TYPE_THP_SHMEM = { parse_thp_shmem, VALUE_WORD };
 const ValueType TYPE_USER = { parse_user, VALUE_WORD };
 const ValueType TYPE_USERS = { parse_users, VALUE_WORD };

@@ -22,6 +22,7 @@ extern const ValueType TYPE_PAGE_SIZE;   /* uint64_t */
 extern const ValueType TYPE_PATH;        /* char * */
 extern const ValueType TYPE_SIZE;        /* uint64_t */
 extern const ValueType TYPE_THP;         /* char * */
+extern const ValueType TYPE_THP_SHMEM;   /* bool */
 extern const ValueType TYPE_USER;        /* char * */
 extern const ValueType TYPE_USERS;       /* Words */
 

@@ -10,7 +10,7 @@
 #define ACCOUNT_FILE "account.json"
 #define LOCK_WAIT_USEC SECONDS(60)
 
-static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group" };
+static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group", "thp_shmem" };
 
 static int take_lock(Store *store, Error *error)
 {

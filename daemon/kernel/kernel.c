@@ -179,6 +179,61 @@ static void read_overcommit(Kernel *kernel, Host *host)
     host->commit_percent = fixed_kb ? 0 : (unsigned)percent;
 }
 
+const char *kernel_knob_path(Knob knob)
+{
+    static const char *const paths[KNOB_COUNT] = {
+        [KNOB_THP] = THP_PATH, [KNOB_SHM_GROUP] = SHM_GROUP_PATH, [KNOB_THP_SHMEM] = THP_SHMEM_PATH
+    };
+    return paths[knob];
+}
+
+PoolPath kernel_override_path(Knob knob, uint64_t thp_bytes)
+{
+    PoolPath path;
+
+    PRINT(path.text, THP_DIRECTORY "/hugepages-%" PRIu64 "kB/%s", thp_bytes >> 10,
+          basename(kernel_knob_path(knob)));
+    return path;
+}
+
+static int read_setting(Kernel *kernel, const char *path, KnobValue *ret)
+{
+    char text[128];
+
+    *ret = (KnobValue){ 0 };
+    int r = kernel->read(kernel, path, text, sizeof text);
+    if (r < 0)
+        return r;
+
+    /* A choice reads "always [madvise] never". */
+    char *value = strchr(text, '[') ? strchr(text, '[') + 1 : text;
+    value[strcspn(value, "]\n")] = '\0';
+    SET(ret->text, value);
+    return 0;
+}
+
+int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
+{
+    return read_setting(kernel, kernel_knob_path(knob), ret);
+}
+
+static void read_thp(Kernel *kernel, Host *host)
+{
+    static const Knob knobs[] = { KNOB_THP, KNOB_THP_SHMEM };
+    char release[80];
+
+    if (read_number(kernel, THP_DIRECTORY "/hpage_pmd_size", &host->thp_bytes) < 0)
+        return;
+    FOR_EACH(knob, knobs, ARRAY_SIZE(knobs)) {
+        KnobValue value;
+        read_setting(kernel, kernel_override_path(*knob, host->thp_bytes).text, &value);
+        if (!text_equal(value.text, "inherit"))
+            host->overrides[*knob] = value;
+    }
+    host->can_collapse = kernel->read(kernel, "/proc/sys/kernel/osrelease", release, sizeof release) == 0 &&
+                         strverscmp(release, "6.1") >= 0;
+}
+
 int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
 {
     Meminfo meminfo;
@@ -196,6 +251,7 @@ int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
     read_overcommit(kernel, ret);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         kernel_read_knob(kernel, knob, &ret->knobs[knob]);
+    read_thp(kernel, ret);
     if (kernel->read(kernel, "/proc/sys/kernel/random/boot_id", ret->boot_id, sizeof ret->boot_id) == 0)
         text_trim(ret->boot_id);
     return read_pools(kernel, KiB(field_number(meminfo.text, "Hugepagesize")), ret, error);
@@ -242,27 +298,6 @@ int kernel_compact(Kernel *kernel)
 int kernel_drop_page_cache(Kernel *kernel)
 {
     return kernel->write(kernel, "/proc/sys/vm/drop_caches", "1");
-}
-
-const char *kernel_knob_path(Knob knob)
-{
-    return knob == KNOB_THP ? THP_PATH : SHM_GROUP_PATH;
-}
-
-int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
-{
-    char text[128];
-
-    *ret = (KnobValue){ 0 };
-    int r = kernel->read(kernel, kernel_knob_path(knob), text, sizeof text);
-    if (r < 0)
-        return r;
-
-    /* A choice reads "always [madvise] never". */
-    char *value = strchr(text, '[') ? strchr(text, '[') + 1 : text;
-    value[strcspn(value, "]\n")] = '\0';
-    SET(ret->text, value);
-    return 0;
 }
 
 static NodeSet nodes_in(const char *text)

@@ -17,7 +17,9 @@ struct Kernel {
     uint64_t (*now_usec)(Kernel *kernel);
 };
 
-#define THP_PATH "/sys/kernel/mm/transparent_hugepage/enabled"
+#define THP_DIRECTORY "/sys/kernel/mm/transparent_hugepage"
+#define THP_PATH THP_DIRECTORY "/enabled"
+#define THP_SHMEM_PATH THP_DIRECTORY "/shmem_enabled"
 #define SHM_GROUP_PATH "/proc/sys/vm/hugetlb_shm_group"
 #define NR_HUGEPAGES_PATH "/proc/sys/vm/nr_hugepages"
 
@@ -53,6 +55,9 @@ int kernel_drop_page_cache(Kernel *kernel);
 
 int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret);
 const char *kernel_knob_path(Knob knob);
+
+/* The switch that overrides one of the two knobs of THP, for pages of that size. */
+PoolPath kernel_override_path(Knob knob, uint64_t thp_bytes);
 
 /* The NUMA nodes of a process's cpuset and, if we are its owner, of its memory policy. */
 NodeSet kernel_process_nodes(Kernel *kernel, pid_t pid);

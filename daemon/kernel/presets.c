@@ -215,6 +215,8 @@ static void read_command_line(Presets *presets)
                 PATH("%" PRIu64, sum_of_nodes(value)));
         } else if (text_equal(key, "transparent_hugepage")) {
             add(&reader, key, THP_PATH, value);
+        } else if (text_equal(key, "transparent_hugepage_shmem")) {
+            add(&reader, key, THP_SHMEM_PATH, value);
         } else if (text_after(key, "sysctl.") || text_after(key, "sysctl/")) {
             Preset *preset = add_sysctl(&reader, key + strlen("sysctl."), value);
             if (preset)

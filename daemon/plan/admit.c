@@ -129,6 +129,22 @@ static void serve(Admission *admission, Demand *demand)
     admit(admission, demand, &demand->had, false);
 }
 
+/* Last, so that it gets only what no one else has or could have. Each try meets one limit. */
+static void serve_in_part(Admission *admission, Demand *demand)
+{
+    uint64_t page_bytes = admission->conditions->host->pools[demand->pool].page_bytes;
+    Pages part = { 0 };
+
+    part.in[demand->pool] = demand->room_bytes / page_bytes;
+    while (part.in[demand->pool]) {
+        Obstacle obstacle = admit(admission, demand, &part, true);
+        if (obstacle.id == REASON_NONE)
+            return;
+        part.in[demand->pool] =
+            size_sub(part.in[demand->pool], MAX(pages_for(obstacle.excess_bytes, page_bytes), 1));
+    }
+}
+
 /* A grant that is kept beyond what the pool can reach is owed, not written. */
 static uint64_t reachable(const Conditions *conditions, size_t p, uint64_t target)
 {
@@ -162,6 +178,9 @@ Pages admit_demands(const Conditions *conditions, Demand *demands, size_t count)
         if ((*demand)->kind == CONSUMER_ALLOCATION)
             serve(&admission, *demand);
     keep_grants(&admission, GRANT_SPARE);
+    FOR_EACH(demand, ranked, count)
+        if ((*demand)->takes_part && !demand_is_served(*demand))
+            serve_in_part(&admission, *demand);
 
     Pages targets = limits_targets(conditions, &admission.tally);
     for (size_t p = 0; p < conditions->host->pool_count; p++)

@@ -157,6 +157,7 @@ static Pages admit_unasked(const Conditions *conditions, const Verdicts *verdict
         demands[i].pages = allowance_is_for(&verdicts->items[i]) ? verdicts->items[i].pages : 0;
         demands[i].had = demands[i].held;
         demands[i].rule = GRANT_LIVE;
+        demands[i].takes_part = false;
     }
     return admit_demands(&asked, demands, verdicts->count);
 }

@@ -71,6 +71,9 @@ typedef struct {
     bool settled;            /* its segment is there: false while it starts, or starts over after a crash */
     bool touches_huge_pages; /* which the kernel tells anyone, also where the mappings are hidden */
     uint64_t huge_bytes, page_bytes;
+    uint64_t ordinary_bytes; /* of its segment, not on a pool */
+    uint64_t ordinary_address;
+    bool is_on_thp; /* most of what it has touched of those */
     uint64_t text_bytes, text_huge_bytes;
     NodeSet nodes; /* of its cpuset and memory policy */
 } Usage;

@@ -22,6 +22,7 @@ typedef struct {
     Pages promised;
     GrantRule rule;
     bool running, starting, on_small_pages;
+    bool takes_part;  /* of its need, where it cannot have the whole */
     bool was_refused; /* by the kernel, for this same need */
     int priority;
     unsigned version;

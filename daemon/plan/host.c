@@ -1,5 +1,14 @@
 #include "plan/host.h"
 
+#include "base/text.h"
+
+const char *host_thp_mode(const Host *host, Knob knob)
+{
+    const char *global = host->knobs[knob].text;
+
+    return host->overrides[knob].text[0] && !text_equal(global, "deny") ? host->overrides[knob].text : global;
+}
+
 Pages host_pool_sizes(const Host *host)
 {
     Pages sizes = { 0 };

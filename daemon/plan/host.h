@@ -30,6 +30,7 @@ typedef struct {
 typedef enum {
     KNOB_THP,
     KNOB_SHM_GROUP,
+    KNOB_THP_SHMEM,
     KNOB_COUNT
 } Knob;
 
@@ -45,6 +46,10 @@ typedef struct {
     Pool pools[POOLS_MAX];   /* smallest pages first */
     size_t pool_count;
     KnobValue knobs[KNOB_COUNT];
+    uint64_t thp_bytes; /* of a transparent huge page; 0 if the kernel has none */
+    KnobValue
+        overrides[KNOB_COUNT]; /* from Linux 6.8, by the switches for that size; empty if they inherit */
+    bool can_collapse;         /* from Linux 6.1, a running server can be moved onto them */
     char boot_id[40];
     uint64_t now_usec; /* by the monotonic clock */
 } Host;
@@ -93,6 +98,9 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
             return (int)i;
     return -1;
 }
+
+/* The mode that holds for transparent huge pages of thp_bytes. */
+const char *host_thp_mode(const Host *host, Knob knob);
 
 /* What each pool is set to. */
 Pages host_pool_sizes(const Host *host);

@@ -33,10 +33,21 @@ static KnobValue wanted_group(const char *now, const KnobHistory *history, const
     return value;
 }
 
+/* What the config says of it. Shared memory is left alone wherever the rest of THP is, or is switched off. */
+static const char *setting_of(Knob knob, const Policy *policy)
+{
+    if (knob == KNOB_SHM_GROUP)
+        return policy->shm_group;
+    if (knob == KNOB_THP)
+        return policy->thp;
+    bool wants_thp = !text_equal(policy->thp, "never") && !text_equal(policy->thp, "keep");
+    return policy->advises_shmem && wants_thp ? "advise" : "keep";
+}
+
 KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Intent *intent, Mandate mandate,
                     gid_t clusters_group)
 {
-    const char *setting = knob == KNOB_THP ? intent->policy.thp : intent->policy.shm_group;
+    const char *setting = setting_of(knob, &intent->policy);
     KnobValue now = host->knobs[knob];
     KnobPlan plan = { .history = history };
     bool is_ours = text_equal(now.text, history.written.text);
@@ -54,10 +65,15 @@ KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Inte
         return plan;
     }
 
-    if (knob == KNOB_THP)
-        SET(plan.wanted.text, setting);
-    else
+    /* For shared memory, any other mode is someone's choice; `deny` above all. */
+    if (knob == KNOB_SHM_GROUP)
         plan.wanted = wanted_group(now.text, &history, intent, clusters_group);
+    else if (knob == KNOB_THP || text_equal(now.text, "never") || text_equal(now.text, setting))
+        SET(plan.wanted.text, setting);
+
+    const char *override = host->overrides[knob].text;
+    bool differs = knob == KNOB_THP_SHMEM ? text_equal(override, "never") : !text_equal(override, setting);
+    plan.is_overridden = plan.wanted.text[0] && override[0] && differs;
     if (!may_write || !plan.wanted.text[0] || text_equal(plan.wanted.text, now.text))
         return plan;
 

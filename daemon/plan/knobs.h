@@ -1,4 +1,5 @@
-/* What transparent huge pages and vm.hugetlb_shm_group are to be set to, and when they are put back. */
+/* What the two modes of transparent huge pages and vm.hugetlb_shm_group are to be set to, and when they are
+ * put back. */
 #pragma once
 
 #include "plan/verdict.h"
@@ -8,6 +9,7 @@ typedef struct {
     KnobValue write;     /* what is to be written now; "" for nothing */
     KnobHistory history; /* to remember, once that is written */
     bool is_repair;      /* something else has undone our write */
+    bool is_overridden;  /* the switch for one page size undoes what is wanted */
 } KnobPlan;
 
 /* The one group of the clusters that want pages; 0 if there is none, or more than one. */

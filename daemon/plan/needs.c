@@ -203,6 +203,7 @@ Demand needs_demand(const Verdict *verdict, const Consumers *consumers, const Ho
     demand.mapped = verdict->mapped;
     demand.rule = grant_rule(verdict, consumers, host, intent, mandate);
     demand.starting = is_starting(verdict, host);
+    demand.takes_part = verdict->request && verdict->request->takes_part;
     demand.version = verdict->size.version;
     if (!intent->memory_bytes) {
         /* Pages that it took from a neighbour are its own only for as long as it runs on them. */
@@ -214,7 +215,8 @@ Demand needs_demand(const Verdict *verdict, const Consumers *consumers, const Ho
                          (verdict->size.is_unchanged || demand.kind != CONSUMER_CLUSTER);
     if (consumer) {
         demand.running = consumer->usage.pid != 0;
-        demand.on_small_pages = consumer->usage.settled && !consumer->usage.huge_bytes;
+        demand.on_small_pages =
+            consumer->usage.settled && (!consumer->usage.huge_bytes || consumer->usage.ordinary_bytes);
         demand.priority = may_be_left_behind(verdict) ? INT_MIN : consumer->priority;
     }
     return demand;

@@ -38,7 +38,8 @@ typedef struct {
     DropCaches drop_caches;
     NodeSet nodes;
     char *nodes_place;
-    char *thp;       /* "madvise", "never", "always" or "keep" */
-    char *shm_group; /* "auto", "keep", a name or a gid */
+    char *thp;          /* "madvise", "never", "always" or "keep" */
+    bool advises_shmem; /* thp_shmem = advise */
+    char *shm_group;    /* "auto", "keep", a name or a gid */
     char *shm_group_place;
 } Policy;

@@ -37,6 +37,10 @@ static const char *const SIZINGS[] = {
 };
 static const char *const MODES[] = { [MODE_OFF] = "off", [MODE_TRY] = "try", [MODE_ON] = "on", NULL };
 
+const char *const BACKING_NAMES[] = {
+    [BACKING_POOL] = "pool", [BACKING_MIXED] = "mixed", [BACKING_THP] = "thp", [BACKING_SMALL] = "small", NULL
+};
+
 const char *sizing_name(Sizing sizing)
 {
     return SIZINGS[sizing];
@@ -144,6 +148,8 @@ static const Field CLUSTER_FIELDS[] = {
     { PLAN, RENAMED("granted", fits_after_apply) },
     { STATUS, MEMBER(pid) },
     { STATUS, MEMBER(on_huge_pages) },
+    { STATUS, CHOICE("backing", backing, BACKING_NAMES) },
+    { STATUS, MEMBER(can_convert) },
     { STATUS, MEMBER(mapped_page_bytes) },
     { STATUS, MEMBER(mapped_pages) },
     { STATUS, MEMBER(wants_pages) },
@@ -223,6 +229,9 @@ static const Field REPORT_FIELDS[] = {
     { ALL, NESTED(pools, KIND_LIST, POOL) },
     { STATUS, MEMBER(thp) },
     { STATUS | PLAN, MEMBER(thp_wanted) },
+    { STATUS, MEMBER(thp_shmem) },
+    { STATUS | PLAN, MEMBER(thp_shmem_wanted) },
+    { STATUS, NESTED(thp_overrides, KIND_LIST, CHANGE) },
     { STATUS, MEMBER(shm_group) },
     { STATUS | PLAN, MEMBER(shm_group_wanted) },
     { STATUS, MEMBER(shm_group_name) },

@@ -27,3 +27,5 @@ char *describe_answer(void);
 
 /* "exact", "estimate" and "last"; NULL for SIZING_NONE. */
 const char *sizing_name(Sizing sizing);
+
+extern const char *const BACKING_NAMES[]; /* from BACKING_POOL on, ended by NULL */

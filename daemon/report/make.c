@@ -83,6 +83,8 @@ static Truth is_on_huge_pages(const Verdict *verdict, const Plan *plan)
 {
     const Usage *usage = &verdict->consumer->usage;
 
+    if (usage->huge_bytes && usage->ordinary_bytes)
+        return TRUTH_NO;
     if (usage->huge_bytes || (!usage->visible && usage->touches_huge_pages))
         return TRUTH_YES;
     if (usage->settled)
@@ -92,6 +94,26 @@ static Truth is_on_huge_pages(const Verdict *verdict, const Plan *plan)
     bool cannot_be = verdict->pool >= 0 &&
                      plan->pools[verdict->pool].others + verdict->mapped.in[verdict->pool] < verdict->pages;
     return is_hidden && cannot_be ? TRUTH_NO : TRUTH_UNKNOWN;
+}
+
+static Backing backing_of(const Usage *usage)
+{
+    if (usage->huge_bytes)
+        return usage->ordinary_bytes ? BACKING_MIXED : BACKING_POOL;
+    if (!usage->settled)
+        return BACKING_UNKNOWN;
+    return usage->is_on_thp ? BACKING_THP : BACKING_SMALL;
+}
+
+/* A server that started while shared memory could not be on THP has its segment at any address. */
+static bool can_convert(const Usage *usage, const Host *host)
+{
+    const char *mode = host_thp_mode(host, KNOB_THP_SHMEM);
+    bool is_forbidden =
+        text_equal(mode, "deny") || (text_equal(mode, "never") && host->overrides[KNOB_THP_SHMEM].text[0]);
+
+    return host->can_collapse && !is_forbidden && usage->settled && usage->ordinary_bytes &&
+           !usage->is_on_thp && usage->ordinary_address % host->thp_bytes == 0;
 }
 
 /* For the pages that it is on, or else for those of its next start. */
@@ -124,6 +146,8 @@ static ClusterReport cluster_report(const Verdict *verdict, const Host *host, co
         .reason = reason_for(verdict, intent),
         .running = truth_if(usage->pid || !consumer->is_unseen, usage->pid),
         .on_huge_pages = is_on_huge_pages(verdict, plan),
+        .backing = backing_of(usage),
+        .can_convert = can_convert(usage, host),
         .pid = count_unless_zero((uint64_t)usage->pid),
         .mapped_page_bytes = count_if(usage->huge_bytes, usage->page_bytes),
         .mapped_pages =
@@ -235,15 +259,34 @@ static void add_groups(Report *report, const Intent *intent, const Plan *plan)
         PRINT(report->clusters_group, "%u", clusters);
 }
 
+static Change change_of(const char *path, const char *from, const char *to)
+{
+    Change change;
+
+    SET(change.path, path);
+    SET(change.from, from);
+    SET(change.to, to);
+    return change;
+}
+
 static void add_change(Report *report, const char *path, const char *from, const char *to)
 {
     if (text_equal(from, to))
         return;
-    Change *change = ADD_TO(report->changes);
-    SET(change->path, path);
-    SET(change->from, from);
-    SET(change->to, to);
+    *ADD_TO(report->changes) = change_of(path, from, to);
     report->changed = true;
+}
+
+static void add_thp(Report *report, const Host *host, const Plan *plan)
+{
+    SET(report->thp, host->knobs[KNOB_THP].text);
+    SET(report->thp_wanted, plan->knobs[KNOB_THP].wanted.text);
+    SET(report->thp_shmem, host_thp_mode(host, KNOB_THP_SHMEM));
+    SET(report->thp_shmem_wanted, plan->knobs[KNOB_THP_SHMEM].wanted.text);
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (plan->knobs[knob].is_overridden)
+            *ADD_TO(report->thp_overrides) = change_of(kernel_override_path(knob, host->thp_bytes).text,
+                                                       host->overrides[knob].text, "inherit");
 }
 
 static void add_resize(Report *report, const Pool *pool, int node, uint64_t from, uint64_t to)
@@ -365,8 +408,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     FOR_EACH_IN(problem, consumers->problems)
         *ADD_TO(report.problems) = *problem;
 
-    SET(report.thp, host->knobs[KNOB_THP].text);
-    SET(report.thp_wanted, plan->knobs[KNOB_THP].wanted.text);
+    add_thp(&report, host, plan);
     report.shm_group = gid_in(host->knobs[KNOB_SHM_GROUP]);
     report.shm_group_wanted = gid_in(plan->knobs[KNOB_SHM_GROUP].wanted);
     if (intent->occasion == OCCASION_LOOK && !intent->request_count)

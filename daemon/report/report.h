@@ -78,6 +78,14 @@ typedef enum {
     MODE_ON
 } ModeReport;
 
+typedef enum {
+    BACKING_UNKNOWN,
+    BACKING_POOL,
+    BACKING_MIXED, /* in part on the pool */
+    BACKING_THP,   /* most of what it has touched */
+    BACKING_SMALL
+} Backing;
+
 typedef struct {
     char name[PATH_BYTES], data_directory[PATH_BYTES];
     Count version;
@@ -100,7 +108,9 @@ typedef struct {
     bool fits_after_apply;     /* the pool would hold them; a plan calls this `granted` */
 
     /* Its running server. */
-    Truth running, on_huge_pages;
+    Truth running, on_huge_pages; /* the second: wholly on the pool */
+    Backing backing;
+    bool can_convert; /* it has small pages that `convert` could move */
     Count pid, mapped_page_bytes, mapped_pages, text_bytes, text_huge_bytes;
     bool has_passing_options; /* its command line asks for less than an ordinary start does */
     NodesReport nodes;
@@ -141,6 +151,12 @@ typedef struct {
     char warning[sizeof(Path)]; /* why that size is in doubt */
 } Answer;
 
+/* It has pages of the pool, if only for a part of its segment. */
+static inline bool cluster_uses_pool(const ClusterReport *cluster)
+{
+    return cluster->on_huge_pages == TRUTH_YES || cluster->backing == BACKING_MIXED;
+}
+
 typedef struct {
     LIST_OF(PoolReport) pools;
     LIST_OF(ClusterReport) clusters;
@@ -153,6 +169,8 @@ typedef struct {
 
     /* The kernel's settings. "Wanted" is what the config asks for. */
     char thp[24], thp_wanted[24];
+    char thp_shmem[24], thp_shmem_wanted[24]; /* the first with the switch that may override it */
+    LIST_OF(Change) thp_overrides;            /* switches for one size that undo what is wanted */
     Count shm_group, shm_group_wanted;
     char shm_group_name[64];     /* "" if no group has that gid */
     char shm_group_missing[256]; /* the configured name or gid, if there is no such group */

@@ -164,7 +164,7 @@ int client_status(const char *runtime_directory, uint64_t deadline_usec, Report 
 
 int client_ask_begin(ClientCall *call, const char *runtime_directory, const Request *request, bool reserve)
 {
-    Question question = { request->size_bytes, request->page_bytes, request->nodes, "", "" };
+    Question question = { request->size_bytes, request->page_bytes, .nodes = request->nodes };
 
     SET(question.cluster, request->cluster);
     SET(question.data_directory, request->data_directory);

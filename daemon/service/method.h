@@ -15,6 +15,7 @@ typedef enum {
 typedef struct {
     uint64_t size_bytes, page_bytes;
     NodeSet nodes;
+    uint64_t partial; /* a truth, in a type of which every value is valid */
     char cluster[PATH_BYTES];
     char data_directory[PATH_BYTES];
 } Question;

@@ -45,6 +45,7 @@ static Request *make_requests(const Job *job)
         requests[i].size_bytes = question->size_bytes;
         requests[i].page_bytes = question->page_bytes;
         requests[i].nodes = question->nodes;
+        requests[i].takes_part = question->partial && job->first.task == TASK_RESERVE;
         SET(requests[i].cluster, question->cluster);
         SET(requests[i].data_directory, question->data_directory);
     }
@@ -63,7 +64,7 @@ static void summarise(const Report *report, JobResult *result)
     FOR_EACH_IN(cluster, report->clusters) {
         served += cluster->fits_after_apply;
         managed += cluster->managed;
-        result->has_server_on_pool |= cluster->managed && cluster->on_huge_pages == TRUTH_YES;
+        result->has_server_on_pool |= cluster->managed && cluster_uses_pool(cluster);
     }
     PRINT(result->summary, "%s%u of %u clusters served%s", pools.text, served, managed,
           report->is_short ? "; SHORT, see hugekeep status" : "");

@@ -11,9 +11,8 @@ static json_t *reply_info(const json_t *parameters, Question *question);
 
 static const char *const NOTHING[] = { NULL };
 static const char *const INTERFACE[] = { "interface", NULL };
-static const char *const QUESTION[] = {
-    "size_bytes", "page_bytes", "cluster", "data_directory", "nodes", NULL
-};
+static const char *const QUESTION[] = { "size_bytes", "page_bytes", "cluster", "data_directory",
+                                        "nodes",      "partial",    NULL };
 
 typedef struct {
     const char *name;
@@ -79,7 +78,7 @@ static bool read_text(const json_t *value, char buffer[PATH_BYTES])
 
 static json_t *read_question(const json_t *parameters, Question *question)
 {
-    const json_t *nodes = member(parameters, "nodes");
+    const json_t *nodes = member(parameters, "nodes"), *partial = member(parameters, "partial");
 
     if (!read_bytes(member(parameters, "size_bytes"), &question->size_bytes))
         return invalid("size_bytes");
@@ -92,6 +91,9 @@ static json_t *read_question(const json_t *parameters, Question *question)
         return invalid("data_directory");
     if (nodes && nodes_parse(json_string_at(parameters, "nodes"), &question->nodes) < 0)
         return invalid("nodes");
+    if (partial && !json_is_boolean(partial))
+        return invalid("partial");
+    question->partial = json_is_true(partial);
     if (!question->size_bytes && !*question->cluster && !*question->data_directory)
         return invalid("size_bytes");
     return NULL;

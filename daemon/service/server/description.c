@@ -3,8 +3,9 @@
 #include "base/text.h"
 #include "report/fields.h"
 
-#define QUESTION \
-    "(size_bytes: ?int, page_bytes: ?int, cluster: ?string, data_directory: ?string, nodes: ?string)"
+#define QUESTION                                                                                       \
+    "(size_bytes: ?int, page_bytes: ?int, cluster: ?string, data_directory: ?string, nodes: ?string, " \
+    "partial: ?bool)"
 
 static char *describe_hugekeep(void)
 {
@@ -30,6 +31,7 @@ static char *describe_hugekeep(void)
         "method Ask" QUESTION " -> %s\n"
         "\n"
         "# The same, after growing the pool. For root, and for owners on behalf of their own clusters.\n"
+        "# With partial, a pool that cannot grow by all of it grows as far as it may; see unclaimed.\n"
         "method Reserve" QUESTION " -> %s\n"
         "\n"
         "# Reads the config again, and carries the whole plan out. For root.\n"

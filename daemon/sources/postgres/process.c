@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "sources/postgres/child.h"
+#include "sources/postgres/mappings.h"
 #include "sources/postgres/scratch.h"
 #include "sources/postgres/settings.h"
 
@@ -133,44 +134,6 @@ int process_confirm_directory(pid_t pid, const char *data_directory)
     return seen.st_nlink ? -EXDEV : -ENOEXEC;
 }
 
-static void read_mappings(Usage *usage)
-{
-    FILE *smaps = fopen(proc_path(usage->pid, "smaps").text, "re");
-    AUTO_FREE char *line = NULL;
-    uint64_t code_start = 0, code_end = 0, mapping_bytes = 0, code_bytes = 0;
-    bool is_segment = false;
-
-    if (!smaps)
-        return;
-    read_stat(usage->pid, false, STAT_CODE_START, &code_start);
-    read_stat(usage->pid, false, STAT_CODE_END, &code_end);
-    usage->text_bytes = size_sub(code_end, code_start);
-
-    for (size_t capacity = 0; getline(&line, &capacity, smaps) > 0;) {
-        char *rest;
-        uint64_t start = strtoull(line, &rest, 16);
-        if (*rest == '-') {
-            uint64_t end = strtoull(rest + 1, &rest, 16);
-            mapping_bytes = size_sub(end, start);
-            code_bytes = size_sub(MIN(end, code_end), MAX(start, code_start));
-            is_segment = text_after(rest, " rw-s ") && strstr(rest, " /anon_hugepage");
-            usage->visible = true;
-            /* The System V interlock comes after the main segment, and goes before it. */
-            usage->settled |= strstr(rest, " /SYSV") != NULL;
-        } else if (is_segment && text_after(line, "KernelPageSize:")) {
-            usage->page_bytes = KiB(field_number(line, "KernelPageSize"));
-            usage->huge_bytes += mapping_bytes;
-        } else if (code_bytes) {
-            uint64_t huge_bytes =
-                KiB(field_number(line, "AnonHugePages") + field_number(line, "FilePmdMapped") +
-                    field_number(line, "ShmemPmdMapped"));
-            /* Which of the mapping's pages are small is not told, so they count against the code. */
-            usage->text_huge_bytes += size_sub(code_bytes, size_sub(mapping_bytes, huge_bytes));
-        }
-    }
-    fclose(smaps);
-}
-
 /* Anyone can start a process that has a stale file's pid and a server's arguments. */
 static bool runs_as_owner_of(pid_t pid, const char *data_directory)
 {
@@ -190,8 +153,11 @@ Usage usage_of_process(pid_t pid)
     Usage usage = { .pid = pid,
                     .touches_huge_pages = process_touches_huge_pages(pid),
                     .nodes = kernel_process_nodes(kernel_real(), pid) };
+    AddressRange code = { 0 };
 
-    read_mappings(&usage);
+    read_stat(pid, false, STAT_CODE_START, &code.start);
+    read_stat(pid, false, STAT_CODE_END, &code.end);
+    mappings_read(&usage, code);
     return usage;
 }
 
@@ -223,6 +189,7 @@ void usage_sanitize(Usage *usage)
     sanitize_bool(&usage->visible);
     sanitize_bool(&usage->settled);
     sanitize_bool(&usage->touches_huge_pages);
+    sanitize_bool(&usage->is_on_thp);
     usage->pid = MAX(usage->pid, 0);
     usage->huge_bytes = MIN(usage->huge_bytes, SIZE_BYTES_MAX);
     usage->text_huge_bytes = MIN(usage->text_huge_bytes, usage->text_bytes);
