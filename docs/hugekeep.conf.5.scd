@@ -43,6 +43,13 @@ goes on with the last good config, also after a reboot.
 *follow* = *yes* | *no*
 	Grow when a cluster's config changes, and repair what other tools change.
 
+*on_demand* = *pending* | *always* | *never*
+	When the daemon lets the kernel make pages during a start that did not
+	ask, as Patroni's and pg_ctl's, by raising _nr_overcommit_hugepages_. The
+	default, *pending*, means while the pool does not cover a cluster that could
+	start. *always* means for all the room that the limits leave. Under
+	*follow = no* it never does.
+
 *drop_caches* = *starting* | *always* | *never*
 	When growth that falls short may drop clean page cache. The default,
 	*starting*, means at boot, or for a stopped cluster that is asked for.
@@ -54,6 +61,11 @@ goes on with the last good config, also after a reboot.
 
 *thp* = *madvise* | *never* | *always* | *keep*
 	The mode of transparent huge pages. The default is *madvise*.
+
+*thp_shmem* = *advise* | *keep*
+	The same for shared memory. The default, *advise*, replaces only the
+	kernel's *never*, and changes nothing for programs that do not ask. It does
+	nothing under *thp = never* or *thp = keep*.
 
 *shm_group* = *auto* | _group_ | *keep*
 	_vm.hugetlb_shm_group_, by name or number. The default, *auto*, is the

@@ -8,22 +8,30 @@ begin "At rest, following and repairing"
 make_cluster main "$DEBIAN_BIN" "huge_pages = on"
 section main | configure
 start_daemon
-pg main start
-sleep 3
 server=$(pgrep -o -P "$DAEMON")
 
 # sum_of FILE PATTERN: over both processes.
 sum_of() { awk "/$2/ { sum += \$2 } END { print sum }" "/proc/$DAEMON/$1" "/proc/$server/$1"; }
+cpu_nsec() { awk '{ sum += $1 } END { print sum }' "/proc/$DAEMON/schedstat" "/proc/$server/schedstat"; }
 
-seconds=$(scaled 60)
-before=$(sum_of status ^voluntary_ctxt_switches)
-sleep "$seconds"
-sample idle "wake-ups a minute" 1 "$(calculate "($(sum_of status ^voluntary_ctxt_switches) - $before) * 60 / $seconds")"
-sample idle "private memory, kB" 1 "$(sum_of smaps_rollup '^Private_(Clean|Dirty)')"
-sample idle "anonymous memory, kB" 1 "$(sum_of smaps_rollup ^Pss_Anon)"
-show idle "wake-ups a minute" "<= 6"
-show idle "private memory, kB" "<= 2048"
-show idle "anonymous memory, kB"
+# at_rest STATE [TARGET]
+at_rest() {
+    local seconds wake_ups nsec
+    sleep 3
+    seconds=$(scaled 60) wake_ups=$(sum_of status ^voluntary_ctxt_switches) nsec=$(cpu_nsec)
+    sleep "$seconds"
+    sample "$1" "wake-ups a minute" 1 \
+        "$(calculate "($(sum_of status ^voluntary_ctxt_switches) - $wake_ups) * 60 / $seconds")"
+    sample "$1" "CPU ms a minute" 1 "$(calculate "($(cpu_nsec) - $nsec) / 1e6 * 60 / $seconds")"
+    sample "$1" "private memory, kB" 1 "$(sum_of smaps_rollup '^Private_(Clean|Dirty)')"
+    show "$1" "wake-ups a minute" "${2:-}"
+    show "$1" "CPU ms a minute"
+    show "$1" "private memory, kB" "<= 2048"
+}
+
+at_rest "idle, no server" "<= 6"
+pg main start
+at_rest "idle, a server on the pool"
 
 pool_has() { (($(pool) >= $1)); }
 
@@ -35,19 +43,25 @@ for round in $(rounds 5); do
 done
 show "pool ready, ms" "after ALTER SYSTEM" "all <= 5000"
 
-# repair VARIANT ROUND PAGES: with a new daemon, since one that has repaired often backs off.
+# set_pool_unseen PAGES: through a /proc of its own, as from a container.
+set_pool_unseen() { unshare --mount-proc sh -c "echo $1 >/proc/sys/vm/nr_hugepages"; }
+
+# repair VARIANT ROUND COMMAND...: with a new daemon, since one that has repaired often backs off.
 repair() {
     local pages
     stop_daemon
     start_daemon
     sleep 2
     pages=$(pool)
-    set_pool "$3"
+    "${@:3}"
     sample_msec "repaired, ms" "$1" "$2" eventually pool_has "$pages"
 }
 
-# Free pages wait for the daemon's timer, and a change soon after its start waits for nearly all of it.
-for round in $(rounds 1); do repair "free pages removed" "$round" $(($(pool) - 10)); done
-for round in $(rounds 3); do repair "a server's pages made surplus" "$round" 0; done
-show "repaired, ms" "free pages removed" "all <= 30000"
-show "repaired, ms" "a server's pages made surplus" "all <= 30000"
+for round in $(rounds 3); do
+    repair "free pages removed" "$round" set_pool $(($(pool) - 10))
+    repair "a server's pages made surplus" "$round" set_pool 0
+    repair "the same, unseen by inotify" "$round" set_pool_unseen 0
+done
+show "repaired, ms" "free pages removed" "all <= 2000"
+show "repaired, ms" "a server's pages made surplus" "all <= 2000"
+show "repaired, ms" "the same, unseen by inotify" "all <= 2000"
