@@ -269,6 +269,36 @@ warnings() { guest hugekeep plan --json 2>/dev/null | jq -r '.warnings[]'; }
     [ "$(warnings)$(finding id)" = '' ]
 }
 
+# Debian's cluster runs on small pages, and could restart at any time.
+start_beside_small_pages() {
+    echo 0 >/proc/sys/vm/nr_hugepages
+    pg_ctlcluster "$(ls /etc/postgresql)" main start
+    hugekeep serve --daemonize
+}
+
+stop_beside_small_pages() {
+    local daemon
+    daemon=$(</run/hugekeep/hugekeep.pid)
+    kill "$daemon"
+    while [[ -d /proc/$daemon ]]; do sleep 0.2; done
+    hugekeep release
+    stop
+    echo 80 >/proc/sys/vm/nr_hugepages
+}
+
+@test "cgroups: no pages are made on demand while they would expose a server in a container" {
+    guest limit 0
+    guest start_in_container
+    guest start_beside_small_pages
+    [ "$(guest cat /proc/sys/vm/nr_overcommit_hugepages)" = 0 ]
+    has "$(finding message)" 'no pages are made on demand'
+    guest limit 0 0
+    guest sh -c 'kill -USR1 "$(cat /run/hugekeep/hugekeep.pid)"'
+    guest timeout 60 sh -c 'while grep -qx 0 /proc/sys/vm/nr_overcommit_hugepages; do sleep 0.2; done'
+    [ "$(finding id)" = '' ]
+    guest stop_beside_small_pages
+}
+
 start_in_container_on_huge_pages() {
     rm -rf /tmp/contained
     cp -a /var/lib/postgresql/*/main /tmp/contained

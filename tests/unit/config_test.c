@@ -49,7 +49,9 @@ static void assert_defaults(void)
     assert_true(config.policy.follow);
     assert_int_equal(config.policy.drop_caches, DROP_CACHES_STARTING);
     assert_int_equal(config.policy.nodes, NODES_ALL);
+    assert_int_equal(config.policy.on_demand, ON_DEMAND_PENDING);
     assert_string_equal(config.policy.thp, "madvise");
+    assert_true(config.policy.advises_shmem);
     assert_string_equal(config.policy.shm_group, "auto");
     assert_true(config.discovery);
     assert_words(&config.users, "<postgres>");
@@ -97,7 +99,8 @@ static void every_key_is_read(void **state)
               "[Cluster 15/Main]\ndata_directory = /srv//pg/\npostgresql_conf = /etc/pg.conf\n"
               "postgres = /opt/postgres\nuser = 26\noptions = -c max_connections=500\nshared_buffers = 1.5g\n"
               "extension_overhead = 300 MiB\npriority = -3\nenabled = no\n"
-              "[ reserve \"my vms\" ] # [sic]\nsize = 4GB\npage_size = 1GB\n");
+              "[ reserve \"my vms\" ] # [sic]\nsize = 4GB\npage_size = 1GB\n"
+              "[kernel]\nthp_shmem = Keep\n[pool]\non_demand = Always\n");
     assert_int_equal(config.policy.max_memory.bytes, GiB(24));
     assert_int_equal(amount_bytes(config.policy.keep_available, 1000), 25);
     assert_true(config.policy.adopt);
@@ -105,7 +108,9 @@ static void every_key_is_read(void **state)
     assert_int_equal(config.policy.drop_caches, DROP_CACHES_NEVER);
     assert_int_equal(config.policy.nodes, 0x13);
     assert_string_equal(config.policy.nodes_place, "a.conf:7");
+    assert_int_equal(config.policy.on_demand, ON_DEMAND_ALWAYS);
     assert_string_equal(config.policy.thp, "keep");
+    assert_false(config.policy.advises_shmem);
     assert_string_equal(config.policy.shm_group, "DBA");
     assert_string_equal(config.policy.shm_group_place, "a.conf:10");
     assert_false(config.discovery);
@@ -235,6 +240,8 @@ static void mistakes_get_place_cause_and_remedy(void **state)
         { "[pool]\nshared_bufers = 1GB", "did you mean shared_buffers, under [cluster NAME]?" },
         { "max_memory = 1GB", "move it under [pool]" },
         { "max_connections = 500", "options = -c NAME=VALUE" },
+        { "[kernel]\nthp_shmem = always", "advise or keep" },
+        { "[pool]\non_demand = yes", "pending, always or never" },
         { "[kernel]\nthp = on", "madvise, never, always or keep" },
         { "[kernel]\nshm_group = 4294967295", "is not a group" },
         { "[discovery]\nusers = a, -1", "is not a list of users" },

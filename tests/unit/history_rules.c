@@ -27,6 +27,16 @@ static void restart_the_covered(const World *world)
     }
 }
 
+/* The keeper looks at the servers again only when a pool's use has changed. Where one frees just as many
+ * pages as another maps, it learns that at the next tick. */
+static bool race_left_no_trace(const World *world)
+{
+    EACH_POOL(p)
+        if (simulated_in_use(&world->kernel.pools[p]) != simulated_in_use(&world->turn.before.pools[p]))
+            return false;
+    return world->turn.raced;
+}
+
 static void judge_grant(const World *world, const Server *server)
 {
     const Turn *turn = &world->turn;
@@ -180,13 +190,16 @@ static void judge_pool(const World *world, size_t p)
 
 static void judge_knobs(World *world)
 {
+    static const char *const ours[] = {
+        [KNOB_THP] = "madvise", [KNOB_SHM_GROUP] = "104", [KNOB_THP_SHMEM] = "advise"
+    };
+
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         if (!gives_knob_back(world, knob))
             continue;
         const char *was = world->turn.before.knobs[knob].text;
-        bool is_ours =
-            world->their_knobs[knob].text[0] && text_equal(was, knob == KNOB_THP ? "madvise" : "104");
-        if (is_ours && knob == KNOB_THP && world->kernel.sys_error)
+        bool is_ours = world->their_knobs[knob].text[0] && text_equal(was, ours[knob]);
+        if (is_ours && knob != KNOB_SHM_GROUP && world->kernel.sys_error)
             continue;
         KnobValue theirs = TAKE(world->their_knobs[knob], (KnobValue){ 0 });
         RULE("release or `keep` did not put a setting back, or changed someone else's",
@@ -221,7 +234,7 @@ void rules_after_call(World *world, const Report *report)
         if (lot_of(world, server).reason == REASON_KERNEL_SHORT && is_attended(turn) && !turn->raced &&
             !any_is_in_doubt(world))
             judge_short_growth(world, server);
-    if (turn->freedom != MAY_NOT_GROW)
+    if (turn->freedom != MAY_NOT_GROW && !race_left_no_trace(world))
         restart_the_covered(world);
     if (turn->freedom == MAY_REVIEW_ALL && !turn->raced)
         judge_order(world);

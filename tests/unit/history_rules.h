@@ -151,7 +151,8 @@ static inline bool gives_knob_back(const World *world, Knob knob)
 {
     const Turn *turn = &world->turn;
     bool sets_knobs = turn->freedom != MAY_KEEP_SURPLUS && turn->freedom != MAY_NOT_GROW;
+    bool is_kept = (knob != KNOB_SHM_GROUP && text_equal(world->config.policy.thp, "keep")) ||
+                   (knob == KNOB_THP_SHMEM && !world->config.policy.advises_shmem);
 
-    return turn->call == CALL_RELEASE ||
-           (knob == KNOB_THP && sets_knobs && text_equal(world->config.policy.thp, "keep"));
+    return turn->call == CALL_RELEASE || (sets_knobs && is_kept);
 }

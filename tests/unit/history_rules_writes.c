@@ -109,6 +109,9 @@ void rules_after_write(World *world, const SimulatedKernel *before, const char *
             continue;
         RULE("8: a setting was changed before the intent was saved",
              text_equal(world->account.knobs[knob].written.text, value));
+        if (knob == KNOB_THP_SHMEM)
+            RULE("someone's mode for shared memory was replaced",
+                 text_equal(before->knobs[knob].text, "never"));
         if (text_equal(world->kernel.knobs[knob].text, value))
             world->their_knobs[knob] = before->knobs[knob];
     }

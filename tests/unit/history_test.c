@@ -151,6 +151,7 @@ static void change_config(World *world)
     config->policy.follow = !one_in(world, 10);
     config->policy.on_demand = one_in(world, 2) ? ON_DEMAND_PENDING : (OnDemand)below(world, 3);
     config->policy.thp = one_in(world, 6) ? "keep" : "madvise";
+    config->policy.advises_shmem = !one_in(world, 6);
     config->policy.drop_caches = (DropCaches)below(world, 3);
     config->reserve_count = one_in(world, 4);
     world->reserve.page_bytes = world->kernel.pools[reserve.pool].page_bytes;
@@ -199,6 +200,8 @@ static void change_kernel(World *world)
         pool->write_error = pool->write_error ? 0 : -EINVAL;
     } else if (what == 10) {
         kernel->sys_error = kernel->sys_error || one_in(world, 2) ? 0 : -EROFS;
+    } else if (one_in(world, 2)) {
+        SET(kernel->knobs[KNOB_THP_SHMEM].text, one_in(world, 2) ? "never" : "deny");
     } else {
         SET(kernel->knobs[KNOB_THP].text, one_in(world, 2) ? "never" : "always");
     }

@@ -313,6 +313,18 @@ static void allocation_is_added_like_a_neighbour_and_yields_to_clusters(UNUSED v
     assert_lot(allocation, "max-memory");
 }
 
+static void allocation_that_takes_a_part_gets_what_no_one_else_has(UNUSED void **state)
+{
+    intent.policy.max_memory.bytes = MiB(400);
+    Demand *cluster = CLUSTER("a", 72);
+    Demand *allocation = ALLOCATION(150);
+    assert_targets(ASKED, 72, 0);
+    allocation->takes_part = true;
+    assert_targets(ASKED, 200, 0);
+    assert_lot(cluster, "covered");
+    assert_lot(allocation, "max-memory");
+}
+
 static void pool_that_was_there_serves_and_is_trimmed_only_with_adopt(UNUSED void **state)
 {
     pool_has(SMALL, 500, 0);
@@ -534,6 +546,7 @@ int main(void)
         ON_A_FRESH_HOST(pool_that_cannot_be_lowered_is_not_memory_to_be_had),
         ON_A_FRESH_HOST(pages_of_others_are_added_and_count_against_a_reserve_first),
         ON_A_FRESH_HOST(allocation_is_added_like_a_neighbour_and_yields_to_clusters),
+        ON_A_FRESH_HOST(allocation_that_takes_a_part_gets_what_no_one_else_has),
         ON_A_FRESH_HOST(pool_that_was_there_serves_and_is_trimmed_only_with_adopt),
         ON_A_FRESH_HOST(pool_that_was_there_serves_beyond_max_memory),
         ON_A_FRESH_HOST(pool_raised_by_hand_is_theirs_until_they_lower_it),

@@ -97,6 +97,22 @@ static void own_jobs_run_one_at_a_time_and_hold_up_no_reservation(void **state)
     assert_null(next());
 }
 
+static void signs_wait_only_for_each_other(void **state)
+{
+    (void)state;
+    queue_want(&queue, TASK_FOLLOW);
+    expect(TASK_FOLLOW, ROOT, 0);
+    start_one(TASK_RESERVE, ROOT);
+    queue_want(&queue, TASK_CHANGED);
+    queue_want(&queue, TASK_CHANGED);
+    queue_want(&queue, TASK_LOWERED);
+    Job *lowered = expect(TASK_LOWERED, ROOT, 0);
+    assert_null(next());
+    end_after(lowered, MSEC(1));
+    end_after(expect(TASK_CHANGED, ROOT, 0), MSEC(1));
+    assert_null(next());
+}
+
 static void waiting_reservations_of_one_user_make_one_job(void **state)
 {
     (void)state;
@@ -325,6 +341,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(reservations_wait_for_the_start_and_questions_do_not),
         TEST(own_jobs_run_one_at_a_time_and_hold_up_no_reservation),
+        TEST(signs_wait_only_for_each_other),
         TEST(waiting_reservations_of_one_user_make_one_job),
         TEST(waiting_statuses_of_all_users_make_one_job),
         TEST(job_holds_up_its_users_next_only_while_it_is_fresh),

@@ -544,10 +544,12 @@ static json_t *fitting(void)
 static void client_carries_requests_and_errors_unchanged(void **state)
 {
     static const int codes[] = { 0, -EPERM, -ESRCH, -EINVAL, -EIO };
-    const Request asked = {
-        .size_bytes = 5, .page_bytes = GiB(1), .nodes = 0x13, .data_directory = "/\xE9\n\""
-    };
-    const Question expected = { 5, GiB(1), 0x13, "", "/\xE9\n\"" };
+    const Request asked = { .size_bytes = 5,
+                            .page_bytes = GiB(1),
+                            .nodes = 0x13,
+
+                            .data_directory = "/\xE9\n\"" };
+    const Question expected = { 5, GiB(1), 0x13, false, "", "/\xE9\n\"" };
 
     (void)state;
     start(NULL);

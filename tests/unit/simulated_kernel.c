@@ -242,6 +242,8 @@ static int read_file(Kernel *seam, const char *path, char *buffer, size_t buffer
         text_print(buffer, buffer_bytes, "boot-%u\n", kernel->boots);
     else if (text_equal(path, THP_PATH))
         text_print(buffer, buffer_bytes, "other [%s] choices\n", kernel->knobs[KNOB_THP].text);
+    else if (text_equal(path, THP_SHMEM_PATH))
+        text_print(buffer, buffer_bytes, "other [%s] choices\n", kernel->knobs[KNOB_THP_SHMEM].text);
     else if (text_equal(path, SHM_GROUP_PATH))
         text_print(buffer, buffer_bytes, "%s\n", kernel->knobs[KNOB_SHM_GROUP].text);
     else
@@ -299,6 +301,8 @@ static int write_file(Kernel *seam, const char *path, const char *value)
         if (!text_equal(value, "always") && !text_equal(value, "madvise") && !text_equal(value, "never"))
             return -EINVAL;
         SET(kernel->knobs[KNOB_THP].text, value);
+    } else if (text_equal(path, THP_SHMEM_PATH)) {
+        SET(kernel->knobs[KNOB_THP_SHMEM].text, value);
     } else if (text_equal(path, SHM_GROUP_PATH)) {
         SET(kernel->knobs[KNOB_SHM_GROUP].text, value);
     } else if (text_equal(path, "/proc/sys/vm/compact_memory")) {
@@ -346,7 +350,7 @@ SimulatedKernel simulated_kernel(uint64_t memory_bytes)
         .kernel = { read_file, write_file, list_directory, read_cgroup, read_clock },
         .memory_bytes = memory_bytes,
         .node_count = 1,
-        .knobs = { [KNOB_THP] = { "always" }, [KNOB_SHM_GROUP] = { "0" } },
+        .knobs = { [KNOB_THP] = { "always" }, [KNOB_SHM_GROUP] = { "0" }, [KNOB_THP_SHMEM] = { "never" } },
     };
 }
 

@@ -27,7 +27,7 @@ typedef enum {
     TASK_APPLY,
     TASK_FOLLOW,
 
-    /* Signs that a start may need more. Each is over in a moment, and waits for no other job. */
+    /* Signs that a start may need more. Each is over in a moment, and waits only for another sign. */
     TASK_CHANGED,
     TASK_LOWERED,
 
