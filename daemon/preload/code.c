@@ -9,7 +9,6 @@
 #define MADV_COLLAPSE 25
 #endif
 
-#define THP_DIRECTORY "/sys/kernel/mm/transparent_hugepage"
 #define HUGE_BYTES_MAX MiB(32) /* beyond it, the one page would reach into the server's data */
 
 typedef ElfW(Phdr) Header;
@@ -225,7 +224,7 @@ static void put_code_on_huge_pages(void)
 
     dl_iterate_phdr(take_first_object, &binary);
     binary.page_bytes = (uintptr_t)getpagesize();
-    binary.huge_bytes = number_after(THP_DIRECTORY "/hpage_pmd_size", "");
+    binary.huge_bytes = thp_bytes();
     if (!binary.huge_bytes || binary.huge_bytes > HUGE_BYTES_MAX) {
         say("PostgreSQL's code stays on small pages: this kernel has no transparent huge pages of up to %s",
             SIZE(HUGE_BYTES_MAX));
@@ -248,27 +247,12 @@ static void put_code_on_huge_pages(void)
             SIZE(left_bytes), SIZE(length(binary.code)), binary.huge_bytes);
 }
 
-/* pg_ctl and initdb run the binary for these, which are over too soon to gain. */
-static bool is_short_run(void)
-{
-    static const char *const modes[] = { "-V", "--version", "-C", "--boot", "--check", "--single" };
-    char arguments[2 * PATH_BYTES] = "";
-    AUTO_CLOSE int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-
-    if (read(fd, arguments, sizeof arguments - 2) < 0)
-        return false;
-    FOR_EACH(mode, modes, ARRAY_SIZE(modes))
-        if (text_equal(arguments + strlen(arguments) + 1, *mode))
-            return true;
-    return false;
-}
-
 __attribute__((constructor)) static void on_load(void)
 {
     const char *wanted = getenv("HUGEKEEP_TEXT");
     int error = errno;
 
-    if (wanted && *wanted && !text_equal(wanted, "0") && process_is_server() && !is_short_run()) {
+    if (wanted && *wanted && !text_equal(wanted, "0") && process_is_server() && !process_is_short_run()) {
         if (text_equal(wanted, "1"))
             put_code_on_huge_pages();
         else

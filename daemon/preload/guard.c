@@ -15,11 +15,8 @@ void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int
     EXPORT_AS("mmap64");
 int guarded_shmget(key_t key, size_t bytes, int flags) EXPORT_AS("shmget");
 
-typedef struct {
-    uint64_t pages, page_bytes;
-    bool needs_touch;
-    Path daemon_problem;
-} Segment;
+/* Only huge_pages = try follows a refusal with a request for the same size on small pages. */
+static Segment last_refused;
 
 static Path describe(const Segment *segment)
 {
@@ -38,23 +35,11 @@ static bool segment_from(size_t bytes, int flags, Segment *ret)
     return ret->pages && (uint64_t)bytes <= SIZE_BYTES_MAX && process_is_server();
 }
 
-static bool wants_touch(bool may_be_limited)
-{
-    const char *mode = getenv("HUGEKEEP_TOUCH");
-
-    if (mode && (text_equal(mode, "always") || text_equal(mode, "never")))
-        return text_equal(mode, "always");
-    if (mode && *mode && !text_equal(mode, "auto"))
-        say("HUGEKEEP_TOUCH: \"%s\" is not auto, always or never; using auto", mode);
-    /* The kernel reserves pages for the host as a whole, so others can use up a node's. */
-    return may_be_limited || nodes_are_confined();
-}
-
 static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
 {
     if (segment->pages <= limit->room_bytes / segment->page_bytes)
         return true;
-    say("PostgreSQL needs %s, but %s is %s%s, so it gets none; raise that limit (in a pod, the hugepages "
+    say("PostgreSQL needs %s, but %s is %s%s; raise that limit (in a pod, the hugepages "
         "limit in `resources`), or set huge_pages = off",
         describe(segment).text, limit->file, limit->limit_bytes ? SIZE(limit->limit_bytes) : "0",
         limit->room_bytes < limit->limit_bytes ? PATH(" and leaves %s", SIZE(limit->room_bytes)) : "");
@@ -65,14 +50,17 @@ static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
 static bool admit(Segment *segment)
 {
     CgroupLimit limit = cgroup_limit("", 0, segment->page_bytes);
+
+    segment->deadline_usec = reserve_deadline();
+    segment->touch = touch_setting();
     if (!limit_allows(segment, &limit))
         return false;
 
-    int r =
-        reserve_pages(segment->pages * segment->page_bytes, segment->page_bytes, &segment->daemon_problem);
-    if (r == -ETIMEDOUT)
+    if (reserve_pages(segment, &segment->daemon_problem) == -ETIMEDOUT) {
         say("going on without the daemon: %s", TAKE(segment->daemon_problem, (Path){ "" }).text);
-    segment->needs_touch = wants_touch(!limit.sees_root);
+        segment->deadline_usec = 0;
+    }
+    segment->needs_touch = touch_is_wanted(segment->touch, !limit.sees_root);
     return true;
 }
 
@@ -92,7 +80,7 @@ static bool is_usable(const Segment *segment, void *mapping)
     uint64_t touched = touch_pages(mapping, segment->pages, segment->page_bytes);
 
     if (touched < segment->pages)
-        say("PostgreSQL needs %s, but could touch only %s, so it gets none; raise the hugetlb limit of its "
+        say("PostgreSQL needs %s, but could touch only %s; raise the hugetlb limit of its "
             "container or of a cgroup above it (in a pod, the hugepages limit in `resources`)%s, or set "
             "huge_pages = off",
             describe(segment).text, touched ? SIZE(touched * segment->page_bytes) : "0",
@@ -107,6 +95,12 @@ static bool is_new_huge_memory(int protection, int flags)
     return (flags & decisive) == (MAP_HUGETLB | MAP_ANONYMOUS) && (protection & PROT_WRITE);
 }
 
+static void note_refusal(const Segment *segment)
+{
+    if (!process_is_short_run())
+        last_refused = *segment;
+}
+
 /* Out of line, so that every other mapping is spared its stack. */
 __attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int protection, int flags,
                                                 int fd, int64_t offset)
@@ -115,10 +109,12 @@ __attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int
     Segment segment;
 
     bool is_guarded = segment_from(bytes, flags, &segment);
-    if (is_guarded && !(flags & MAP_SHARED)) {
+    bool is_shared = is_guarded && (flags & MAP_SHARED);
+    if (is_guarded && !is_shared) {
         /* The caller may be a malloc(), which admit() would enter again; and this is no cluster's size. */
-        segment.needs_touch = wants_touch(true);
-    } else if (is_guarded && !admit(&segment)) {
+        segment.needs_touch = touch_is_wanted(touch_setting(), true);
+    } else if (is_shared && !admit(&segment)) {
+        note_refusal(&segment);
         errno = ENOMEM;
         return MAP_FAILED;
     }
@@ -129,20 +125,35 @@ __attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int
         munmap(TAKE(mapping, MAP_FAILED), segment.pages * segment.page_bytes);
         error = ENOMEM;
     }
+    if (is_shared && mapping == MAP_FAILED)
+        note_refusal(&segment);
     errno = error;
+    return mapping;
+}
+
+static void *map_small(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
+{
+    /* The private mappings of malloc() may come between the two requests. */
+    if (!(flags & MAP_SHARED) || !last_refused.pages)
+        return kernel_mmap(address, bytes, protection, flags, fd, offset);
+
+    void *mapping = !address && is_fallback_of(&last_refused, bytes, protection, flags)
+                        ? map_fallback(&last_refused, bytes)
+                        : kernel_mmap(address, bytes, protection, flags, fd, offset);
+    last_refused.pages = 0;
     return mapping;
 }
 
 void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
 {
-    return (is_new_huge_memory(protection, flags) ? map_huge : kernel_mmap)(address, bytes, protection, flags,
-                                                                            fd, offset);
+    return (is_new_huge_memory(protection, flags) ? map_huge : map_small)(address, bytes, protection, flags,
+                                                                          fd, offset);
 }
 
 void *guarded_mmap(void *address, size_t bytes, int protection, int flags, int fd, long offset)
 {
-    return (is_new_huge_memory(protection, flags) ? map_huge : kernel_mmap)(address, bytes, protection, flags,
-                                                                            fd, offset);
+    return (is_new_huge_memory(protection, flags) ? map_huge : map_small)(address, bytes, protection, flags,
+                                                                          fd, offset);
 }
 
 static int kernel_shmget(key_t key, size_t bytes, int flags)

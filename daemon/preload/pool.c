@@ -27,10 +27,11 @@ static uint64_t free_on_own_nodes(uint64_t page_bytes)
 }
 
 /* The kernel's own two tests. It counts reservations only for the host as a whole. */
-bool pool_has_pages(uint64_t pages, uint64_t page_bytes)
+uint64_t pool_free_pages(uint64_t page_bytes)
 {
     uint64_t available = size_sub(counter("/sys/kernel/mm", page_bytes, "free_hugepages"),
                                   counter("/sys/kernel/mm", page_bytes, "resv_hugepages"));
+    uint64_t reachable = nodes_are_confined() ? free_on_own_nodes(page_bytes) : UINT64_MAX;
 
-    return pages <= available && (!nodes_are_confined() || pages <= free_on_own_nodes(page_bytes));
+    return MIN(available, reachable);
 }

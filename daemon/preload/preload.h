@@ -1,5 +1,5 @@
-/* libhugekeep.so runs inside postgres. So it never aborts, keeps no state and no descriptor, and takes from
- * base/ only what does not allocate with must() or need a glibc after 2.28, as stat() does. */
+/* libhugekeep.so runs inside postgres. So it never aborts, keeps no descriptor, and takes from base/ only
+ * what does not allocate with must() or need a glibc after 2.28, as stat() does. */
 #pragma once
 
 #include <sys/mman.h>
@@ -7,9 +7,43 @@
 #include "base/file.h"
 #include "base/size.h"
 
+#define THP_DIRECTORY "/sys/kernel/mm/transparent_hugepage"
+
+typedef enum {
+    TOUCH_AUTO,
+    TOUCH_ALWAYS,
+    TOUCH_NEVER
+} Touch;
+
+/* A request for huge pages. */
+typedef struct {
+    uint64_t pages, page_bytes;
+    uint64_t deadline_usec; /* for all that the daemon is asked about it; 0 not to ask */
+    Touch touch;
+    bool needs_touch;
+    Path daemon_problem;
+} Segment;
+
+/* fallback.c */
+
+bool is_fallback_of(const Segment *refused, size_t bytes, int protection, int flags);
+
+/* As mmap(): shared memory on as many pool pages as it may take, and the rest on transparent huge pages. */
+void *map_fallback(const Segment *refused, size_t bytes);
+
+/* grants.c */
+
+const char *runtime_directory(void);
+
+/* False only where it is certain that hugekeep has set no pages aside. */
+bool grants_may_exist(void);
+
 /* process.c */
 
 bool process_is_server(void);
+
+/* pg_ctl and initdb run the binary in modes that are over too soon to gain anything. */
+bool process_is_short_run(void);
 
 /* One line on stderr. */
 void say(const char *format, ...) PRINTF(1, 2);
@@ -24,18 +58,36 @@ void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd
 
 /* pool.c */
 
-/* Whether that many are free, promised to no one, and on nodes that this process may use. */
-bool pool_has_pages(uint64_t pages, uint64_t page_bytes);
+/* The pages that are free, reserved by no mapping, and on nodes that this process may use. */
+uint64_t pool_free_pages(uint64_t page_bytes);
 
 /* reserve.c */
 
+/* When a wait that begins now must end, by HUGEKEEP_TIMEOUT; 0 if the daemon is not to be asked. */
+uint64_t reserve_deadline(void);
+
 /* Has the daemon make room. `ret_problem` is why it did not; "" if it did, or if there is no daemon. */
-int reserve_pages(uint64_t bytes, uint64_t page_bytes, Path *ret_problem);
+int reserve_pages(const Segment *segment, Path *ret_problem);
+
+/* Has it make what room it can. `ret_pages` may be mapped without taking anyone's grant. */
+int reserve_part(const Segment *segment, uint64_t *ret_pages);
+
+/* thp.c */
+
+/* The size of a transparent huge page; 0 if the kernel has none. */
+uint64_t thp_bytes(void);
+
+/* What keeps shared memory that asks for them from getting any, and the remedy; "" if nothing does. */
+Path thp_shared_obstacle(void);
 
 /* touch.c */
 
 /* Whether a cpuset or a memory policy keeps this process from a node's pages. */
 bool nodes_are_confined(void);
+
+/* HUGEKEEP_TOUCH, with a line if it is not valid. */
+Touch touch_setting(void);
+bool touch_is_wanted(Touch setting, bool may_be_limited);
 
 /* Faults in a new mapping, with no signal. Returns how many pages the kernel gave before it refused one. */
 uint64_t touch_pages(char *mapping, uint64_t pages, uint64_t page_bytes);

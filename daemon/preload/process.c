@@ -24,6 +24,20 @@ bool process_is_server(void)
     return false;
 }
 
+bool process_is_short_run(void)
+{
+    static const char *const modes[] = { "-V", "--version", "-C", "--boot", "--check", "--single" };
+    char arguments[2 * PATH_BYTES] = "";
+    AUTO_CLOSE int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+
+    if (read(fd, arguments, sizeof arguments - 2) < 0)
+        return false;
+    FOR_EACH(mode, modes, ARRAY_SIZE(modes))
+        if (text_equal(arguments + strlen(arguments) + 1, *mode))
+            return true;
+    return false;
+}
+
 /* Early on SIGPIPE still kills, and stderr may be a pipe that no one reads. */
 static void write_without_signal(const char *line, size_t bytes)
 {

@@ -29,12 +29,17 @@ static uint64_t timeout_usec(void)
     return SECONDS(TIMEOUT_SECONDS);
 }
 
+uint64_t reserve_deadline(void)
+{
+    uint64_t wait_usec = timeout_usec();
+    return wait_usec ? now_usec() + wait_usec : 0;
+}
+
 static int connect_by(uint64_t deadline_usec)
 {
-    const char *directory = getenv("HUGEKEEP_RUNTIME_DIR");
     struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-    if (!PRINT(address.sun_path, "%s/hugekeep.sock", directory && *directory ? directory : "/run/hugekeep"))
+    if (!PRINT(address.sun_path, "%s/hugekeep.sock", runtime_directory()))
         return -ENAMETOOLONG;
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
@@ -69,7 +74,7 @@ static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
     return -EMSGSIZE;
 }
 
-static Path reserve_message(uint64_t bytes, uint64_t page_bytes)
+static Path reserve_message(const Segment *segment, bool is_partial)
 {
     NodeSet nodes = numa_bound_nodes();
     char list[3 * NODES_MAX + 1] = "", *out = list;
@@ -78,11 +83,12 @@ static Path reserve_message(uint64_t bytes, uint64_t page_bytes)
         if (nodes_have(nodes, node))
             out += sprintf(out, ",%u", node);
     return path_format("{\"method\":\"io.hugekeep.Reserve\",\"parameters\":{\"size_bytes\":%" PRIu64
-                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s}}",
-                       bytes, page_bytes, nodes ? PATH("\"%s\"", list + 1) : "null");
+                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s%s}}",
+                       segment->pages * segment->page_bytes, segment->page_bytes,
+                       nodes ? PATH("\"%s\"", list + 1) : "null", is_partial ? ",\"partial\":true" : "");
 }
 
-/* The reply is only quoted in a message, never acted on, so it needs no parser and keeps its escapes. */
+/* It is only quoted in a message, so it needs no parser and keeps its escapes. */
 static Path reason_in(const Reply *reply)
 {
     static const char *const keys[] = { "\"reason\":\"", "\"message\":\"", "\"error\":\"" };
@@ -97,6 +103,22 @@ static Path reason_in(const Reply *reply)
         return path_format("%.*s", (int)MIN(end - start, PATH_BYTES), start);
     }
     return (Path){ "" };
+}
+
+/* Quotes inside a string are escaped, so only the member itself can match. */
+static int unclaimed_in(const Reply *reply, uint64_t *ret_pages)
+{
+    static const char key[] = "\"unclaimed\":";
+    const char *found = strstr(reply->text, key);
+    char *end;
+
+    if (!found)
+        return -EBADMSG;
+    double pages = strtod(found + strlen(key), &end);
+    if (end == found + strlen(key) || !(pages >= 0 && pages <= (double)SIZE_BYTES_MAX))
+        return -EBADMSG;
+    *ret_pages = (uint64_t)pages;
+    return 0;
 }
 
 /* With no greeting first, so that a daemon that is held up still finds the call when it goes on. */
@@ -116,27 +138,39 @@ static int ask_patiently(const char *message, uint64_t deadline_usec, Reply *ret
     return r == 0 && !*reason_in(ret).text ? call(fd, message, deadline_usec, ret) : r;
 }
 
-static int ask(uint64_t bytes, uint64_t page_bytes, uint64_t wait_usec, Reply *ret)
+static int ask(const Segment *segment, bool is_partial, Reply *ret)
 {
-    uint64_t start_usec = now_usec(), pages = pages_for(bytes, page_bytes);
-    Path message = reserve_message(bytes, page_bytes);
+    if (!segment->deadline_usec)
+        return -ECONNREFUSED;
 
+    Path message = reserve_message(segment, is_partial);
     /* The daemon should still hear of pages that are there, as it may have meant them for a neighbour. */
-    if (pool_has_pages(pages, page_bytes)) {
-        int r = ask_briefly(message.text, start_usec + MIN(wait_usec, BRIEF_WAIT_USEC), ret);
+    if (segment->pages <= pool_free_pages(segment->page_bytes)) {
+        uint64_t soon_usec = now_usec() + BRIEF_WAIT_USEC;
+        int r = ask_briefly(message.text, MIN(segment->deadline_usec, soon_usec), ret);
         /* Another server may have taken them meanwhile. */
-        if (r != -ETIMEDOUT || pool_has_pages(pages, page_bytes))
+        if (r != -ETIMEDOUT || segment->pages <= pool_free_pages(segment->page_bytes))
             return r;
     }
-    return ask_patiently(message.text, start_usec + wait_usec, ret);
+    return ask_patiently(message.text, segment->deadline_usec, ret);
 }
 
-int reserve_pages(uint64_t bytes, uint64_t page_bytes, Path *ret_problem)
+int reserve_part(const Segment *segment, uint64_t *ret_pages)
 {
-    uint64_t wait_usec = timeout_usec();
     Reply reply;
 
-    int r = wait_usec ? ask(bytes, page_bytes, wait_usec, &reply) : -ECONNREFUSED;
+    int r = msec_until(segment->deadline_usec) ? ask(segment, true, &reply) : -ETIMEDOUT;
+    /* An older daemon grows the pool for all or nothing, but still tells what is unclaimed. */
+    if (r == 0 && strstr(reply.text, "\"org.varlink.service.InvalidParameter\""))
+        r = ask(segment, false, &reply);
+    return r < 0 ? r : unclaimed_in(&reply, ret_pages);
+}
+
+int reserve_pages(const Segment *segment, Path *ret_problem)
+{
+    Reply reply;
+
+    int r = ask(segment, false, &reply);
     if (r == 0)
         *ret_problem = reason_in(&reply);
     else if (r == -ECONNREFUSED)

@@ -15,6 +15,28 @@ bool nodes_are_confined(void)
     return numa_policy_binds(&policy) || (*allowed.text && !text_equal(allowed.text, all.text));
 }
 
+Touch touch_setting(void)
+{
+    const char *given = getenv("HUGEKEEP_TOUCH");
+
+    if (!given || !*given || text_equal(given, "auto"))
+        return TOUCH_AUTO;
+    if (text_equal(given, "always"))
+        return TOUCH_ALWAYS;
+    if (text_equal(given, "never"))
+        return TOUCH_NEVER;
+    say("HUGEKEEP_TOUCH: \"%s\" is not auto, always or never; using auto", given);
+    return TOUCH_AUTO;
+}
+
+bool touch_is_wanted(Touch setting, bool may_be_limited)
+{
+    if (setting != TOUCH_AUTO)
+        return setting == TOUCH_ALWAYS;
+    /* The kernel reserves pages for the host as a whole, so others can use up a node's. */
+    return may_be_limited || nodes_are_confined();
+}
+
 /* When the kernel writes to a page that it cannot get, the call fails where a store would raise SIGBUS.
  * Unlike MADV_POPULATE_WRITE this works before Linux 5.14, and it tells how far it got. */
 static bool touch(char *page)

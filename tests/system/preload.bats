@@ -2,6 +2,7 @@
 # libhugekeep.so's guard, on this machine's pool. Cgroups and NUMA are in tests/boot/cgroups.bats.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # inner shells expand their own; bats sets and scopes the rest
 load helpers
+load preload
 
 setup() {
     pools_setup
@@ -10,19 +11,6 @@ setup() {
 }
 
 teardown() { pools_teardown; }
-
-preloaded() { as "$OWNER" "$T/hugekeep" exec "$@"; }
-pg_preloaded() { preloaded "${@:3}" -- "$(<"$T/$1.bin")/pg_ctl" -sw -D "$T/home/$1" -l "$T/home/$1.log" -o "$2" start 3>&-; }
-
-# A daemon that runs this shell command for each connection.
-mock_daemon() {
-    mkdir -p "$T/run"
-    printf '#!/bin/bash\n%s\n' "$1" | install /dev/stdin "$T/mock"
-    [[ ! -S $T/run/hugekeep.sock ]] || return 0
-    socat "UNIX-LISTEN:$T/run/hugekeep.sock,fork,mode=666" "EXEC:$T/mock" 2>/dev/null 3>&- &
-    STARTED+=($!)
-    eventually test -S "$T/run/hugekeep.sock"
-}
 
 @test "library: every major starts on an empty pool, with all its code on huge pages, and recovers from a crash" {
     local bin name=0
@@ -71,7 +59,7 @@ mock_daemon() {
     is "$(sql main 'select count(*) > 0 from pg_attribute')" t
 }
 
-@test "library: with no daemon, or a dead one's socket, the server does as it would alone" {
+@test "library: with no daemon, or a dead one's socket, the server starts or fails as it would alone" {
     make_cluster main "" 'shared_buffers = 16MB'
     run -1 as "$OWNER" "$DEBIAN_BIN/postgres" -D "$T/home/main" -c huge_pages=on -c log_line_prefix=
     local plain=$output
@@ -86,7 +74,8 @@ mock_daemon() {
     set_pool 20
     crash_backend main
     on_huge_pages main
-    run -1 grep hugekeep: "$T/home/main.log"
+    # The fallback's line, for the first start alone.
+    is "$(grep -c hugekeep: "$T/home/main.log")" 1
 }
 
 @test "library: a frozen daemon costs a bounded wait and a line" {

@@ -26,6 +26,18 @@ static int lowest_free_descriptor(void)
     return fd;
 }
 
+/* As huge_pages = try does it: the second request is not rounded up. */
+static char *map_or_fall_back(size_t bytes, int flags)
+{
+    int error = errno;
+    char *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+    if (mapping != MAP_FAILED)
+        return mapping;
+    errno = error;
+    return mmap(NULL, bytes - 5000, PROT_READ | PROT_WRITE, flags & ~MAP_HUGETLB, -1, 0);
+}
+
 static char *map(const char *call, size_t bytes)
 {
     int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB;
@@ -34,6 +46,8 @@ static char *map(const char *call, size_t bytes)
         return mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (strcmp(call, "mmap64") == 0)
         return mmap64(NULL, bytes, PROT_READ | PROT_WRITE, flags | 21 << MAP_HUGE_SHIFT, -1, 0);
+    if (strcmp(call, "try") == 0)
+        return map_or_fall_back(bytes, flags);
     if (strcmp(call, "private") == 0)
         return mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags ^ MAP_SHARED ^ MAP_PRIVATE, -1, 0);
     if (strcmp(call, "small") == 0)
@@ -56,7 +70,7 @@ static int complain(const char *trace)
 int main(int argc, char **argv)
 {
     if (argc < 3) {
-        fputs("usage: map_pages mmap|mmap64|shmget|private|small PAGES [COMMAND]\n", stderr);
+        fputs("usage: map_pages mmap|mmap64|shmget|try|private|small PAGES [COMMAND]\n", stderr);
         return 2;
     }
     size_t bytes = MiB(strtoul(argv[2], NULL, 10) * 2);

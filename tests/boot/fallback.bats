@@ -1,0 +1,149 @@
+#!/usr/bin/env bats
+# The mixed segment under hugetlb limits, visible and hidden, and on one NUMA node of two.
+# ALL_MAJORS=1 brings in every major of /opt/hugekeep-test beside the guest's own, which takes minutes.
+# shellcheck disable=SC2016,SC2154 # the guest's shell expands its own; run sets $stderr
+
+bats_require_minimum_version 1.5.0
+load harness/guest
+
+export GUEST_FUNCTIONS='enter hidden as_postgres sql in_use check_data'
+
+setup_file() {
+    local major
+    guest_add_hugekeep
+    guest_add "$BUILD/tests/tools/map_pages" /opt/postgres
+    for major in ${ALL_MAJORS:+/opt/hugekeep-test/postgresql-*}; do
+        guest_add "$major"
+    done
+    guest_start none \
+        -object memory-backend-ram,id=a,size=512M -numa node,memdev=a,cpus=0 \
+        -object memory-backend-ram,id=b,size=512M -numa node,memdev=b
+    guest prepare
+}
+
+teardown_file() { guest_stop; }
+setup() { guest limit max; }
+teardown() { guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'; }
+
+has() { [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2 && false; }; }
+
+# In the guest. The limit is set on "pod", and processes run in "pod/db". Each node has 20 pages.
+
+prepare() {
+    echo 40 >/proc/sys/vm/nr_hugepages
+    echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
+    mkdir -p /sys/fs/cgroup/pod/db
+    echo +hugetlb | tee /sys/fs/cgroup/{,pod/}cgroup.subtree_control
+}
+
+# limit MAX [RESERVATION_MAX]
+limit() {
+    echo "$1" >/sys/fs/cgroup/pod/hugetlb.2MB.max
+    echo "${2:-max}" >/sys/fs/cgroup/pod/hugetlb.2MB.rsvd.max
+}
+
+enter() { sh -c 'echo $$ >/sys/fs/cgroup/pod/db/cgroup.procs && exec "$@"' sh "$@"; }
+
+hidden() {
+    enter unshare --cgroup --mount sh -c 'umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"' sh "$@"
+}
+
+as_postgres() { "$1" setpriv --reuid postgres --regid postgres --init-groups "${@:2}"; }
+sql() { /usr/lib/postgresql/*/bin/psql -XAtq -h /tmp -U postgres -v ON_ERROR_STOP=1 -c "$1"; }
+in_use() { awk '/^HugePages_(Total|Rsvd)/ { n += $2 } /^HugePages_Free/ { n -= $2 } END { print n }' /proc/meminfo; }
+
+new_cluster() {
+    rm -rf /tmp/data
+    if [[ $1 == /usr/* ]]; then
+        cp -a /var/lib/postgresql/*/main /tmp/data
+        echo 'local all all trust' >/tmp/data/pg_hba.conf
+    else
+        as_postgres env "$1/initdb" -N -A trust --locale=C -E SQL_ASCII -D /tmp/data
+    fi
+    printf '%s\n' 'shared_buffers = 24MB' 'max_connections = 20' 'fsync = off' 'autovacuum = off' \
+        "unix_socket_directories = '/tmp'" "listen_addresses = ''" >/tmp/data/postgresql.conf
+}
+
+check_data() { [[ $(sql 'select sum(n) from numbers') == 5121600 ]]; }
+
+# live enter|hidden BIN: fills every buffer, and crashes. Prints the pool pages in use before, after and at the end.
+live() {
+    rm -f /tmp/log
+    as_postgres "$1" hugekeep exec "$2/pg_ctl" -sw -t 200 -l /tmp/log -D /tmp/data start
+    sql "create table numbers (n int, padding char(500) default '') with (fillfactor = 10);
+        insert into numbers select generate_series(1, 3200)"
+    check_data
+    in_use
+    kill -KILL "$(pgrep -P "$(head -n 1 /tmp/data/postmaster.pid)" -f checkpointer)"
+    until (($(grep -c 'ready to accept' /tmp/log) == 2)); do sleep 0.2; done
+    check_data
+    in_use
+    (($(awk '/^ShmemHugePages/ { print $2 }' /proc/meminfo) >= 8192))
+    sql 'drop table numbers'
+    as_postgres env "$2/pg_ctl" -sw -t 200 -D /tmp/data stop
+    in_use
+}
+
+# lives enter|hidden BIN POOL_PAGES, on the host.
+lives() {
+    run -0 guest live "$1" "$2"
+    [ "${lines[*]}" = "$3 $3 0" ]
+    run -0 guest cat /tmp/log
+    [[ $(grep -c 'hugekeep: .* on transparent huge pages$' <<<"$output") == 2 && $output != *'signal 7'* ]]
+}
+
+@test "fallback: a server takes what its limit leaves, seen or hidden, and lives through a crash" {
+    local bin
+    for bin in $(guest sh -c 'ls -d /usr/lib/postgresql/*/bin /opt/hugekeep-test/*/bin 2>/dev/null || true'); do
+        echo "$bin"
+        guest new_cluster "$bin"
+        guest limit 12M
+        lives enter "$bin" 6
+        lives hidden "$bin" 6
+        guest limit 0
+        lives hidden "$bin" 0
+    done
+}
+
+# takes PAGES WRAPPER...: of the 30 that it asks for; it then writes to all 30.
+takes() {
+    run -0 --separate-stderr guest "${@:2}" hugekeep exec /opt/postgres try 30
+    [ "$output" = "$1 touched" ]
+    has "$stderr" "($1 of the 30 pages that it needs)"
+    [ "$(guest in_use)" = 0 ]
+}
+
+@test "fallback: takes its pages at once, under either kind of limit" {
+    local way
+    for way in enter hidden; do
+        guest limit 22M
+        takes 11 "$way"
+        guest limit max 14M
+        takes 7 "$way"
+        guest limit 10M 14M
+        takes 5 "$way"
+    done
+}
+
+@test "fallback: leaves a neighbour under the same limit what it has mapped" {
+    guest limit 22M
+    run -0 guest enter /opt/postgres mmap 4 'hugekeep exec /opt/postgres try 30'
+    has "$output" '(7 of the 30 pages'
+}
+
+@test "fallback: a server that is bound to a node takes that node's pages" {
+    takes 20 numactl --membind 1
+}
+
+@test "fallback: the line is true on this kernel too" {
+    local show='grep ShmemPmdMapped /proc/$PPID/smaps_rollup'
+    guest limit 0
+    guest sh -c 'echo never >/sys/kernel/mm/transparent_hugepage/enabled'
+    run -0 guest enter hugekeep exec /opt/postgres try 4 "$show"
+    has "$output" '8.0MB on transparent huge pages'
+    has "$output" ' 6144 kB'
+    guest sh -c 'echo never >/sys/kernel/mm/transparent_hugepage/shmem_enabled'
+    run -0 guest enter hugekeep exec /opt/postgres try 4 "$show"
+    has "$output" 'shmem_enabled is never; set thp_shmem = advise under [kernel]'
+    has "$output" ' 0 kB'
+}
