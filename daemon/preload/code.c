@@ -217,7 +217,7 @@ static int replace_window(const Binary *binary, Path *ret_problem)
     return r;
 }
 
-static void put_code_on_huge_pages(void)
+void put_code_on_huge_pages(void)
 {
     Binary binary = { 0 };
     Path problem = { "" };
@@ -245,18 +245,4 @@ static void put_code_on_huge_pages(void)
             "data; "
             "link it with -z max-page-size=%" PRIuPTR,
             SIZE(left_bytes), SIZE(length(binary.code)), binary.huge_bytes);
-}
-
-__attribute__((constructor)) static void on_load(void)
-{
-    const char *wanted = getenv("HUGEKEEP_TEXT");
-    int error = errno;
-
-    if (wanted && *wanted && !text_equal(wanted, "0") && process_is_server() && !process_is_short_run()) {
-        if (text_equal(wanted, "1"))
-            put_code_on_huge_pages();
-        else
-            say("HUGEKEEP_TEXT: \"%s\" is not 0 or 1; using 0", wanted);
-    }
-    errno = error;
 }

@@ -24,6 +24,16 @@ typedef struct {
     Path daemon_problem;
 } Segment;
 
+/* code.c */
+
+/* Says why, if it cannot. */
+void put_code_on_huge_pages(void);
+
+/* exit.c; the first is for the postmaster, and the second for each of its children */
+
+void exit_prepare(void);
+void exit_shorten(void);
+
 /* fallback.c */
 
 bool is_fallback_of(const Segment *refused, size_t bytes, int protection, int flags);
@@ -37,6 +47,11 @@ const char *runtime_directory(void);
 
 /* False only where it is certain that hugekeep has set no pages aside. */
 bool grants_may_exist(void);
+
+/* heap.c; the first is for the postmaster, and the second for each of its children */
+
+void heap_prepare(void);
+void heap_prefault(void);
 
 /* process.c */
 

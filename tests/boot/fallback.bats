@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The mixed segment under hugetlb limits, visible and hidden, and on one NUMA node of two.
 # ALL_MAJORS=1 brings in every major of /opt/hugekeep-test beside the guest's own, which takes minutes.
-# shellcheck disable=SC2016,SC2154 # the guest's shell expands its own; run sets $stderr
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # the guest's shell expands its own; run sets the rest
 
 bats_require_minimum_version 1.5.0
 load harness/guest
@@ -49,7 +49,7 @@ hidden() {
 }
 
 as_postgres() { "$1" setpriv --reuid postgres --regid postgres --init-groups "${@:2}"; }
-sql() { /usr/lib/postgresql/*/bin/psql -XAtq -h /tmp -U postgres -v ON_ERROR_STOP=1 -c "$1"; }
+sql() { env /usr/lib/postgresql/*/bin/psql -XAtq -h /tmp -U postgres -v ON_ERROR_STOP=1 -c "$1"; }
 in_use() { awk '/^HugePages_(Total|Rsvd)/ { n += $2 } /^HugePages_Free/ { n -= $2 } END { print n }' /proc/meminfo; }
 
 new_cluster() {

@@ -9,7 +9,8 @@ teardown() { sandbox_teardown; }
 @test "library: links libc alone, exports what it replaces, and cannot abort" {
     is "$(objdump -p libhugekeep.so | awk '$1 == "NEEDED" && $2 !~ /^ld/ { print $2 }')" libc.so.6
     is "$(nm -Dj --defined-only libhugekeep.so | xargs)" 'mmap mmap64 shmget'
-    run -1 grep -wE 'abort|_?exit|__assert_fail' <(nm -Du libhugekeep.so)
+    # It has _exit(), for a backend that is in exit() already.
+    run -1 grep -wE 'abort|exit|__assert_fail' <(nm -Du libhugekeep.so)
 }
 
 @test "library: needs no glibc after 2.28" {

@@ -35,6 +35,27 @@ teardown() { pools_teardown; }
     done
 }
 
+@test "library: every major works when tuned, with its code on huge pages, and tells an error from a crash" {
+    local bin name=0
+    export HUGEKEEP_TUNE=1
+    echo madvise >"$THP"
+    for bin in $(all_bins); do
+        echo "$bin"
+        make_cluster $((++name)) "$bin" 'huge_pages = off' 'shared_buffers = 16MB'
+        pg_preloaded "$name" ''
+        field_is status "$T/home/$name" 'text_bytes > 4e6 and .text_huge_bytes == .text_bytes' true
+        sql "$name" 'do $$ begin create table numbers as select generate_series(1, 100000) n; end $$'
+        run -2 sql "$name" 'select pg_terminate_backend(pg_backend_pid()), pg_sleep(60)'
+        is "$(sql "$name" 'select count(distinct n) from numbers')" 100000
+        run -1 grep -E 'hugekeep:|reinitializing' "$T/home/$name.log"
+        crash_backend "$name"
+        is "$(sql "$name" 'select count(distinct n) from numbers')" 100000
+        pg "$name" stop
+        grep 'database system is shut down' "$T/home/$name.log"
+        rm -r "${T:?}/home/$name"
+    done
+}
+
 @test "library: initdb and its children work, on pages that go back afterwards" {
     start_daemon
     HUGEKEEP_TOUCH=always run -0 preloaded --huge-text -- "$DEBIAN_BIN/initdb" -N -A trust --locale=C -D "$T/home/new"
