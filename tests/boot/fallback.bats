@@ -8,14 +8,22 @@ load harness/guest
 
 export GUEST_FUNCTIONS='enter hidden as_postgres sql in_use check_data'
 
+# On a disk of their own, since unpacking them under emulation would take minutes.
+make_disk_of_majors() {
+    mkdir "$GUEST/majors"
+    cp -a /opt/hugekeep-test/postgresql-* "$GUEST/majors/"
+    mke2fs -q -t ext4 -d "$GUEST/majors" "$GUEST/majors.img" 2G
+}
+
 setup_file() {
-    local major
+    local disk=()
     guest_add_hugekeep
     guest_add "$BUILD/tests/tools/map_pages" /opt/postgres
-    for major in ${ALL_MAJORS:+/opt/hugekeep-test/postgresql-*}; do
-        guest_add "$major"
-    done
-    guest_start none \
+    if [[ -n ${ALL_MAJORS:-} ]]; then
+        make_disk_of_majors
+        disk=(-drive "if=none,id=majors,file=$GUEST/majors.img,format=raw" -device 'nvme-ns,drive=majors,nsid=3')
+    fi
+    guest_start none "${disk[@]}" \
         -object memory-backend-ram,id=a,size=512M -numa node,memdev=a,cpus=0 \
         -object memory-backend-ram,id=b,size=512M -numa node,memdev=b
     guest prepare
@@ -34,6 +42,7 @@ prepare() {
     echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
     mkdir -p /sys/fs/cgroup/pod/db
     echo +hugetlb | tee /sys/fs/cgroup/{,pod/}cgroup.subtree_control
+    [[ ! -b /dev/nvme0n3 ]] || mount --mkdir -r /dev/nvme0n3 /opt/hugekeep-test
 }
 
 # limit MAX [RESERVATION_MAX]
