@@ -15,6 +15,7 @@ static const Command COMMANDS[] = {
     { "release", command_release, "Give back the unused pages that hugekeep added", "", NULL, EXIT_USAGE },
     { "exec", command_exec, "Run a server, pg_ctl or initdb with libhugekeep.so", "", " -- COMMAND...",
       EXIT_USAGE },
+    { "convert", command_convert, "Move a running server onto transparent huge pages", "", NULL, EXIT_USAGE },
     { "bench", command_bench, "Measure what huge pages buy on this host", "", NULL, EXIT_USAGE },
     { 0 },
 };

@@ -54,8 +54,17 @@ failing, the host boots and PostgreSQL starts as they would without it.
 	for its pages as it maps them, and is refused cleanly where a cgroup limit
 	would kill it later with SIGBUS.
 
+*convert*
+	Move a running server's shared memory onto transparent huge pages, with no
+	restart, and print its page tables before and after. It moves what the
+	server has touched, and leaves _keep_available_. It needs root, Linux 6.1,
+	and a server that started while
+	_/sys/kernel/mm/transparent_hugepage/shmem_enabled_ was neither *never* nor
+	*deny*. The effect lasts until a restart or a backend's crash.
+
 *bench*
-	Measure what huge pages buy on this host.
+	Measure what huge pages buy on this host: reads, and a new process's first
+	touch of shared memory.
 
 # OPTIONS
 
@@ -134,6 +143,11 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--huge-text*
 	Put the server's code on huge pages too.
 
+## convert
+
+*--cluster* _name_
+	The cluster whose server is to be moved, named as for *ask*. It is required.
+
 ## bench
 
 *--up-to* _size_
@@ -143,6 +157,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 
 SIGHUP makes *serve* read its config again and apply it; if it is broken, the
 old one stays in force. SIGTERM ends it and leaves the pools as they are.
+
+SIGINT, SIGTERM and SIGHUP end *convert* with 1. What it has moved stays.
 
 # KERNEL COMMAND LINE
 
@@ -190,7 +206,7 @@ _/usr/lib/hugekeep/libhugekeep.so_
 	Done, or it fits.
 
 *1*
-	A pool is short, or it does not fit.
+	A pool is short, it does not fit, or *convert* left a part.
 
 *2*
 	Bad usage or config. Nothing was changed.

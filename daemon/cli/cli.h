@@ -11,5 +11,6 @@ int command_serve(const Options *options);
 int command_status(const Options *options);
 int command_check(const Options *options);
 int command_ask(const Options *options);
+int command_convert(const Options *options);
 int command_bench(const Options *options);
 int command_exec(const Options *options);

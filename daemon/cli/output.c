@@ -2,14 +2,24 @@
 
 #include <stdarg.h>
 
+#include "base/file.h"
 #include "report/table.h"
 
 static bool shows_bar;
 
-static void erase_bar(void)
+void erase_bar(void)
 {
     if (TAKE(shows_bar, false))
         fputs("\r\033[K", stderr);
+}
+
+void show_bar(const char *what, uint64_t part, uint64_t whole, const char *count)
+{
+    if (!isatty(STDERR_FILENO))
+        return;
+    erase_bar();
+    fprintf(stderr, "%s %s %s", what, bar(part, whole).text, count);
+    shows_bar = true;
 }
 
 void warn_user(const char *format, ...)
@@ -41,11 +51,9 @@ void show_progress(const Notice *notice)
     if (notice->kind == NOTICE_STEP)
         warn_user("%s", notice->text);
     erase_bar();
-    if (notice->kind != NOTICE_PROGRESS || notice->pages >= notice->target || !isatty(STDERR_FILENO))
-        return;
-    fprintf(stderr, "growing the %s pool %s %" PRIu64 " of %" PRIu64, SIZE(notice->page_bytes),
-            bar(notice->pages, notice->target).text, notice->pages, notice->target);
-    shows_bar = true;
+    if (notice->kind == NOTICE_PROGRESS && notice->pages < notice->target)
+        show_bar(PATH("growing the %s pool", SIZE(notice->page_bytes)), notice->pages, notice->target,
+                 PATH("%" PRIu64 " of %" PRIu64, notice->pages, notice->target));
 }
 
 void print_json(json_t *value)

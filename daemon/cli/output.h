@@ -21,6 +21,10 @@ void warn_user(const char *format, ...) PRINTF(1, 2);
 /* Tells the error, and returns the exit code for its kind. */
 int fail_with(int r, const Error *error);
 
+/* On a terminal, one line that the next bar or message replaces. */
+void show_bar(const char *what, uint64_t part, uint64_t whole, const char *count);
+void erase_bar(void);
+
 /* Tells each step against a short growth, and on a terminal draws the growth. */
 void show_progress(const Notice *notice);
 
