@@ -6,32 +6,49 @@
 #include <sys/wait.h>
 
 #include "bench/reads.h"
-#include "kernel/kernel.h"
+#include "bench/shared.h"
+#include "kernel/collapse.h"
 
-#define THP_SIZE_PATH "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size"
 #define CACHE_PATH "/sys/devices/system/cpu/cpu0/cache/index"
 #define PAGE_TABLE_ENTRY_BYTES 8
+#define NEW_PROCESSES 5
 
-static _Noreturn void run_child(Column *column, size_t set_count)
+/* What one child does. */
+typedef struct {
+    enum {
+        TASK_READS,
+        TASK_FILL,
+        TASK_FIRST_TOUCH
+    } kind;
+    size_t set_count, set;
+    Shared shared;
+} Task;
+
+static _Noreturn void run_child(Column *column, const Task *task)
 {
     AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY);
 
     /* Should memory run out, the kernel is to take this process and no database. */
     write_all(fd, "1000", 4);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    reads_measure(column, set_count);
+    if (task->kind == TASK_READS)
+        reads_measure(column, task->set_count);
+    else if (task->kind == TASK_FILL)
+        shared_fill(&task->shared, column);
+    else
+        shared_touch(&task->shared, task->set, column);
     _exit(EXIT_SUCCESS);
 }
 
 /* In a child, so that added pages go back however it ends. `column` is in shared memory. Returns the signal
  * that asks us to stop, or 0. */
-static int measure_apart(Column *column, size_t set_count, const sigset_t *awaited)
+static int measure_apart(Column *column, const Task *task, const sigset_t *awaited)
 {
     int stop = 0, status = 0;
     pid_t child = fork();
 
     if (child == 0)
-        run_child(column, set_count);
+        run_child(column, task);
     if (child < 0)
         error_set(&column->missing, -errno, "cannot fork: %s", strerror(errno));
     while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
@@ -44,6 +61,20 @@ static int measure_apart(Column *column, size_t set_count, const sigset_t *await
     if (WIFSIGNALED(status))
         error_set(&column->missing, -EIO, "the measurement was ended (%s), as a cgroup's limit does",
                   strsignal(WTERMSIG(status)));
+    return stop;
+}
+
+/* This process maps the segment and forks the others, as a postmaster does, and never touches it. */
+static int measure_first_touch(Column *column, size_t set_count, const sigset_t *awaited)
+{
+    CLEANUP(shared_unmap) Shared shared = shared_map(column, SET_BYTES(set_count - 1));
+    int stop = 0;
+
+    if (column_has_first_touch(column))
+        stop = measure_apart(column, &(Task){ TASK_FILL, .shared = shared }, awaited);
+    for (size_t i = 0; i < NEW_PROCESSES * set_count && !stop && column_has_first_touch(column); i++)
+        stop = measure_apart(column, &(Task){ TASK_FIRST_TOUCH, .set = i % set_count, .shared = shared },
+                             awaited);
     return stop;
 }
 
@@ -63,8 +94,10 @@ static void run_column(const PageSupply *supply, Column *column, size_t set_coun
     if (column->kind == PAGES_POOL)
         pages = pages_get(supply, SET_BYTES(set_count - 1), column->page_bytes, &column->missing);
     column->origin = pages.origin;
-    if (!column->missing.text[0])
-        stop = measure_apart(column, set_count, &awaited);
+    if (column_is_measured(column))
+        stop = measure_apart(column, &(Task){ TASK_READS, .set_count = set_count }, &awaited);
+    if (column_is_measured(column) && !stop)
+        stop = measure_first_touch(column, set_count, &awaited);
     pages_give_back(supply, &pages);
 
     if (stop) {
@@ -92,9 +125,9 @@ static int run_columns(const PageSupply *supply, Results *results, Error *error)
 static Column thp_column(const Host *host)
 {
     Column column = { .kind = PAGES_THP, .name = { "THP" } };
-    char text[32];
 
-    if (file_read_line(THP_SIZE_PATH, text, sizeof text) < 0 || number_parse(text, &column.page_bytes) < 0)
+    column.page_bytes = kernel_collapse_switches(kernel_real()).page_bytes;
+    if (!column.page_bytes)
         SET(column.missing.text, "this kernel has none");
     else if (text_equal(host->knobs[KNOB_THP].text, "never"))
         SET(column.missing.text, THP_PATH " says never");

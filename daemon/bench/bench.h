@@ -1,4 +1,5 @@
-/* What huge pages buy on this host: reads on each kind of page, and the clusters' page tables. */
+/* What huge pages buy on this host: reads and a new process's first touch on each kind of page, and the
+ * clusters' page tables. */
 #pragma once
 
 #include "bench/pages.h"

@@ -22,6 +22,22 @@ static json_t *timings_to_json(const Column *column, Pattern pattern, size_t set
     return rows;
 }
 
+static json_t *first_touches_to_json(const Column *column, size_t set_count)
+{
+    if (!column_has_first_touch(column))
+        return json_null();
+
+    json_t *rows = json_array();
+    for (size_t set = 0; set < set_count; set++) {
+        const FirstTouch *touch = &column->first_touches[set];
+        json_array_append_new(rows,
+                              json_pack("{so si sf so}", "working_set_bytes", json_count(SET_BYTES(set)),
+                                        "reads", FIRST_TOUCH_READS, "read_nsec", touch->read_nsec, "faults",
+                                        json_count(touch->faults)));
+    }
+    return rows;
+}
+
 static json_t *column_to_json(const Column *column, size_t set_count)
 {
     static const char *const kinds[] = {
@@ -39,6 +55,8 @@ static json_t *column_to_json(const Column *column, size_t set_count)
     json_object_set_new(object, "missing", json_text(column->missing.text));
     for (Pattern pattern = 0; pattern < PATTERN_COUNT; pattern++)
         json_object_set_new(object, pattern_name(pattern), timings_to_json(column, pattern, set_count));
+    json_object_set_new(object, "first_touch", first_touches_to_json(column, set_count));
+    json_object_set_new(object, "first_touch_missing", json_text(column->first_touch_missing.text));
     return object;
 }
 

@@ -1,9 +1,8 @@
 #include "bench/reads.h"
 
 #include <sys/mman.h>
-#include <time.h>
 
-#include "base/file.h"
+#include "bench/own.h"
 #include "report/table.h"
 
 #define SLICES 5
@@ -13,27 +12,19 @@ typedef struct {
     _Alignas(64) volatile uint64_t next;
 } Line;
 
-/* CPU time, so that waiting behind other processes does not count. */
-static double cpu_nsec(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 /* The first pass has to write: memory that was only read is all one page of zeros. */
 static double first_pass(Line *lines, uint64_t count, Pattern pattern)
 {
     /* Any factor of the form 4n + 1 visits each of a power of two of lines once. */
-    uint64_t factor = pattern == PATTERN_RANDOM ? UINT64_C(6364136223846793005) : 1;
-    double start = cpu_nsec();
+    uint64_t factor = pattern == PATTERN_RANDOM ? RANDOM_FACTOR : 1;
+    double start = own_cpu_nsec();
 
     for (uint64_t i = 0, at = 0; i < count; i++) {
         uint64_t next = (at * factor + 1) & (count - 1);
         lines[at].next = next;
         at = next;
     }
-    return (cpu_nsec() - start) / (double)count;
+    return (own_cpu_nsec() - start) / (double)count;
 }
 
 /* The best slice is the one that the rest of the host disturbed least. */
@@ -43,22 +34,13 @@ static double steady_state(const Line *lines)
     uint64_t at = 0;
 
     for (int slice = 0; slice < SLICES; slice++) {
-        double start = cpu_nsec();
+        double start = own_cpu_nsec();
         for (int i = 0; i < READS_A_SLICE; i++)
             at = lines[at].next;
-        double took = cpu_nsec() - start;
+        double took = own_cpu_nsec() - start;
         best = slice ? MIN(best, took) : took;
     }
     return best / READS_A_SLICE;
-}
-
-static uint64_t own_thp_bytes(void)
-{
-    AUTO_FREE char *text = NULL;
-
-    if (file_read("/proc/self/smaps_rollup", &text, NULL) < 0)
-        return 0;
-    return KiB(field_number(text, "AnonHugePages"));
 }
 
 static int measure_one(Column *column, size_t set, Pattern pattern, uint64_t largest_bytes)
@@ -68,9 +50,9 @@ static int measure_one(Column *column, size_t set, Pattern pattern, uint64_t lar
     /* Always the largest set's size, so that the daemon sees all that it reserved in use; and room to align
      * THP. */
     uint64_t bytes = used_bytes + (is_pool ? 0 : page_bytes);
-    int flags = is_pool ? MAP_HUGETLB | __builtin_ctzll(page_bytes) << MAP_HUGE_SHIFT : 0;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | column_map_flags(column);
 
-    char *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    char *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (mapping == MAP_FAILED)
         return error_set(&column->missing, -errno, "cannot map %s: %s", SIZE(bytes), strerror(errno));
     Line *lines = (Line *)(mapping + (-(uintptr_t)mapping & (page_bytes - 1)));
@@ -80,7 +62,7 @@ static int measure_one(Column *column, size_t set, Pattern pattern, uint64_t lar
     Timing *timing = &column->timings[pattern][set];
     timing->first_nsec = first_pass(lines, SET_BYTES(set) / sizeof(Line), pattern);
     timing->steady_nsec = steady_state(lines);
-    uint64_t thp_bytes = own_thp_bytes();
+    uint64_t thp_bytes = own_bytes("AnonHugePages");
     munmap(mapping, bytes);
     if (column->kind == PAGES_THP && thp_bytes < SET_BYTES(set) / 10 * 9)
         return error_set(

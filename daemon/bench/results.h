@@ -1,6 +1,8 @@
 /* What `hugekeep bench` found. */
 #pragma once
 
+#include <sys/mman.h>
+
 #include "report/report.h"
 
 #define SETS_MAX 9 /* working sets; each is four times the one before */
@@ -9,6 +11,8 @@
 #define SET_BYTES_MAX SET_BYTES(SETS_MAX - 1)
 
 #define COLUMNS_MAX (2 + POOLS_MAX)
+
+#define RANDOM_FACTOR UINT64_C(6364136223846793005) /* of a linear congruential sequence */
 
 typedef enum {
     PAGES_SMALL,
@@ -35,6 +39,13 @@ typedef struct {
     double first_nsec, steady_nsec;
 } Timing;
 
+/* For a new process's FIRST_TOUCH_READS random reads of shared memory that another has filled. */
+#define FIRST_TOUCH_READS 200
+typedef struct {
+    double read_nsec; /* for one */
+    uint64_t faults;  /* for all */
+} FirstTouch;
+
 /* One kind of page. */
 typedef struct {
     PageKind kind;
@@ -43,6 +54,8 @@ typedef struct {
     PageOrigin origin;
     Error missing; /* why there are no timings, or "" */
     Timing timings[PATTERN_COUNT][SETS_MAX];
+    Error first_touch_missing; /* why only these are missing, or "" */
+    FirstTouch first_touches[SETS_MAX];
 } Column;
 
 /* The lowest level of a connection's page tables, once it has touched all of the segment. */
@@ -59,9 +72,21 @@ typedef struct {
     LIST_OF(PageTables) page_tables;
 } Results;
 
+/* What mmap() needs for this kind of page. */
+static inline int column_map_flags(const Column *column)
+{
+    return column->kind == PAGES_POOL ? MAP_HUGETLB | __builtin_ctzll(column->page_bytes) << MAP_HUGE_SHIFT
+                                      : 0;
+}
+
 static inline bool column_is_measured(const Column *column)
 {
     return !column->missing.text[0];
+}
+
+static inline bool column_has_first_touch(const Column *column)
+{
+    return column_is_measured(column) && !column->first_touch_missing.text[0];
 }
 
 static inline const char *pattern_name(Pattern pattern)

@@ -16,14 +16,21 @@ static double random_read(const Column *column, size_t set)
     return column->timings[PATTERN_RANDOM][set].steady_nsec;
 }
 
-static void print_timings(const Measured *columns, size_t set_count, Pattern pattern, bool is_first_pass)
+/* For a row a set. `alignment` must last as long as the table. */
+static Table table_of_sets(const Measured *columns, char alignment[1 + COLUMNS_MAX + 1])
 {
-    char alignment[1 + COLUMNS_MAX + 1] = "";
-
     memset(alignment, 'r', 1 + columns->count);
     Table table = table_new(alignment, "SET");
     FOR_EACH_IN(column, *columns)
         table_add(&table, DIM, "%9s", (*column)->name.text);
+    return table;
+}
+
+static void print_timings(const Measured *columns, size_t set_count, Pattern pattern, bool is_first_pass)
+{
+    char alignment[1 + COLUMNS_MAX + 1] = "";
+    Table table = table_of_sets(columns, alignment);
+
     for (size_t set = 0; set < set_count; set++) {
         table_add(&table, PLAIN, "%s", SIZE(SET_BYTES(set)));
         FOR_EACH_IN(column, *columns) {
@@ -32,6 +39,28 @@ static void print_timings(const Measured *columns, size_t set_count, Pattern pat
         }
     }
     print_line(NULL, PATH("%s, %s", is_first_pass ? "First pass" : "Steady state", pattern_name(pattern)));
+    table_print(&table);
+}
+
+static void print_first_touches(const Measured *columns, size_t set_count, bool as_faults)
+{
+    char alignment[1 + COLUMNS_MAX + 1] = "";
+    Table table = table_of_sets(columns, alignment);
+
+    for (size_t set = 0; set < set_count; set++) {
+        table_add(&table, PLAIN, "%s", SIZE(SET_BYTES(set)));
+        FOR_EACH_IN(column, *columns) {
+            const FirstTouch *touch = &(*column)->first_touches[set];
+            if (!column_has_first_touch(*column))
+                table_add(&table, DIM, "-");
+            else if (as_faults)
+                table_add_number(&table, touch->faults);
+            else
+                table_add(&table, PLAIN, "%.1f", touch->read_nsec);
+        }
+    }
+    print_line(NULL, PATH("A new process's first %d random reads of filled shared memory: %s",
+                          FIRST_TOUCH_READS, as_faults ? "page faults" : "nanoseconds each"));
     table_print(&table);
 }
 
@@ -111,6 +140,8 @@ static void print_reads(const Results *results)
         print_timings(&columns, results->set_count, pattern, true);
     }
     print_chart(results, &columns);
+    print_first_touches(&columns, results->set_count, false);
+    print_first_touches(&columns, results->set_count, true);
 }
 
 static void print_page_tables(const Results *results)
@@ -146,4 +177,7 @@ void bench_print_text(const Results *results)
     FOR_EACH(column, results->columns, results->column_count)
         if (!column_is_measured(column))
             print_line(PATH("No column for %s pages", column->name.text), column->missing.text);
+        else if (!column_has_first_touch(column))
+            print_line(PATH("No shared memory on %s pages", column->name.text),
+                       column->first_touch_missing.text);
 }

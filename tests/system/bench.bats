@@ -25,11 +25,37 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
     pool_is 0
 }
 
+@test "bench counts a new process's page faults in shared memory, on each kind of page" {
+    limit | configure
+    echo madvise >"$THP"
+    for mode in never advise; do
+        echo "$mode" >"$THP_SHMEM"
+        bench
+        for name in small THP 2MB; do
+            is "$(column "$name" "first_touch | map(select(.read_nsec > 0 and .reads == 200).working_set_bytes / 1024) | @csv")" \
+                16,64,256,1024,4096
+        done
+        # 4MB are two huge pages, and the kernel maps small ones 16 at a time.
+        is "$(column small 'first_touch[-1].faults > 40')" true
+        is "$(column THP 'first_touch[-1].faults | . >= 2 and . < 10')" true
+        is "$(column 2MB 'first_touch[-1].faults | . >= 2 and . < 10')" true
+    done
+    pool_is 0
+
+    echo deny >"$THP_SHMEM"
+    bench
+    is "$(column THP 'first_touch'),$(column THP 'random | length')" null,5
+    contains "$(column THP first_touch_missing)" shmem_enabled
+    run -0 hugekeep bench --up-to 16kB
+    contains "$output" "No shared memory on THP pages"
+}
+
 @test "bench prints tables, a chart, the page tables, and why a column is missing" {
     { limit 1MB && printf '[cluster big]\nshared_buffers = 8GB\n'; } | configure
     echo never >"$THP"
     run -0 --separate-stderr hugekeep bench --up-to 64kB
     for text in "Steady state, sequential" "First pass, random" "####" "enabled says never" \
+        "shared memory: nanoseconds each" "shared memory: page faults" \
         "No column for 2MB pages: adding 2MB would go beyond max_memory"; do
         contains "$output" "$text"
     done
