@@ -5,9 +5,6 @@
 source "$(dirname "$0")/servers.bash"
 begin "pgbench"
 
-CLIENTS=${CLIENTS:-$(($(nproc) > 32 ? 64 : $(nproc) * 2))}
-[[ $CLIENTS =~ ^[1-9][0-9]*$ ]] || die "CLIENTS is a number of connections, such as 4"
-THREADS=$((CLIENTS < $(nproc) ? CLIENTS : $(nproc)))
 SLICE_SECONDS=0.2
 VARIANTS=(off control 2MB 1GB 2MB+code 2MB+code+heap)
 declare -A DRIVERS ACTIVE_USEC CPU_NSEC

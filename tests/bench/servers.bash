@@ -6,6 +6,10 @@ SCALE=${SCALE:-100}
 [[ $SCALE =~ ^[1-9][0-9]*$ ]] || die "SCALE is pgbench's scale factor, such as 100"
 FITTING_MB=$((SCALE * 16 + 16)) # the tables take 15MB for each step of the scale
 SEGMENT_MB=$((FITTING_MB * 103 / 100 + 32))
+CLIENTS=${CLIENTS:-$(($(nproc) > 32 ? 64 : $(nproc) * 2))}
+[[ $CLIENTS =~ ^[1-9][0-9]*$ ]] || die "CLIENTS is a number of connections, such as 4"
+# shellcheck disable=SC2034 # for the scripts
+THREADS=$((CLIENTS < $(nproc) ? CLIENTS : $(nproc)))
 export PGUSER=postgres PGDATABASE=postgres
 
 # reserve SERVERS_ON_2MB SERVERS_ON_1GB: fails if either pool is short.
@@ -39,10 +43,12 @@ declare -A SERVERS
 start_server() {
     local prefix=() pages=(-c huge_pages=on -c huge_page_size=2MB)
     case $1 in
-    off | control) pages=(-c huge_pages=off) ;;
+    off | control | small | converted) pages=(-c huge_pages=off) ;;
     1GB) pages=(-c huge_pages=on -c huge_page_size=1GB) ;;
     2MB+code) prefix=("$T/hugekeep" exec --huge-text --) ;;
     2MB+code+heap) prefix=(env GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$T/hugekeep" exec --huge-text --) ;;
+    best) prefix=(env "${BEST_ENVIRONMENT[@]}" "$T/hugekeep" exec --) ;;
+    mixed | no-pool) prefix=("$T/hugekeep" exec --) pages=(-c huge_pages=try -c huge_page_size=2MB) ;;
     esac
     install -d -o "$OWNER" "$T/home/$1"
     setpriv --reuid "$OWNER" --regid "$OWNER" --init-groups "${prefix[@]}" "$DEBIAN_BIN/postgres" -D "$2" \
