@@ -53,6 +53,23 @@ Path path_quote(const char *path)
     return quoted.text[0] ? path_format("%s'", quoted.text) : quoted;
 }
 
+bool words_join(char *buffer, size_t buffer_bytes, const Words *words)
+{
+    size_t length = 0;
+
+    buffer[0] = '\0';
+    FOR_EACH_IN(word, *words) {
+        Path quoted = path_quote(*word);
+        if (!quoted.text[0] ||
+            !text_print(buffer + length, buffer_bytes - length, "%s%s", length ? " " : "", quoted.text)) {
+            buffer[0] = '\0';
+            return false;
+        }
+        length += strlen(buffer + length);
+    }
+    return true;
+}
+
 void tree_set_root(const char *directory)
 {
     SET(root, text_equal(directory, "/") ? "" : directory);

@@ -23,6 +23,9 @@ bool path_is_below(const char *path, const char *directory);
 /* As one word of a shell command, for a remedy that is to be pasted. */
 Path path_quote(const char *path);
 
+/* The line that words_split() takes apart again; "" and false if it does not fit. */
+bool words_join(char *buffer, size_t buffer_bytes, const Words *words);
+
 /* Paths are kept and shown as the examined system knows them; TREE() is applied where one is opened. */
 void tree_set_root(const char *directory);
 const char *tree_root(void); /* "" for the running system */

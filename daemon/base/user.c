@@ -4,7 +4,6 @@
 #include <pwd.h>
 #include <sys/prctl.h>
 
-#include "base/file.h"
 #include "base/size.h"
 
 #define OVERFLOW_ID 65534
@@ -100,6 +99,12 @@ OwnerName group_name(gid_t gid)
 
     SET(name.text, entry ? entry->gr_name : "");
     return name;
+}
+
+Path owner_home(uid_t uid)
+{
+    const struct passwd *entry = user_entry(NULL, uid);
+    return path_format("%s", entry ? entry->pw_dir : "");
 }
 
 Owner owner_with_uid(uid_t uid, gid_t fallback_gid)

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/base.h"
+#include "base/file.h"
 
 typedef struct {
     uid_t uid;
@@ -23,6 +23,7 @@ bool group_is_local(gid_t gid);
 
 OwnerName owner_name(uid_t uid); /* "uid 1234" if it has none */
 OwnerName group_name(gid_t gid); /* "" if there is no such group */
+Path owner_home(uid_t uid);      /* "" if there is no such user */
 Owner owner_with_uid(uid_t uid, gid_t fallback_gid);
 Owner owner_nobody(void);
 
