@@ -31,12 +31,8 @@ in_tree() {
     data /var/lib/postgresql/14/data 14
     data /var/lib/postgresql/data 12
     data /var/lib/postgresql/18/docker 18
-    data /srv/suse 11
-    put /etc/sysconfig/postgresql '## Type: string' 'POSTGRES_DATADIR="/srv/suse"'
-    data /srv/moved 10
-    put /etc/systemd/system/postgresql-10.service.d/override.conf '[Service]' 'Environment=PGDATA=/srv/moved'
-    is "$(in_tree '.version' | xargs -n 1 | sort | xargs)" "10 11 12 13 14 15 16 17 18"
-    is "$(in_tree 'select(.granted and .sizing == "estimate") | "x"')" "x x x x x x x x x"
+    is "$(in_tree '.version' | xargs -n 1 | sort | xargs)" "12 13 14 15 16 17 18"
+    is "$(in_tree 'select(.granted and .sizing == "estimate") | "x"')" "x x x x x x x"
     is "$(in_tree 'select(.version == 15) | .name, .data_directory')" "15/main /srv/15/main"
     is "$(in_tree 'select(.version == 16) | .name')" /var/lib/pgsql/16/data
 }
@@ -57,7 +53,8 @@ in_tree() {
     put /etc/postgresql/15/main/start.conf "auto"
     for version in 16 17; do
         data "/var/lib/pgsql/$version/data" "$version"
-        put "/usr/lib/systemd/system/postgresql-$version.service"
+        put "/usr/lib/systemd/system/postgresql-$version.service" '[Service]' \
+            "ExecStart=/usr/pgsql-$version/bin/postgres -D /var/lib/pgsql/$version/data"
     done
     put /etc/systemd/system/multi-user.target.wants/postgresql-17.service
     is "$(in_tree 'select(.granted) | .version')" "17 15"

@@ -4,6 +4,7 @@
 #include "kernel/mounts.h"
 #include "sources/postgres/locate.h"
 #include "sources/postgres/ownership.h"
+#include "sources/postgres/units.h"
 
 #define STRANGERS_USEC MSEC(500) /* anyone can start processes named postgres */
 
@@ -181,6 +182,7 @@ static void locate_as_real_owners(Survey *survey, Candidates *candidates, const 
 static bool is_to_keep(const Candidate *candidate)
 {
     const Location *location = &candidate->cluster.location;
+    bool has_same_owner = !location->has_other_owner || geteuid() != 0;
 
     switch (candidate->keep) {
     case KEEP_IF_RUNNING:
@@ -193,7 +195,9 @@ static bool is_to_keep(const Candidate *candidate)
     case KEEP_IF_EXISTS:
         return location->exists || location->problem < 0;
     case KEEP_IF_SAME_OWNER:
-        return !location->has_other_owner || geteuid() != 0;
+        return has_same_owner;
+    case KEEP_IF_HAS_OWN_FILES:
+        return location->has_files && has_same_owner;
     default:
         return true;
     }
@@ -209,6 +213,7 @@ static Cluster *add_cluster(Survey *survey, const Cluster *found)
                     (*tree_root() && cluster->owner.uid == geteuid());
     if (!cluster->name[0])
         SET(cluster->name, location_path(&cluster->location));
+    units_amend(survey, cluster);
     return cluster;
 }
 

@@ -1,4 +1,4 @@
-/* Turns candidates (a process, a layout's directory, a memory, a section) into clusters, each counted once.
+/* Turns candidates (a process, a layout, a unit, a memory, a section) into clusters, each counted once.
  */
 #pragma once
 
@@ -10,6 +10,7 @@ typedef enum {
     KEEP_IF_HAS_FILES,
     KEEP_IF_EXISTS,
     KEEP_IF_SAME_OWNER,
+    KEEP_IF_HAS_OWN_FILES,
 } Keep;
 
 typedef struct {

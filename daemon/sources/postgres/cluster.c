@@ -34,6 +34,7 @@ void survey_remove(Survey *survey, Cluster *cluster)
 
 void survey_free(Survey *survey)
 {
+    free(survey->starters.items);
     free(survey->clusters.items);
     free(survey->contained.items);
     free(survey->unplaced.items);

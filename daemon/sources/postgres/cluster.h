@@ -6,6 +6,7 @@
 #include "sources/postgres/child.h"
 #include "sources/postgres/location.h"
 #include "sources/postgres/process.h"
+#include "sources/postgres/service.h"
 
 typedef struct {
     char name[PATH_BYTES];
@@ -29,6 +30,9 @@ typedef struct {
     bool reads_as_root;     /* files that root points `plan` at, and that only root can write */
 
     /* What it has found. */
+    LIST_OF(Starter) starters;
+    int units_error; /* a negative errno: why some of those may be missing */
+    bool patroni_is_enabled;
     LIST_OF(Cluster) clusters;
     LIST_OF(Postmaster) contained; /* servers in containers */
     LIST_OF(pid_t) unplaced; /* postmasters of ours whose data directory could not be learnt from them */

@@ -5,6 +5,7 @@ static Reason describe_dormancy(Dormancy dormancy)
     static const char *const causes[] = {
         [DORMANT_START_CONF] = "its start.conf does not start it at boot",
         [DORMANT_UNIT] = "its unit is disabled",
+        [DORMANT_NO_UNIT] = "no unit or init script starts it, since each names another directory",
         [DORMANT_UPGRADED] = "pg_upgrade has left it behind",
     };
 

@@ -4,6 +4,7 @@
 #include "sources/postgres/candidates.h"
 #include "sources/postgres/layouts.h"
 #include "sources/postgres/scan.h"
+#include "sources/postgres/units.h"
 
 /* Anyone can start processes named postgres, and each costs a child to look at. */
 #define STRANGERS_MAX 32
@@ -88,6 +89,17 @@ static void add_from_layout(Candidates *candidates, const char *directory)
     }
 }
 
+/* Another tree's users need not be known here, so there the files tell whose it is. */
+static void add_from_service(Candidates *candidates, const Starter *starter)
+{
+    Candidate *candidate = ADD_TO(*candidates);
+
+    candidate->keep = KEEP_IF_HAS_OWN_FILES;
+    candidate->has_owner = starter->service.user.uid && !*tree_root();
+    candidate->cluster.owner = starter->service.user;
+    SET(candidate->cluster.location.data_directory, starter->start.data_directory);
+}
+
 static bool is_below(const char *path, const Words *directories)
 {
     FOR_EACH_IN(directory, *directories)
@@ -106,7 +118,7 @@ static bool was_moved(const Survey *survey, const Identity *old)
 
 /* A cluster that only a process or a request has told of is forgotten after a boot without it. One of a
  * layout is gone with its directory, but not because that could not be listed. */
-static bool is_worth_a_look(const Record *record, const Words *unseen)
+static bool is_worth_a_look(const Survey *survey, const Record *record, const Words *unseen)
 {
     const Identity *old = &record->identity;
 
@@ -114,7 +126,10 @@ static bool is_worth_a_look(const Record *record, const Words *unseen)
         return false;
     if (is_below(old->conf, unseen) || is_below(old->data_directory, unseen))
         return true;
-    return !old->named_by_conf && (record->ran || record->ran_last_boot || record->until_usec > now_usec());
+    if (old->named_by_conf)
+        return false;
+    /* A service that could not be read may have been the one to name it. */
+    return !units_are_seen(survey) || record->ran || record->ran_last_boot || record->until_usec > now_usec();
 }
 
 static Candidate candidate_from(const Record *record)
@@ -149,7 +164,7 @@ static void discover_remembered(Survey *survey, const Words *unseen)
 
     FOR_EACH_IN(record, survey->state->records) {
         const Identity *old = &record->identity;
-        if (is_worth_a_look(record, unseen) && !was_moved(survey, old) &&
+        if (is_worth_a_look(survey, record, unseen) && !was_moved(survey, old) &&
             is_discovery_user(survey->config, old->owner.uid))
             *ADD_TO(remembered) = candidate_from(record);
     }
@@ -175,10 +190,14 @@ void discover(Survey *survey, const Postmaster *postmasters, size_t count)
     FOR_EACH_IN(problem, scan.problems)
         *ADD_TO(survey->problems) = *problem;
     survey->was_late |= scan.was_late;
+    units_note_problems(survey);
 
     discover_running(survey, postmasters, count);
     FOR_EACH_IN(directory, scan.directories)
         add_from_layout(&candidates, *directory);
+    FOR_EACH_IN(starter, survey->starters)
+        if (starter->start.data_directory[0] && !words_have(&scan.directories, starter->start.data_directory))
+            add_from_service(&candidates, starter);
     candidates_add(survey, &candidates);
     discover_remembered(survey, &scan.unseen);
 }

@@ -1,5 +1,5 @@
-/* Finds the clusters that no config names: those that run, those in a distribution's layout, and remembered
- * ones. */
+/* Finds the clusters that no config names: those that run, those in a distribution's layout, those that
+ * a service starts, and remembered ones. */
 #pragma once
 
 #include "sources/postgres/cluster.h"

@@ -190,6 +190,8 @@ Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
     const Location *location = query->location;
     CLEANUP(words_free) Words paths = { 0 };
 
+    if (location->launch.distrust.id != REASON_NONE)
+        return location->launch.distrust;
     words_add(&paths, location->binary);
     if (!location->exists && !is_named(location->binary, query->named_binary))
         words_add(&paths, probe_reset_tool(location->binary).text);

@@ -5,21 +5,21 @@
 #include "base/file.h"
 #include "sources/postgres/settings.h"
 
-/* In paths and units, V stands for the major version. */
+/* In a binary's path, V stands for the major version. */
 typedef struct {
     const char *directory; /* a pattern */
     const char *binary;    /* tried first */
-    const char *unit;
+    bool has_service;      /* its package starts it through a unit or an init script that units.c reads */
 } Layout;
 
 static const Layout LAYOUTS[] = {
-    { DEBIAN_CONF_ROOT "/[0-9]*/*", NULL, NULL },
-    { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", "postgresql-V.service" }, /* PGDG RPMs */
-    { "/var/lib/pgsql/data", "/usr/bin/postgres", "postgresql.service" },    /* RHEL, Fedora, SUSE */
-    { "/var/lib/postgres/data", "/usr/bin/postgres", "postgresql.service" }, /* Arch */
-    { "/var/lib/postgresql/[0-9]*/data", NULL, NULL },                       /* Alpine */
-    { "/var/lib/postgresql/data", NULL, NULL },                              /* the Docker image */
-    { "/var/lib/postgresql/[0-9]*/docker", NULL, NULL },                     /* the same, from 18 */
+    { DEBIAN_CONF_ROOT "/[0-9]*/*", NULL, false },
+    { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", true }, /* PGDG RPMs */
+    { "/var/lib/pgsql/data", "/usr/bin/postgres", true },                /* RHEL, Fedora, SUSE */
+    { "/var/lib/postgres/data", "/usr/bin/postgres", true },             /* Arch */
+    { "/var/lib/postgresql/[0-9]*/data", NULL, true },                   /* Alpine */
+    { "/var/lib/postgresql/data", NULL, false },                         /* the Docker image */
+    { "/var/lib/postgresql/[0-9]*/docker", NULL, false },                /* the same, from 18 */
 };
 
 static const char *const VERSIONED_BINARIES[] = {
@@ -72,6 +72,12 @@ static const Layout *layout_of(const char *data_directory)
     return NULL;
 }
 
+bool layout_has_service(const char *data_directory)
+{
+    const Layout *layout = layout_of(data_directory);
+    return layout && layout->has_service;
+}
+
 static bool take_binary(const char *template, unsigned version, char ret[PATH_BYTES])
 {
     Path path = with_version(template, version);
@@ -111,25 +117,11 @@ static bool starts_by_start_conf(const char *directory)
     return true;
 }
 
-static bool is_enabled(const char *unit_pattern)
-{
-    CLEANUP(words_free) Words links = { 0 };
-
-    tree_glob(&links, PATH("/etc/systemd/system/*.wants/%s*", unit_pattern));
-    tree_glob(&links, PATH("/etc/systemd/system/*.requires/%s*", unit_pattern));
-    return links.count > 0;
-}
-
 Dormancy layout_dormancy(const Location *location)
 {
     Path conf_directory = path_parent(location->conf);
-    if (layout_debian_name(conf_directory.text))
-        return starts_by_start_conf(conf_directory.text) ? AWAKE : DORMANT_START_CONF;
 
-    const Layout *layout = layout_of(location->data_directory);
-    if (!layout || !layout->unit)
-        return AWAKE;
-    Path unit = with_version(layout->unit, location->version);
-    bool has_unit = file_exists(TREE(PATH("/usr/lib/systemd/system/%s", unit.text)));
-    return has_unit && !is_enabled(unit.text) && !is_enabled("*patroni") ? DORMANT_UNIT : AWAKE;
+    if (layout_debian_name(conf_directory.text) && !starts_by_start_conf(conf_directory.text))
+        return DORMANT_START_CONF;
+    return AWAKE;
 }

@@ -1,4 +1,4 @@
-/* Where distributions keep clusters, their binaries and their units. */
+/* Where distributions keep clusters and their binaries. */
 #pragma once
 
 #include "sources/postgres/location.h"
@@ -11,6 +11,9 @@ const char *layout_pattern(size_t index);
 /* "15/main" for /etc/postgresql/15/main, else NULL. */
 const char *layout_debian_name(const char *directory);
 
+/* Whether it is a package's place for a cluster that only a service is meant to start. */
+bool layout_has_service(const char *data_directory);
+
 /* The rest is for a child that has become the owner. */
 
 /* The Debian config that names this data directory. */
@@ -19,5 +22,5 @@ bool layout_find_debian_conf(const char *data_directory, char ret[PATH_BYTES]);
 /* For version 0, the newest that is installed. */
 bool layout_find_binary(const char *data_directory, unsigned version, char ret[PATH_BYTES]);
 
-/* What start.conf or the unit says of starting at boot. */
+/* What Debian's start.conf says of starting at boot. */
 Dormancy layout_dormancy(const Location *location);

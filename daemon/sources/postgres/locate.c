@@ -204,6 +204,19 @@ void observe_as_owner(void *result, const void *argument)
     location->usage = usage_of_directory(location->data_directory, location->usage.pid);
 }
 
+void launch_sanitize(Launch *launch)
+{
+    SANITIZE_TEXT(launch->arguments);
+    SANITIZE_TEXT(launch->place);
+    SANITIZE_TEXT(launch->library_path);
+    SANITIZE_TEXT(launch->distrust.cause);
+    SANITIZE_TEXT(launch->distrust.remedy);
+    sanitize_bool(&launch->is_known);
+    sanitize_bool(&launch->is_enabled);
+    if (launch->distrust.id != REASON_NONE)
+        launch->distrust.id = REASON_UNTRUSTED;
+}
+
 void location_sanitize(Location *location, int error)
 {
     bool *flags[] = { &location->has_files,        &location->exists,    &location->has_conf,
@@ -217,6 +230,7 @@ void location_sanitize(Location *location, int error)
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         sanitize_bool(*flag);
     usage_sanitize(&location->usage);
+    launch_sanitize(&location->launch);
     if ((unsigned)location->dormancy > DORMANT_UPGRADED)
         location->dormancy = AWAKE;
     if (location->problem > 0 || location->problem < -4095)

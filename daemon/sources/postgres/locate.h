@@ -16,5 +16,8 @@ void locate_as_owner(void *location, const void *query);
 /* The same, for location->usage alone. */
 void observe_as_owner(void *location, const void *query);
 
+/* For one that has been in a child's hands. */
+void launch_sanitize(Launch *launch);
+
 /* After either, with the Child's `error`. */
 void location_sanitize(Location *location, int error);

@@ -8,6 +8,7 @@ typedef enum {
     AWAKE,
     DORMANT_START_CONF,
     DORMANT_UNIT,
+    DORMANT_NO_UNIT,
     DORMANT_UPGRADED
 } Dormancy;
 
@@ -17,6 +18,15 @@ typedef enum {
     UPGRADE_SOURCE,
     UPGRADE_TARGET
 } UpgradeRole;
+
+/* How a service starts it. */
+typedef struct {
+    bool is_known, is_enabled;
+    char arguments[2 * PATH_BYTES]; /* the server's, as for words_split() */
+    char place[PATH_BYTES];         /* "file:line" */
+    char library_path[PATH_BYTES];  /* LD_LIBRARY_PATH */
+    Reason distrust;                /* rule 10, for the files that say all this */
+} Launch;
 
 /* What is known goes in; locate.c fills in the rest. Unknown is "" or 0. */
 typedef struct {
@@ -39,6 +49,7 @@ typedef struct {
     UpgradeRole upgrade_role;
     uint64_t last_start_usec; /* by the wall clock */
     uint64_t inode;           /* of the data directory, with its device: it outlasts a rename */
+    Launch launch;            /* from units.c */
 } Location;
 
 /* The path that stands for it in messages. */

@@ -153,6 +153,20 @@ static bool is_passing(const Location *location, const Settings *files, const Se
     return is_debian(location) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
 }
 
+/* A service repeats no command line. But where it is disabled, something else may be what starts the server.
+ */
+static int add_launch(const Location *location, const Settings *files, const Settings *last,
+                      Settings *options, Error *error)
+{
+    CLEANUP(words_free) Words arguments = { 0 };
+
+    words_split(&arguments, location->launch.arguments);
+    int r = settings_read_arguments(options, arguments.items, arguments.count, location->launch.place, error);
+    if (!location->launch.is_enabled)
+        add_unless_smaller(location, files, options, last);
+    return r;
+}
+
 int options_next_start(const Location *location, const Settings *files, uint64_t known_bytes,
                        Settings *options, bool *ret_passing, Error *error)
 {
@@ -170,6 +184,11 @@ int options_next_start(const Location *location, const Settings *files, uint64_t
 
     /* `pg_ctl restart` repeats the last command line, and `pg_ctl start` does not. */
     *ret_passing = location->usage.pid && is_passing(location, files, options, &last, known_bytes);
+    if (location->launch.is_known) {
+        int r = add_launch(location, files, &last, options, error);
+        *ret_passing = *ret_passing && is_passing(location, files, options, &last, known_bytes);
+        return r;
+    }
     if (location->usage.pid && !*ret_passing)
         settings_add_all(options, &last);
     else if (!location->usage.pid && !is_debian(location))
@@ -183,6 +202,8 @@ char *options_library_path(const Location *location)
     AUTO_FREE char *text = NULL;
     size_t bytes = 0;
 
+    if (location->launch.library_path[0])
+        return text_copy(location->launch.library_path);
     const Setting *setting = debian_setting(location, "environment", "ld_library_path", &environment);
     if (setting)
         return text_copy(setting->value);

@@ -7,6 +7,7 @@
 #include "sources/postgres/requests.h"
 #include "sources/postgres/sizing.h"
 #include "sources/postgres/survey.h"
+#include "sources/postgres/units.h"
 
 /* How long a child has to read a cluster's files. */
 #define FULL_USEC SECONDS(5)
@@ -193,6 +194,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
     describe_likely_typos(survey, consumers->count ? &consumers->items[postgres->first] : NULL,
                           &consumers->warnings);
     add_containers(postgres, host, consumers);
+    units_describe(survey, consumers);
     return 0;
 }
 

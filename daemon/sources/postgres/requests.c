@@ -2,6 +2,7 @@
 
 #include "sources/postgres/candidates.h"
 #include "sources/postgres/layouts.h"
+#include "sources/postgres/units.h"
 
 #define REFUSE(match, ...) ((match)->code = error_set(&(match)->error, __VA_ARGS__))
 
@@ -16,10 +17,33 @@ bool may_reserve(const Survey *survey, uid_t uid)
     return false;
 }
 
+/* An instance's name goes into the paths that its unit reads, so not everyone may make one up. */
+Words requests_list_units(const Survey *survey, const Intent *intent)
+{
+    Words units = { 0 };
+    UnitName name;
+
+    FOR_EACH(request, intent->requests, intent->request_count) {
+        if (!unit_name_parse(request->cluster, &name) || !may_reserve(survey, request->caller.uid))
+            continue;
+        AUTO_FREE char *as_path = unit_expand_specifiers("%I", request->cluster);
+        if (!strstr(as_path, ".."))
+            words_add(&units, request->cluster);
+    }
+    return units;
+}
+
+/* The one that it gives, or that of the unit which it names; else "". */
+static const char *asked_directory(const Survey *survey, const Request *request)
+{
+    const char *started = request->data_directory[0] ? NULL : units_find_directory(survey, request->cluster);
+    return started ? started : request->data_directory;
+}
+
 /* False if the directory is known already, or is not to be looked at. */
 static bool needs_a_look(const Survey *survey, const Request *request, Match *match)
 {
-    const char *directory = request->data_directory;
+    const char *directory = asked_directory(survey, request);
 
     if (!directory[0] || survey_find_directory(survey, directory, request->caller.uid))
         return false;
@@ -38,7 +62,7 @@ void requests_add_directories(Survey *survey, const Intent *intent, Words *direc
     AUTO_FREE size_t *asked_by = must(calloc(intent->request_count + 1, sizeof *asked_by));
 
     for (size_t r = 0; r < intent->request_count; r++) {
-        words_add(directories, intent->requests[r].data_directory);
+        words_add(directories, asked_directory(survey, &intent->requests[r]));
         if (!needs_a_look(survey, &intent->requests[r], &matches[r]))
             continue;
         Candidate *candidate = ADD_TO(unknown);
@@ -82,13 +106,14 @@ static Path as_debian_name(const char *name)
     return debian;
 }
 
-const Record *requests_find_record(const State *state, const Request *request)
+const Record *requests_find_record(const Survey *survey, const Request *request)
 {
-    const char *wanted = request->cluster[0] ? request->cluster : request->data_directory;
+    const char *directory = asked_directory(survey, request);
+    const char *wanted = directory[0] ? directory : request->cluster;
     Path debian = as_debian_name(wanted);
     Path conf = path_format(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text);
 
-    FOR_EACH_IN(record, state->records) {
+    FOR_EACH_IN(record, survey->state->records) {
         const Identity *known = &record->identity;
         if (known->kind == CONSUMER_CLUSTER &&
             (text_equal(known->name, wanted) || text_equal(known->data_directory, wanted) ||
@@ -151,8 +176,8 @@ static void match_request(const Survey *survey, const Request *request, const ch
         cluster = find_by_any_name(survey, request);
 
     if (!cluster && names_cluster)
-        REFUSE(match, -ESRCH, "there is no cluster \"%s%s\"; `hugekeep status` lists them", request->cluster,
-               directory);
+        REFUSE(match, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them",
+               directory[0] ? directory : request->cluster);
     else if (cluster && reserves && !uid_is_privileged(uid) && uid != cluster->owner.uid)
         REFUSE(match, -EPERM, "%s is not a cluster of %s's", cluster->name, owner_name(uid).text);
     else if (cluster)

@@ -4,6 +4,9 @@
 #include "plan/intent.h"
 #include "sources/postgres/cluster.h"
 
+/* The units that are asked about, for units_read(). */
+Words requests_list_units(const Survey *survey, const Intent *intent);
+
 /* Makes each asked directory one of the clusters, where its caller may have it looked at. `directories` gets
  * one for each request: as the clusters spell it, or "". Refusals go to `matches`. */
 void requests_add_directories(Survey *survey, const Intent *intent, Words *directories, Match *matches);
@@ -15,4 +18,4 @@ void requests_match(const Survey *survey, const Intent *intent, const Words *dir
 bool may_reserve(const Survey *survey, uid_t uid);
 
 /* The remembered cluster that a request names; or NULL. */
-const Record *requests_find_record(const State *state, const Request *request);
+const Record *requests_find_record(const Survey *survey, const Request *request);

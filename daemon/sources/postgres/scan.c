@@ -14,16 +14,6 @@
 static const char *const TOPS[] = { DEBIAN_CONF_ROOT, "/var/lib/pgsql", "/var/lib/postgres",
                                     "/var/lib/postgresql" };
 
-/* Files in which a distribution lets the administrator move the data directory. */
-static const struct {
-    const char *pattern, *key;
-} MOVED[] = {
-    { "/etc/sysconfig/postgresql", "POSTGRES_DATADIR=" },
-    { "/etc/conf.d/postgresql", "data_dir=" },
-    { "/etc/systemd/system/postgresql*.service", "Environment=PGDATA=" },
-    { "/etc/systemd/system/postgresql*.service.d/*.conf", "Environment=PGDATA=" },
-};
-
 typedef struct {
     uid_t reader;
     size_t count; /* may be more than there is room for */
@@ -35,7 +25,7 @@ typedef struct {
 
 typedef struct {
     const ScanQuery *query;
-    const char *top; /* NULL for the files of MOVED */
+    const char *top;
 } Part;
 
 static void add_entry(Listing *listing, const char *path, int error)
@@ -102,41 +92,6 @@ static void list_top(void *result, const void *argument)
     list_directory(part, part->top, listing);
 }
 
-static void read_moved(const char *file, const char *key, Listing *listing)
-{
-    AUTO_FREE char *text = NULL;
-
-    int r = file_read(TREE(file), &text, NULL);
-    if (r < 0 && r != -ENOENT)
-        add_entry(listing, file, r);
-    for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
-        CLEANUP(words_free) Words words = { 0 };
-        const char *value =
-            words_split(&words, line) == 0 && words.count ? text_after(words.items[0], key) : NULL;
-        const char *in_home = value ? text_after(value, "~postgres") : NULL;
-        if (in_home)
-            add_entry(listing, PATH("/var/lib/pgsql%s", in_home), 0);
-        else if (value && value[0] == '/')
-            add_entry(listing, value, 0);
-    }
-}
-
-/* As root, whose files these are; a unit's drop-in may hold a secret, and be closed to anyone else. */
-static void list_moved(void *result, const void *argument)
-{
-    Listing *listing = result;
-
-    (void)argument;
-    child_claim("/etc", 0);
-    listing->reader = geteuid();
-    FOR_EACH(moved, MOVED, ARRAY_SIZE(MOVED)) {
-        CLEANUP(words_free) Words files = { 0 };
-        tree_glob(&files, moved->pattern);
-        FOR_EACH_IN(file, files)
-            read_moved(*file, moved->key, listing);
-    }
-}
-
 Reason scan_closed_directory(const char *directory, const char *user)
 {
     Path remedy = path_format("Run `chmod a+rx %s` as root.", path_quote(directory).text);
@@ -185,14 +140,14 @@ static void take_listing(Scan *scan, const Child *child, const char *top)
 
 Scan scan_layouts(const ScanQuery *query, Inheritance inheritance)
 {
-    Part parts[ARRAY_SIZE(TOPS) + 1];
+    Part parts[ARRAY_SIZE(TOPS)];
     Child children[ARRAY_SIZE(parts)];
     AUTO_FREE Listing *listings = must(calloc(ARRAY_SIZE(parts), sizeof *listings));
     Scan scan = { 0 };
 
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        parts[i] = (Part){ query, i < ARRAY_SIZE(TOPS) ? TOPS[i] : NULL };
-        children[i] = (Child){ .run = parts[i].top ? list_top : list_moved,
+        parts[i] = (Part){ query, TOPS[i] };
+        children[i] = (Child){ .run = list_top,
                                .argument = &parts[i],
                                .result = &listings[i],
                                .result_bytes = sizeof listings[i],
@@ -200,7 +155,7 @@ Scan scan_layouts(const ScanQuery *query, Inheritance inheritance)
     }
     children_run(children, ARRAY_SIZE(children), inheritance);
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-        take_listing(&scan, &children[i], parts[i].top ? parts[i].top : "/etc");
+        take_listing(&scan, &children[i], parts[i].top);
     return scan;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     Words directories; /* each may hold a cluster's config */
     Words unseen;      /* directories below which nothing could be listed */
-    Reasons problems;  /* the same, and files that could not be read, in words */
+    Reasons problems;  /* the same, in words */
     bool was_late;
 } Scan;
 

@@ -4,6 +4,7 @@
 #include "sources/postgres/requests.h"
 #include "sources/postgres/scan.h"
 #include "sources/postgres/sections.h"
+#include "sources/postgres/units.h"
 
 /* `pg_upgrade --check` leaves the same mark as an upgrade. Only a successor that has run since tells them
  * apart. */
@@ -41,7 +42,11 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
                size_t count, Match *matches, Error *error)
 {
     CLEANUP(words_free) Words directories = { 0 };
+    CLEANUP(words_free) Words units = requests_list_units(survey, intent);
 
+    /* A cluster that is only imagined has no unit. */
+    if (what_if->data_directory || !what_if_names_cluster(what_if))
+        units_read(survey, &units, false);
     if (what_if_names_cluster(what_if))
         return sections_add_what_if(survey, what_if, error);
 
@@ -73,8 +78,10 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
 
 void survey_asked(Survey *survey, const Intent *intent, Match *match)
 {
-    const Record *record = requests_find_record(survey->state, intent->requests);
+    CLEANUP(words_free) Words units = requests_list_units(survey, intent);
 
+    units_read(survey, &units, units.count > 0);
+    const Record *record = requests_find_record(survey, intent->requests);
     if (!record || !discover_again(survey, record)) {
         match->code = error_set(&match->error, -ESRCH, "that cluster is not in this boot's account");
         return;

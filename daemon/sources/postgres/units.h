@@ -1,0 +1,24 @@
+/* What the init system starts, and what that means for each cluster: its next start, and whether one is due.
+ */
+#pragma once
+
+#include "sources/postgres/cluster.h"
+
+/* Fills in survey->starters. `wanted` may name instances that no file does; with `only_wanted`, no other
+ * service is read. */
+void units_read(Survey *survey, const Words *wanted, bool only_wanted);
+
+/* Whether all of them could be read. */
+bool units_are_seen(const Survey *survey);
+
+/* The data directory that the unit of that name or alias surely starts; or NULL. */
+const char *units_find_directory(const Survey *survey, const char *name);
+
+/* For a cluster that has just been found. */
+void units_amend(const Survey *survey, Cluster *cluster);
+
+/* Adds what is wrong with the enabled services to the survey's problems and warnings. */
+void units_note_problems(Survey *survey);
+
+/* Appends the enabled units to the consumers' own. */
+void units_describe(const Survey *survey, Consumers *consumers);
