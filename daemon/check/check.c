@@ -6,6 +6,7 @@
 #include "check/pools.h"
 #include "check/settings.h"
 #include "check/sizing.h"
+#include "check/units.h"
 
 Findings check_report(const Report *report, const CheckContext *context)
 {
@@ -14,6 +15,7 @@ Findings check_report(const Report *report, const CheckContext *context)
     check_itself(&findings, report, context);
     check_sizing(&findings, report, context);
     check_clusters(&findings, report, context);
+    check_units(&findings, report, context);
     check_cgroups(&findings, report);
     check_pools(&findings, report, context);
     check_settings(&findings, report, context);

@@ -18,6 +18,7 @@ const char *finding_name(FindingId id)
         [FINDING_STALE_SIZE] = "stale-size",
         [FINDING_ESTIMATED] = "estimated",
         [FINDING_NEXT_START_SHORT] = "next-start-short",
+        [FINDING_UNIT_UNCOVERED] = "unit-uncovered",
         [FINDING_RESERVE_SHORT] = "reserve-short",
         [FINDING_FELL_BACK] = "fell-back",
         [FINDING_IDLE_PAGES] = "idle-pages",

@@ -405,6 +405,53 @@ static void the_commit_limit_is_found_behind_a_short_reserve(void **state)
     assert_finds("commit-limit:warning reserve-short:warning");
 }
 
+static Unit *add_unit(void)
+{
+    Unit *unit = ADD_TO(report.units);
+
+    *unit = (Unit){ .name = "shop.service", .cluster = "db" };
+    return unit;
+}
+
+static bool finds_uncovered_unit(void)
+{
+    CLEANUP(findings_free) Findings found = check_report(&report, &context);
+
+    FOR_EACH_IN(finding, found)
+        if (finding->id == FINDING_UNIT_UNCOVERED)
+            return true;
+    return false;
+}
+
+static void a_unit_is_covered_by_pages_that_are_ready_or_on_demand(void **state)
+{
+    (void)state;
+    Unit *unit = add_unit();
+    assert_finds("");
+
+    make_short(REASON_POOL_SHORT);
+    assert_finds("next-start-short:warning unit-uncovered:warning");
+    db->next_start_on_demand = true;
+    assert_false(finds_uncovered_unit());
+    db->next_start_on_demand = false;
+    unit->asks = true;
+    assert_false(finds_uncovered_unit());
+}
+
+static void a_unit_whose_cluster_is_not_known_is_uncovered(void **state)
+{
+    (void)state;
+    Unit *unit = add_unit();
+    unit->cluster[0] = '\0';
+    unit->problem = REASON(REASON_UNREADABLE);
+    assert_finds("unit-uncovered:warning");
+    assert_has(FIRST.message, "shop.service");
+    assert_string_equal(FIRST.remedy, REMEDY);
+
+    context.is_root = false;
+    assert_finds("");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_healthy_host, free_host)
 
 int main(void)
@@ -426,6 +473,8 @@ int main(void)
         TEST(a_container_above_its_limit_is_critical),
         TEST(free_and_overcommit_pages_expose_a_container),
         TEST(free_pages_expose_a_cluster_that_is_not_ours),
+        TEST(a_unit_is_covered_by_pages_that_are_ready_or_on_demand),
+        TEST(a_unit_whose_cluster_is_not_known_is_uncovered),
         TEST(a_foreign_group_is_found),
         TEST(a_rescue_start_is_not_mended_by_a_restart),
         TEST(a_numa_binding_names_its_nodes),
