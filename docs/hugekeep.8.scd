@@ -111,7 +111,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	An allocation of this size, on these pages. The default is the kernel's.
 
 *--cluster* _name_, *-D*, *--data-directory* _directory_
-	This cluster's next start. Debian's 15/main may be written 15-main.
+	This cluster's next start. Debian's 15/main may be written 15-main. A unit's
+	name, such as shop.service, stands for the cluster that it starts.
 
 *--reserve*
 	Have the daemon make it fit. This is for root, and for a cluster's owner.

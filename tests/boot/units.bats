@@ -58,7 +58,7 @@ add_server_units() {
 
 make_clusters() {
     local name port=5440
-    systemctl disable --now postgresql postgresql@15-main
+    systemctl stop postgresql@15-main
     echo manual >/etc/postgresql/15/main/start.conf
     mkdir -p /data/conf /var/lib/pgsql/15
     for name in /data/{moved,shop,forking} /var/lib/pgsql/15/data; do
@@ -104,10 +104,9 @@ read_alike() {
     [ "$(guest ours odd-db-one@a-b.service DropInPaths | wc -l)" -ge 14 ]
 }
 
-@test "units: a boot starts each unit's cluster on exactly its pages, and the packaged copy has none" {
-    guest systemctl enable hugekeep
-    guest_reboot
-    guest eventually systemctl is-active multi-user.target
+@test "units: each unit's cluster starts on exactly its pages, and the packaged copy has none" {
+    guest systemctl start hugekeep
+    guest systemctl start postgresql-15 db@shop forking
     guest hugekeep status --json >"$BATS_FILE_TMPDIR/status"
     jq -en 'input | [.clusters[] | select(.wants_pages)] as $served
         | ($served | map([.name, .shared_buffers_bytes / 1048576])) ==

@@ -193,6 +193,19 @@ EnvironmentFile=/etc/gone\nExecStart=/usr/bin/postgres|/etc/gone is not there
 END
 }
 
+@test "tree: a comment after a value is part of it, as for systemd, and the warning shows that" {
+    data /data/pg
+    put /etc/shop.env 'PGDATA=/data/pg # moved'
+    service $ETC/shop.service EnvironmentFile=/etc/shop.env ExecStart=/usr/bin/postgres
+    enable_unit shop.service
+    serves
+    contains "$(hugekeep plan --root "$TREE" 2>&1)" 'shop.service: /data/pg # moved holds no cluster'
+    finds unit-uncovered
+    contains "$(finding unit-uncovered remedy)" '`systemctl disable shop.service`'
+    rm "$TREE$ETC/multi-user.target.wants/shop.service"
+    finds
+}
+
 @test "tree: unit-uncovered goes when the unit asks, when its pages are there, or when it would use none" {
     local remedy
     data /data/pg
@@ -258,7 +271,22 @@ live_unit() {
     field_is plan "$T/home/db" shared_buffers_bytes $((64 << 20))
     field_is plan "$T/home/db" sizing estimate
     contains "$(field plan "$T/home/db" sizing_problem)" "$T/theirs.env belongs to $NEIGHBOUR"
+    chown "$OWNER" "$T/theirs.env"
+    field_is plan "$T/home/db" sizing exact
+
+    # A unit without a user has only root's.
+    sed -i '/^User=/d' "$T/units/shop.service"
+    field_is plan "$T/home/db" sizing estimate
     chown root "$T/theirs.env"
+    field_is plan "$T/home/db" sizing exact
+}
+
+@test "another user's binary in a unit is run only where a section vouches for it" {
+    install -d -o "$NEIGHBOUR" "$T/theirs"
+    ln -s "$DEBIAN_BIN/postgres" "$T/theirs/postgres"
+    live_unit "ExecStart=$T/theirs/postgres -D $T/home/db"
+    field_is plan "$T/home/db" sizing_problem_id untrusted
+    printf '%s\n' "[cluster $T/home/db]" "postgres = $T/theirs/postgres" | configure
     field_is plan "$T/home/db" sizing exact
 }
 
@@ -273,6 +301,13 @@ live_unit() {
     rm "$T/home/own.env"
     as "$OWNER" mkfifo "$T/home/own.env"
     contains "$(units .problem)" 'not a regular file'
+}
+
+@test "an option that postgres would refuse is not quoted from a secret file" {
+    install -m 600 <(echo 'OPTIONS=swordfish') "$T/secret.env"
+    live_unit "EnvironmentFile=$T/secret.env" "ExecStart=$DEBIAN_BIN/postgres -D $T/home/db \$OPTIONS"
+    contains "$(units .problem)" 'shop.service:4: postgres would refuse'
+    lacks "$(hugekeep status --json)" swordfish
 }
 
 @test "a unit's user cannot name another user's cluster" {

@@ -190,7 +190,6 @@ void discover(Survey *survey, const Postmaster *postmasters, size_t count)
     FOR_EACH_IN(problem, scan.problems)
         *ADD_TO(survey->problems) = *problem;
     survey->was_late |= scan.was_late;
-    units_note_problems(survey);
 
     discover_running(survey, postmasters, count);
     FOR_EACH_IN(directory, scan.directories)
@@ -200,4 +199,5 @@ void discover(Survey *survey, const Postmaster *postmasters, size_t count)
             add_from_service(&candidates, starter);
     candidates_add(survey, &candidates);
     discover_remembered(survey, &scan.unseen);
+    units_note_problems(survey);
 }

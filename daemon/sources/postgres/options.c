@@ -153,8 +153,7 @@ static bool is_passing(const Location *location, const Settings *files, const Se
     return is_debian(location) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
 }
 
-/* A service repeats no command line. But where it is disabled, something else may be what starts the server.
- */
+/* A service repeats no command line. But where it is disabled, something else may start the server. */
 static int add_launch(const Location *location, const Settings *files, const Settings *last,
                       Settings *options, Error *error)
 {

@@ -86,14 +86,23 @@ static bool find_in_script(Reading *reading, Start *start)
 {
     Words *environment = &reading->variables.environment;
     bool is_suse = reading->query->service->kind == SERVICE_SUSE;
-    CLEANUP(words_free)
-    Words words = is_suse ? sysconfig_suse_command(environment) : sysconfig_alpine_command(environment);
+    CLEANUP(words_free) Words words = { 0 };
 
+    words = is_suse ? sysconfig_suse_command(environment) : sysconfig_alpine_command(environment);
     SET(start->launch.place, is_suse ? SUSE_SETTINGS : ALPINE_SETTINGS);
     command_find_server(&words, environment, &reading->server);
     /* Both go by the cluster's version, as locate.c does. */
     reading->server.binary[0] = '\0';
     return true;
+}
+
+/* Anyone may read the status, and the error quotes a word that may be from a secret file. */
+static Reason refused_options(const Reading *reading, const Start *start, const Error *error)
+{
+    if (!reading->variables.files.count)
+        return bad_line(error->text);
+    return reason_make(REASON_CONFIG_ERROR, "Correct them there, or in the file that sets their variables.",
+                       "%s: postgres would refuse the options that it is given", start->launch.place);
 }
 
 /* False if it starts no server. */
@@ -118,7 +127,7 @@ static bool find_server(Reading *reading, Start *start)
     else if (strstr(start->launch.arguments, UNTOLD))
         note(start, not_told(start, "the server's options depend on more than its files tell"));
     else if (r < 0)
-        note(start, bad_line(error.text));
+        note(start, refused_options(reading, start, &error));
     return r != -ENOEXEC;
 }
 
@@ -176,7 +185,7 @@ static void find_cluster(const Reading *reading, Start *start)
 }
 
 /* Where it is not found, locate.c looks for one. */
-static void find_binary(Reading *reading, Start *start)
+static void find_binary(const Reading *reading, Start *start)
 {
     const char *name = reading->server.binary;
     Path program = strchr(name, '/') ? make_absolute(reading, name) : (Path){ "" };
@@ -190,28 +199,23 @@ static void find_binary(Reading *reading, Start *start)
     if (!program.text[0] || !may_touch(reading, program.text))
         return;
 
-    words_add(&reading->variables.files, program.text);
-    program = tree_canonical(program.text);
+    /* pg_ctl looks beside its real file. A link that others could have made is not to choose the binary. */
+    if (reading->server.is_beside_binary && trust_check(program.text).id == REASON_NONE)
+        program = tree_canonical(program.text);
     if (reading->server.is_beside_binary)
         program = path_format("%s/postgres", path_parent(program.text).text);
     if (file_exists(TREE(program.text)))
         SET(start->binary, program.text);
 }
 
-/* Rule 10. What a doubtful file names is dropped, or it would be remembered without its doubt. */
-static void check_trust(const Reading *reading, Start *start)
+/* Rule 10, for the user that this child is now. Nothing is run of another tree, or for another user. */
+static void check_trust(const Reading *reading, const Words *paths, Start *start)
 {
-    const Words *lists[] = { &reading->unit_files, &reading->variables.files };
-
-    /* Nothing is run of another tree, or for another user. */
-    if (*tree_root() || geteuid() != reading->query->reader.uid)
+    if (*tree_root() || (geteuid() != 0 && geteuid() != reading->query->reader.uid))
         return;
-    FOR_EACH(list, lists, ARRAY_SIZE(lists))
-        FOR_EACH_IN(path, **list)
-            if (start->launch.distrust.id == REASON_NONE)
-                start->launch.distrust = trust_check(*path);
-    if (start->launch.distrust.id != REASON_NONE)
-        start->binary[0] = start->conf[0] = '\0';
+    FOR_EACH_IN(path, *paths)
+        if (start->launch.distrust.id == REASON_NONE)
+            start->launch.distrust = trust_check(*path);
 }
 
 void start_read(void *result, const void *argument)
@@ -220,7 +224,13 @@ void start_read(void *result, const void *argument)
     Start *start = result;
 
     read_unit(&reading, start);
+    /* Without User=, the cluster may turn out to be anyone's, so only root's files count as its own. */
+    bool has_user = reading.query->service->user.uid != 0;
+    if (!has_user)
+        check_trust(&reading, &reading.unit_files, start);
     variables_read(reading.query, &reading.unit, &reading.variables);
+    if (!has_user && start->launch.distrust.id == REASON_NONE)
+        start->launch.distrust = reading.variables.roots_distrust;
     note(start, reading.variables.problem);
     if (!find_server(&reading, start)) {
         start->is_no_server = start->problem.id == REASON_NONE || reading.server.binary[0];
@@ -241,7 +251,8 @@ void start_read(void *result, const void *argument)
         note(start, not_told(start, "neither -D nor PGDATA names a data directory"));
     SET(start->launch.library_path, environment_get(&reading.variables.environment, "LD_LIBRARY_PATH"));
     find_binary(&reading, start);
-    check_trust(&reading, start);
+    check_trust(&reading, &reading.unit_files, start);
+    check_trust(&reading, &reading.variables.files, start);
 }
 
 void start_sanitize(Start *start, int error)
@@ -263,6 +274,7 @@ void start_sanitize(Start *start, int error)
     else if (error < 0 || (unsigned)start->problem.id >= REASON_COUNT)
         start->problem = reason_make(REASON_UNREADABLE, "Give its cluster a [cluster] section.",
                                      "its files could not be read");
-    if (start->problem.id != REASON_NONE)
+    /* What a doubtful file names would be remembered without its doubt. */
+    if (start->problem.id != REASON_NONE || start->launch.distrust.id != REASON_NONE)
         start->binary[0] = start->conf[0] = '\0';
 }

@@ -182,30 +182,6 @@ void units_amend(const Survey *survey, Cluster *cluster)
         location->dormancy = is_enabled ? AWAKE : find_dormancy(survey, location, starter);
 }
 
-void units_note_problems(Survey *survey)
-{
-    if (survey->units_error == -E2BIG)
-        *ADD_TO(survey->problems) =
-            reason_make(REASON_UNREADABLE, "Give each cluster a [cluster] section.",
-                        "more than %d units may start a server, and the others were not read", SERVICES_MAX);
-    else if (survey->units_error < 0)
-        *ADD_TO(survey->problems) = reason_make(
-            REASON_NO_ANSWER, "Mend the file system that they are on, or that a link among them leads to.",
-            "the units in " ADMINISTRATORS_UNITS " and beyond gave no answer, so a cluster may be missed");
-
-    FOR_EACH_IN(starter, survey->starters) {
-        const Service *service = &starter->service;
-        const Reason *problem = &starter->start.problem;
-        if (is_unseen(starter))
-            *ADD_TO(survey->problems) =
-                reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed",
-                            service->name, problem->cause);
-        else if (service->is_enabled && !is_sure(starter) && service->kind != SERVICE_SCRIPT)
-            words_add_format(&survey->warnings, "%s: %s, so its cluster may be missed", service->name,
-                             problem->cause);
-    }
-}
-
 static Unit describe_unit(const Survey *survey, const Starter *starter)
 {
     Unit unit = { .asks = starter->start.asks, .problem = starter->start.problem };
@@ -230,6 +206,34 @@ static Unit describe_unit(const Survey *survey, const Starter *starter)
                         "Give it a [cluster] section with that `data_directory`. Then run " RUN_APPLY ".",
                         "discovery is off, and no section names %s", starter->start.data_directory);
     return unit;
+}
+
+void units_note_problems(Survey *survey)
+{
+    if (survey->units_error == -E2BIG)
+        *ADD_TO(survey->problems) =
+            reason_make(REASON_UNREADABLE, "Give each cluster a [cluster] section.",
+                        "more than %d units may start a server, and the others were not read", SERVICES_MAX);
+    else if (survey->units_error < 0)
+        *ADD_TO(survey->problems) = reason_make(
+            REASON_NO_ANSWER, "Mend the file system that they are on, or that a link among them leads to.",
+            "the units in " ADMINISTRATORS_UNITS " and beyond gave no answer, so a cluster may be missed");
+
+    FOR_EACH_IN(starter, survey->starters) {
+        if (!starter->service.is_enabled)
+            continue;
+        Unit unit = describe_unit(survey, starter);
+        const Reason *problem = &unit.problem;
+        /* Early in a boot, what is missing is likely to come. */
+        bool is_due = !survey->skips_late_paths || problem->id != REASON_MISSING;
+
+        if (is_unseen(starter))
+            *ADD_TO(survey->problems) =
+                reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed", unit.name,
+                            problem->cause);
+        else if (problem->id != REASON_NONE && is_due && starter->service.kind != SERVICE_SCRIPT)
+            words_add_format(&survey->warnings, "%s: %s", unit.name, problem->cause);
+    }
 }
 
 void units_describe(const Survey *survey, Consumers *consumers)

@@ -17,7 +17,7 @@ const char *units_find_directory(const Survey *survey, const char *name);
 /* For a cluster that has just been found. */
 void units_amend(const Survey *survey, Cluster *cluster);
 
-/* Adds what is wrong with the enabled services to the survey's problems and warnings. */
+/* Once their clusters have been looked for: adds what is wrong with the enabled services to the survey. */
 void units_note_problems(Survey *survey);
 
 /* Appends the enabled units to the consumers' own. */

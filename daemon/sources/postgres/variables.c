@@ -34,9 +34,13 @@ Reason variables_unread(const char *path, int error)
                        owner_name(geteuid()).text, file_problem(error));
 }
 
-static bool is_roots_own(const char *path)
+static bool is_roots_own(const char *path, Variables *variables)
 {
-    return trust_check(path).id == REASON_NONE;
+    Reason distrust = trust_check(path);
+
+    if (distrust.id != REASON_NONE)
+        variables->roots_distrust = distrust;
+    return distrust.id == REASON_NONE;
 }
 
 /* The places that all programs write to would keep the daemon awake. */
@@ -69,11 +73,11 @@ static void read_input(const ServiceQuery *query, Input *input, bool only_roots_
         return;
     }
     child_claim(input->pattern, query->reader.uid);
-    if (only_roots_own && !is_roots_own(input->pattern))
+    if (only_roots_own && !is_roots_own(input->pattern, variables))
         return;
     CLEANUP(words_free) Words paths = find_matches(input->pattern);
     FOR_EACH_IN(path, paths)
-        if (only_roots_own && !is_roots_own(*path))
+        if (only_roots_own && !is_roots_own(*path, variables))
             return;
 
     input->is_read = true;

@@ -13,8 +13,9 @@ typedef struct {
 /* Starts zeroed. */
 typedef struct {
     Words environment;
-    Words files;    /* all that were read or looked for */
-    Reason problem; /* with one that could not be read */
+    Words files;           /* all that were read or looked for */
+    Reason problem;        /* with one that could not be read */
+    Reason roots_distrust; /* of one that root left to the reader */
 } Variables;
 
 /* For a child that is still root, and is the reader afterwards. Root reads only the files that no one else
