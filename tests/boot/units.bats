@@ -105,7 +105,8 @@ read_alike() {
 }
 
 @test "units: each unit's cluster starts on exactly its pages, and the packaged copy has none" {
-    guest systemctl start hugekeep
+    # Only apply takes back what Debian's own cluster had at the boot.
+    guest hugekeep apply
     guest systemctl start postgresql-15 db@shop forking
     guest hugekeep status --json >"$BATS_FILE_TMPDIR/status"
     jq -en 'input | [.clusters[] | select(.wants_pages)] as $served
