@@ -55,6 +55,9 @@ void allowance_rules_after_write(const World *world, const SimulatedKernel *befo
     if (world->turn.raced || any_is_in_doubt(world) || !any_is_open(world) ||
         reach_bytes(kernel) <= reach_bytes(before))
         return;
+    /* An allowance that the kernel will not take back does not keep a server on surplus pages. */
+    if (world->turn.refused && !is_raised && simulated_pools_bytes(kernel) == simulated_pools_bytes(before))
+        return;
     /* Growth never allows for the administrator's overcommit; only a raised allowance does. */
     uint64_t bytes = reach_bytes(kernel);
     EACH_POOL(p)
