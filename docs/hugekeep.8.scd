@@ -144,6 +144,10 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--huge-text*
 	Put the server's code on huge pages too.
 
+*--tune*
+	The same, and let each backend start and end with less work. It pays where
+	connections are short.
+
 ## convert
 
 *--cluster* _name_

@@ -7,7 +7,7 @@
 
 #include "bench/reads.h"
 #include "bench/shared.h"
-#include "kernel/collapse.h"
+#include "kernel/kernel.h"
 
 #define CACHE_PATH "/sys/devices/system/cpu/cpu0/cache/index"
 #define PAGE_TABLE_ENTRY_BYTES 8
@@ -124,9 +124,8 @@ static int run_columns(const PageSupply *supply, Results *results, Error *error)
 
 static Column thp_column(const Host *host)
 {
-    Column column = { .kind = PAGES_THP, .name = { "THP" } };
+    Column column = { .kind = PAGES_THP, .name = { "THP" }, .page_bytes = host->thp_bytes };
 
-    column.page_bytes = kernel_collapse_switches(kernel_real()).page_bytes;
     if (!column.page_bytes)
         SET(column.missing.text, "this kernel has none");
     else if (text_equal(host->knobs[KNOB_THP].text, "never"))

@@ -1,7 +1,8 @@
 #include "bench/shared.h"
 
+#include "base/mman.h"
 #include "bench/own.h"
-#include "kernel/collapse.h"
+#include "kernel/kernel.h"
 
 /* Under shmem_enabled = never the kernel does not align shared memory, so this finds room with some to spare.
  */

@@ -21,11 +21,8 @@ static bool runs_as_debians(const ClusterReport *cluster, const char *name)
 static const ClusterReport *find_cluster(const Report *status, const char *name)
 {
     Path directory = name[0] == '/' ? tree_canonical(name) : path_format("%s", name);
-    Path debian = path_format("%s", name);
-    char *separator = debian.text + strspn(debian.text, "0123456789.");
+    Path debian = layout_name_of_instance(name);
 
-    if (*separator == '-')
-        *separator = '/';
     FOR_EACH_IN(cluster, status->clusters)
         if (text_equal(cluster->name, name) || text_equal(cluster->data_directory, directory.text))
             return cluster;

@@ -57,6 +57,8 @@ int command_exec(const Options *options)
     setenv("HUGEKEEP_RUNTIME_DIR", options->places.runtime_directory, true);
     if (options->huge_text)
         setenv("HUGEKEEP_TEXT", "1", true);
+    if (options->tune)
+        setenv("HUGEKEEP_TUNE", "1", true);
 
     execvp(command[0], command);
     int exit_code = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;

@@ -34,7 +34,7 @@ struct Options {
     WhatIf what_if;
     const char *cluster;
     uint64_t memory_bytes, size_bytes, page_bytes, timeout_usec;
-    bool reserve, daemonize, huge_text;
+    bool reserve, daemonize, huge_text, tune;
     char **operands; /* ended by NULL */
     Words strings;   /* owns the paths */
 };

@@ -4,6 +4,7 @@
 #include "convert/pace.h"
 #include "convert/segment.h"
 #include "convert/why.h"
+#include "kernel/kernel.h"
 
 #define TRIES 20
 
@@ -80,14 +81,15 @@ static int move_ranges(const Job *job, ConvertProgress *progress, Conversion *co
     return segment_look(&job->segment, 0, job->page_bytes, &range) == -ESTALE ? -ESTALE : failure;
 }
 
-static int find_segment(const CollapseSwitches *switches, Job *job, Error *error)
+static int find_segment(const Host *host, Job *job, Error *error)
 {
     const Segment *segment = &job->segment;
     Range range;
 
     int r = segment_find(job->server->pid, &job->segment);
     if (r < 0)
-        return error_set(error, r, "cannot read /proc/%d/maps: %s", job->server->pid, file_problem(r));
+        return error_set(error, r, "cannot read /proc/%d/smaps. Run this with CAP_SYS_PTRACE",
+                         job->server->pid);
     if (segment->pool_bytes && segment->bytes < job->page_bytes)
         return error_set(error, -EALREADY,
                          "it is on the pool's huge pages already, so there is nothing to move");
@@ -98,7 +100,7 @@ static int find_segment(const CollapseSwitches *switches, Job *job, Error *error
         return error_set(error, r, "cannot look into /proc/%d/map_files: %s. Run this with CAP_SYS_ADMIN",
                          job->server->pid, strerror(-r));
     if (segment->start % job->page_bytes)
-        return why_misaligned(switches, error);
+        return why_misaligned(host, error);
     return 0;
 }
 
@@ -106,14 +108,18 @@ int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, Con
                 Conversion *ret, Error *error)
 {
     CLEANUP(server_close) Server server = SERVER_NONE;
-    CollapseSwitches switches = kernel_collapse_switches(kernel_real());
-    Job job = { &server, .page_bytes = switches.page_bytes, .keep_available_bytes = keep_available_bytes };
+    Host host;
 
-    if (!switches.page_bytes)
+    int r = kernel_read_host(kernel_real(), &host, error);
+    if (r < 0)
+        return r;
+    if (!host.thp_bytes)
         return error_set(error, -ENOTSUP, "this kernel has no transparent huge pages. " POOL_REMEDY);
-    int r = server_open(cluster, &server, error);
+
+    Job job = { &server, .page_bytes = host.thp_bytes, .keep_available_bytes = keep_available_bytes };
+    r = server_open(cluster, &server, error);
     if (r == 0)
-        r = find_segment(&switches, &job, error);
+        r = find_segment(&host, &job, error);
     if (r < 0)
         return r;
 
@@ -126,7 +132,7 @@ int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, Con
     pace_begin();
     int failure = move_ranges(&job, progress, ret);
     if (failure == -EINVAL && !ret->moved_bytes)
-        return why_refused(&switches, &server, error);
+        return why_refused(&host, &server, error);
 
     /* An exiting postmaster loses its memory first, so the kernel may say ESRCH before the pidfd does. */
     if (failure == -ESRCH || failure == -ESTALE || !server_is_alive(&server)) {

@@ -6,7 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "kernel/collapse.h"
+#include "base/file.h"
+#include "base/mman.h"
 #include "sources/postgres/process.h"
 
 #ifndef SYS_pidfd_open

@@ -1,26 +1,35 @@
 #include "convert/why.h"
 
-int why_misaligned(const CollapseSwitches *switches, Error *error)
+#include "base/text.h"
+#include "kernel/kernel.h"
+
+int why_misaligned(const Host *host, Error *error)
 {
-    const char *first = switches->aligns ? "" : "Write advise to " THP_SHMEM_PATH ". ";
+    const char *mode = host->knobs[KNOB_THP_SHMEM].text;
+    bool aligns_now = !text_equal(mode, "never") && !text_equal(mode, "deny");
+    const char *first = aligns_now ? "" : "Write advise to " THP_SHMEM_PATH ". ";
 
     return error_set(error, -ENOTSUP,
                      "its shared memory does not start at a multiple of %s, as happens when a server starts "
                      "while shmem_enabled is never or deny, so only a restart helps. %sAfter its next start "
                      "it can be converted; after `hugekeep apply` that start is on the pool",
-                     SIZE(switches->page_bytes), first);
+                     SIZE(host->thp_bytes), first);
 }
 
-int why_refused(const CollapseSwitches *switches, const Server *server, Error *error)
+int why_refused(const Host *host, const Server *server, Error *error)
 {
     if (server_refuses_thp(server))
         return error_set(error, -ENOTSUP,
                          "transparent huge pages are off for its processes (THP_enabled in /proc/%d/status). "
                          "Start it without PR_SET_THP_DISABLE. " POOL_REMEDY,
                          server->pid);
-    if (switches->says)
-        return error_set(error, -ENOTSUP, "%s says %s; write %s to it, and run this again",
-                         switches->forbidding.text, switches->says, switches->needs);
+    if (text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny"))
+        return error_set(error, -ENOTSUP,
+                         THP_SHMEM_PATH " says deny; write advise to it, and run this again");
+    if (host_may_refuse_collapse(host))
+        return error_set(error, -ENOTSUP, "%s says %s; write inherit to it, and run this again",
+                         kernel_override_path(KNOB_THP_SHMEM, host->thp_bytes).text,
+                         host->overrides[KNOB_THP_SHMEM].text);
     return error_set(error, -ENOTSUP, "the kernel refused every range, and gave no reason. " POOL_REMEDY);
 }
 

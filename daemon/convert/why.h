@@ -2,11 +2,11 @@
 #pragma once
 
 #include "convert/server.h"
-#include "kernel/collapse.h"
+#include "plan/host.h"
 
 /* These two return a negative errno. The second is for a kernel that answered EINVAL to every range. */
-int why_misaligned(const CollapseSwitches *switches, Error *error);
-int why_refused(const CollapseSwitches *switches, const Server *server, Error *error);
+int why_misaligned(const Host *host, Error *error);
+int why_refused(const Host *host, const Server *server, Error *error);
 
 /* Returns the reason's id. `failure` is an error of madvise(2), or -ENOSPC for keep_available, -EINTR for a
  * signal, or -ESTALE for a segment that is gone. */

@@ -31,3 +31,12 @@ Host host_unused(const Host *host, uint64_t memory_bytes)
     }
     return other;
 }
+
+bool host_may_refuse_collapse(const Host *host)
+{
+    const char *of_size = host->overrides[KNOB_THP_SHMEM].text;
+
+    /* Some kernels obey the switch for one size in a collapse, and PostgreSQL gives no advice. */
+    return text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny") || text_equal(of_size, "never") ||
+           text_equal(of_size, "advise");
+}

@@ -102,6 +102,9 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
 /* The mode that holds for transparent huge pages of thp_bytes. */
 const char *host_thp_mode(const Host *host, Knob knob);
 
+/* Whether a switch stands against moving shared memory onto them. */
+bool host_may_refuse_collapse(const Host *host);
+
 /* What each pool is set to. */
 Pages host_pool_sizes(const Host *host);
 

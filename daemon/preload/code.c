@@ -3,11 +3,8 @@
 #include <fcntl.h>
 #include <link.h>
 
+#include "base/mman.h"
 #include "preload/preload.h"
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 #define HUGE_BYTES_MAX MiB(32) /* beyond it, the one page would reach into the server's data */
 

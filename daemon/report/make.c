@@ -108,11 +108,7 @@ static Backing backing_of(const Usage *usage)
 /* A server that started while shared memory could not be on THP has its segment at any address. */
 static bool can_convert(const Usage *usage, const Host *host)
 {
-    const char *mode = host_thp_mode(host, KNOB_THP_SHMEM);
-    bool is_forbidden =
-        text_equal(mode, "deny") || (text_equal(mode, "never") && host->overrides[KNOB_THP_SHMEM].text[0]);
-
-    return host->can_collapse && !is_forbidden && usage->settled && usage->ordinary_bytes &&
+    return host->can_collapse && !host_may_refuse_collapse(host) && usage->settled && usage->ordinary_bytes &&
            !usage->is_on_thp && usage->ordinary_address % host->thp_bytes == 0;
 }
 

@@ -47,7 +47,7 @@ start_server() {
     1GB) pages=(-c huge_pages=on -c huge_page_size=1GB) ;;
     2MB+code) prefix=("$T/hugekeep" exec --huge-text --) ;;
     2MB+code+heap) prefix=(env GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$T/hugekeep" exec --huge-text --) ;;
-    best) prefix=(env "${BEST_ENVIRONMENT[@]}" "$T/hugekeep" exec --) ;;
+    best) prefix=("$T/hugekeep" exec --tune --) ;;
     mixed | no-pool) prefix=("$T/hugekeep" exec --) pages=(-c huge_pages=try -c huge_page_size=2MB) ;;
     esac
     install -d -o "$OWNER" "$T/home/$1"

@@ -6,7 +6,6 @@
 # shellcheck source=servers.bash
 source "$(dirname "$0")/servers.bash"
 
-BEST_ENVIRONMENT=(HUGEKEEP_TEXT=1 HUGEKEEP_TUNE=1)
 ALL_VARIANTS="small control pool best mixed no-pool converted"
 ALL_LOADS="per-request recycled 200-clients parallel-scan convert"
 
@@ -115,7 +114,7 @@ start_servers() {
     start_daemon
     if among best "$VARIANTS"; then
         start best pool
-        ! among HUGEKEEP_TEXT=1 "${BEST_ENVIRONMENT[*]}" || is "$(code_percent "${SERVERS[best]}")" 100.000000
+        is "$(code_percent "${SERVERS[best]}")" 100.000000
     fi
     ! among mixed "$VARIANTS" || start mixed mixed
 }

@@ -7,7 +7,7 @@ load inits
 BIN=/usr/lib/postgresql/15/bin
 ETC=/etc/systemd/system
 LIB=/usr/lib/systemd/system
-GUEST_FUNCTIONS+=' ours theirs read_alike server_of'
+GUEST_FUNCTIONS+=' ours theirs read_alike server_of only_debians_has_allowance'
 
 put() { install -D -m 644 <(printf '%s\n' "${@:2}") "$GUEST/files$1"; }
 unit() { put "$1" '[Install]' WantedBy=multi-user.target '[Service]' User=postgres KillSignal=SIGINT "${@:2}"; }
@@ -104,6 +104,12 @@ read_alike() {
     [ "$(guest ours odd-db-one@a-b.service DropInPaths | wc -l)" -ge 14 ]
 }
 
+# Debian's is set to manual, so something may yet start it.
+only_debians_has_allowance() {
+    same "$(</proc/sys/vm/nr_overcommit_hugepages)" \
+        "$(hugekeep ask --cluster 15/main --json | sed -n 's/.*"pages": *\([0-9]*\).*/\1/p')"
+}
+
 @test "units: each unit's cluster starts on exactly its pages, and the packaged copy has none" {
     # Only apply takes back what Debian's own cluster had at the boot.
     guest hugekeep apply
@@ -118,6 +124,7 @@ read_alike() {
         and (.units | map([.name, .cluster, .asks])) == [["db@shop.service", "/data/shop", false],
             ["forking.service", "/data/forking", false], ["postgresql-15.service", "/data/moved", true]]' \
         "$BATS_FILE_TMPDIR/status" || { cat "$BATS_FILE_TMPDIR/status" && false; }
+    guest eventually only_debians_has_allowance
 }
 
 # server_of UNIT FILE

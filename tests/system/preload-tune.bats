@@ -83,6 +83,7 @@ has_no_backend() { ! ps --ppid "$(postmaster "$1")" -o args= | grep -qE 'local|d
     cp "$T/postgres" "$T/other"
     is "$(LD_PRELOAD=$T/libhugekeep.so:$T/linked.so "$T/other" | grep -c linked)" 2
 
+    is "$(HUGEKEEP_TUNE=0 hugekeep exec --tune printenv HUGEKEEP_TUNE)" 1
     HUGEKEEP_TUNE=yes run -0 --separate-stderr hugekeep exec "$T/postgres"
     is "$stderr" 'hugekeep: HUGEKEEP_TUNE: "yes" is not 0 or 1; using 0'
 

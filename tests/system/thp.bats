@@ -84,6 +84,8 @@ backing_is() {
     finds
     pg db stop
 
+    # A pool that is set by hand, and no one's grant.
+    rm "$HUGEKEEP_RUNTIME_DIR/account.json"
     set_pool $((pages - 7))
     start_with_library
     backing_is mixed false

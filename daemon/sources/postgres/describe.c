@@ -28,7 +28,7 @@ Consumer describe_cluster(const Survey *survey, const Cluster *cluster)
         .exists = location->exists,
         .ran_this_boot = location->started_this_boot || location->usage.pid,
         .may_be_upgraded = location->upgrade_role == UPGRADE_SOURCE,
-        .is_replaced = location->dormancy == DORMANT_UPGRADED,
+        .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
         .dormancy = describe_dormancy(location->dormancy),
         .priority = cluster->config.priority,
         .extra_bytes = cluster->config.extension_overhead_bytes,

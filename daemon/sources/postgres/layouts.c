@@ -72,6 +72,16 @@ static const Layout *layout_of(const char *data_directory)
     return NULL;
 }
 
+Path layout_name_of_instance(const char *name)
+{
+    Path debian = path_format("%s", name);
+    char *separator = debian.text + strspn(debian.text, "0123456789.");
+
+    if (*separator == '-')
+        *separator = '/';
+    return debian;
+}
+
 bool layout_has_service(const char *data_directory)
 {
     const Layout *layout = layout_of(data_directory);

@@ -1,6 +1,7 @@
 /* Where distributions keep clusters and their binaries. */
 #pragma once
 
+#include "base/file.h"
 #include "sources/postgres/location.h"
 
 #define DEBIAN_CONF_ROOT "/etc/postgresql"
@@ -10,6 +11,9 @@ const char *layout_pattern(size_t index);
 
 /* "15/main" for /etc/postgresql/15/main, else NULL. */
 const char *layout_debian_name(const char *directory);
+
+/* "15/main" for the unit instance "15-main". Any other name stays as it is. */
+Path layout_name_of_instance(const char *name);
 
 /* Whether it is a package's place for a cluster that only a service is meant to start. */
 bool layout_has_service(const char *data_directory);

@@ -96,21 +96,11 @@ void requests_add_directories(Survey *survey, const Intent *intent, Words *direc
     }
 }
 
-static Path as_debian_name(const char *name)
-{
-    Path debian = path_format("%s", name);
-    char *separator = debian.text + strspn(debian.text, "0123456789.");
-
-    if (*separator == '-')
-        *separator = '/';
-    return debian;
-}
-
 const Record *requests_find_record(const Survey *survey, const Request *request)
 {
     const char *directory = asked_directory(survey, request);
     const char *wanted = directory[0] ? directory : request->cluster;
-    Path debian = as_debian_name(wanted);
+    Path debian = layout_name_of_instance(wanted);
     Path conf = path_format(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text);
 
     FOR_EACH_IN(record, survey->state->records) {
@@ -135,7 +125,7 @@ static const Cluster *find_by_any_name(const Survey *survey, const Request *requ
     if (name[0] == '/')
         return survey_find_directory(survey, name, request->caller.uid);
 
-    Path debian = as_debian_name(name);
+    Path debian = layout_name_of_instance(name);
     FOR_EACH_IN(cluster, survey->clusters)
         if (cluster->configured &&
             text_equal(cluster->location.conf, PATH(DEBIAN_CONF_ROOT "/%s/postgresql.conf", debian.text)))
