@@ -164,6 +164,17 @@ lives_on() {
     pg granted start
 }
 
+@test "fallback: the daemon grows the pool by the part that its limit leaves, and keeps it through a crash" {
+    make_cluster main '' 'shared_buffers = 128MB'
+    section main '[pool]' 'max_memory = 100MB' | configure
+    start_daemon
+    pool_is 0
+    pg_preloaded main ''
+    contains "$(last_line main)" '100MB on the pool (50 of the'
+    crash_backend main
+    is "$(pool) $(field status main backing) $(field status main mapped_pages)" '50 mixed 50'
+}
+
 @test "fallback: asks again for a part, and takes what the answer and the kernel allow" {
     set_pool 8
     mock_answers "$(unclaimed 3)" "$(unclaimed 1)"
