@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#define ACCOUNT_FILE "account.json" /* in the runtime directory */
+
 typedef struct {
     const char *runtime_directory;
     const char *state_directory; /* NULL: only this boot's account is read */

@@ -7,7 +7,6 @@
 #include "report/json.h"
 
 #define STATE_FILE "state.json"
-#define ACCOUNT_FILE "account.json"
 #define LOCK_WAIT_USEC SECONDS(60)
 
 static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group", "thp_shmem" };

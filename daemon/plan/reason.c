@@ -52,7 +52,7 @@ Path reason_text(const Reason *reason)
 {
     if (!reason->remedy[0])
         return path_format("%s", reason->cause);
-    /* A cause may end with a sentence of PostgreSQL's. */
-    const char *stop = text_ends_with(reason->cause, ".") ? "" : ".";
+    /* A cause may end with a sentence of PostgreSQL's, or with a question. */
+    const char *stop = text_ends_with(reason->cause, ".") || text_ends_with(reason->cause, "?") ? "" : ".";
     return path_format("%s%s %s", reason->cause, stop, reason->remedy);
 }

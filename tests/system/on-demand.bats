@@ -209,6 +209,23 @@ restore() {
     done
 }
 
+@test "the allowance is withdrawn also where the runtime directory was deleted meanwhile" {
+    serve_with 'on_demand = always'
+    for goes_on in false true; do
+        start_daemon
+        (($(overcommit) > 0))
+        rm -r "$HUGEKEEP_RUNTIME_DIR"
+        if $goes_on; then
+            kill -HUP "$DAEMON"
+            eventually daemon_has_applied
+        fi
+        stop_daemon
+        overcommit_is 0
+    done
+    hugekeep release
+    pool_is 0
+}
+
 @test "there is no allowance with on_demand = never, with follow = no, or without the daemon" {
     append_conf db 'huge_pages = try'
     pg db start

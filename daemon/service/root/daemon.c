@@ -90,6 +90,7 @@ static void before_job(void *context, const Job *job)
 {
     Daemon *daemon = context;
 
+    runtime_keep_account(&daemon->runtime);
     follow_before_job(&daemon->follow, job);
 }
 
@@ -125,6 +126,7 @@ static void after_job(void *context, const Job *job, const JobResult *result)
     Daemon *daemon = context;
     bool is_reload = job->first.task == TASK_APPLY && !job->calls.count;
 
+    runtime_keep_account(&daemon->runtime);
     if (result->summary[0])
         sd_notifyf(0, "STATUS=%s%s", has_broken_config(daemon) ? BROKEN_CONFIG : "", result->summary);
     if (job->first.task == TASK_START || is_reload)
@@ -157,7 +159,7 @@ static void restore_runtime_files(void *context)
     }
     log_line(LOG_WARNING, "files in %s were deleted; the lock, the pid file and the socket are back",
              daemon->runtime.directory);
-    /* The account may be gone too. */
+    /* A job begins by putting the account back. */
     jobs_want(&daemon->jobs, TASK_FOLLOW);
 }
 
@@ -250,7 +252,7 @@ static int run_loop(Daemon *daemon, Error *error)
 }
 
 /* In this process, since there is no loop left to wait for a job. */
-static void withdraw_allowance(const Daemon *daemon)
+static void withdraw_allowance(Daemon *daemon)
 {
     LocalKeeper keeper = { .config = &daemon->config,
                            .places = daemon->options->places,
@@ -258,6 +260,7 @@ static void withdraw_allowance(const Daemon *daemon)
     CLEANUP(report_free) Report report = { 0 };
     Error error;
 
+    runtime_keep_account(&daemon->runtime);
     if (local_run(&keeper, (Intent){ .occasion = OCCASION_STOP, .is_daemon = true }, &report, &error) < 0)
         log_line(LOG_ERR, "cannot withdraw the allowance for pages on demand: %s", error.text);
 }

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "keeper/lock.h"
+#include "keeper/places.h"
 #include "service/log.h"
 #include "service/varlink.h"
 
@@ -124,7 +125,8 @@ static void write_pid_file(const Runtime *runtime)
 
 int runtime_open(const char *directory, Runtime *ret, Error *error)
 {
-    *ret = (Runtime){ .directory = directory, .lock_fd = -1, .mark_fd = -1, .listen_fd = -1 };
+    *ret =
+        (Runtime){ .directory = directory, .lock_fd = -1, .mark_fd = -1, .listen_fd = -1, .account_fd = -1 };
 
     int r = take_locks(ret, error);
     if (r < 0)
@@ -163,6 +165,22 @@ int runtime_restore(Runtime *runtime, Error *error)
     return 0;
 }
 
+void runtime_keep_account(Runtime *runtime)
+{
+    Path path = path_format("%s/" ACCOUNT_FILE, runtime->directory);
+    AUTO_FREE char *text = NULL;
+
+    int fd = open(path.text, O_PATH | O_CLOEXEC);
+    if (fd >= 0) {
+        close_descriptor(&runtime->account_fd);
+        runtime->account_fd = fd;
+    } else if (errno == ENOENT &&
+               file_read(PATH("/proc/self/fd/%d", runtime->account_fd), &text, NULL) == 0 &&
+               directory_create(runtime->directory, 0755) == 0) {
+        file_replace(path.text, text, 0644, false);
+    }
+}
+
 void runtime_close(Runtime *runtime)
 {
     if (runtime->owns_socket && socket_is_in_place(runtime))
@@ -175,6 +193,7 @@ void runtime_close(Runtime *runtime)
 
 void runtime_close_in_child(Runtime *runtime)
 {
+    close_descriptor(&runtime->account_fd);
     close_descriptor(&runtime->listen_fd);
     close_descriptor(&runtime->mark_fd);
     close_descriptor(&runtime->lock_fd);
