@@ -8,7 +8,7 @@ hugekeep - give PostgreSQL its huge pages
 
 *hugekeep* _command_ [_option_...]
 
-*hugekeep exec* [*--huge-text*] *--* _program_ [_argument_...]
+*hugekeep exec* [*--tune*] [*--huge-text*] *--* _program_ [_argument_...]
 
 # DESCRIPTION
 
@@ -16,6 +16,9 @@ hugekeep - give PostgreSQL its huge pages
 much shared memory its next start will map, and keeps the kernel's huge page
 pools at that size. It also sets _vm.hugetlb_shm_group_ and the mode of
 transparent huge pages. It needs no config; see *hugekeep.conf*(5).
+
+For a start that does not ask, as Patroni's and pg_ctl's, the daemon lets the
+kernel make the missing pages on demand, and then keeps them.
 
 A cluster gets all of its pages or none. No command takes pages from a running
 server, and none starts or stops PostgreSQL. When hugekeep is absent, slow or
@@ -161,7 +164,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 # SIGNALS
 
 SIGHUP makes *serve* read its config again and apply it; if it is broken, the
-old one stays in force. SIGTERM ends it and leaves the pools as they are.
+old one stays in force. SIGTERM ends it. The pools stay as they are, and no more
+pages are made on demand.
 
 SIGINT, SIGTERM and SIGHUP end *convert* with 1. What it has moved stays.
 
@@ -184,6 +188,9 @@ SIGINT, SIGTERM and SIGHUP end *convert* with 1. What it has moved stays.
 
 *HUGEKEEP_TEXT*
 	*1* is *--huge-text*, for a library that is loaded through LD_PRELOAD.
+
+*HUGEKEEP_TUNE*
+	The same for *--tune*.
 
 *NO_COLOR*
 	No colour, also on a terminal.

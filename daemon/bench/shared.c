@@ -4,8 +4,7 @@
 #include "bench/own.h"
 #include "kernel/kernel.h"
 
-/* Under shmem_enabled = never the kernel does not align shared memory, so this finds room with some to spare.
- */
+/* Under shmem_enabled = never, the kernel does not align shared memory. */
 static char *aligned_hole(uint64_t bytes, uint64_t page_bytes)
 {
     char *room = mmap(NULL, bytes + page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

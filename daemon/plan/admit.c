@@ -135,7 +135,7 @@ static void serve_in_part(Admission *admission, Demand *demand)
     uint64_t page_bytes = admission->conditions->host->pools[demand->pool].page_bytes;
     Pages part = { 0 };
 
-    part.in[demand->pool] = demand->room_bytes / page_bytes;
+    part.in[demand->pool] = MIN(demand->room_bytes / page_bytes, demand->pages);
     while (part.in[demand->pool]) {
         Obstacle obstacle = admit(admission, demand, &part, true);
         if (obstacle.id == REASON_NONE)

@@ -46,10 +46,9 @@ typedef struct {
     Pool pools[POOLS_MAX];   /* smallest pages first */
     size_t pool_count;
     KnobValue knobs[KNOB_COUNT];
-    uint64_t thp_bytes; /* of a transparent huge page; 0 if the kernel has none */
-    KnobValue
-        overrides[KNOB_COUNT]; /* from Linux 6.8, by the switches for that size; empty if they inherit */
-    bool can_collapse;         /* from Linux 6.1, a running server can be moved onto them */
+    uint64_t thp_bytes;              /* of a transparent huge page; 0 if the kernel has none */
+    KnobValue overrides[KNOB_COUNT]; /* the switches for that size (Linux 6.8); empty if they inherit */
+    bool can_collapse;               /* from Linux 6.1, a running server can be moved onto them */
     char boot_id[40];
     uint64_t now_usec; /* by the monotonic clock */
 } Host;

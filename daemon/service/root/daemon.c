@@ -179,8 +179,7 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
 
     (void)source;
     if (signal->ssi_signo == SIGUSR1) {
-        /* From `hugekeep apply`, which has carried the new config out itself, but for watches and allowances.
-         */
+        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. */
         reload_config(daemon);
         jobs_want(&daemon->jobs, TASK_FOLLOW);
     } else if (signal->ssi_signo == SIGHUP) {

@@ -47,8 +47,7 @@ void server_command_free(ServerCommand *command)
     *command = (ServerCommand){ 0 };
 }
 
-/* For one of pg_ctl's options that takes a value: its letter, and in `ret_value` what the word has of that.
- */
+/* The letter of a pg_ctl option that takes a value. `ret_value` is that value, if it is in the same word. */
 static char pg_ctl_option(const char *word, const char **ret_value)
 {
     static const struct {

@@ -1,5 +1,4 @@
-/* What the init system starts, and what that means for each cluster: its next start, and whether one is due.
- */
+/* What the init system starts: each cluster's next start, and whether one is due. */
 #pragma once
 
 #include "sources/postgres/cluster.h"
