@@ -153,6 +153,8 @@ static Pages admit_unasked(const Conditions *conditions, const Verdicts *verdict
 
     asked.mandate.growth = GROW_FREELY;
     asked.outcome = (Outcome){ 0 };
+    for (size_t p = 0; p < conditions->host->pool_count; p++)
+        asked.others_kept.in[p] = conditions->ledgers[p].neighbours;
     for (size_t i = 0; i < verdicts->count; i++) {
         demands[i].pages = allowance_is_for(&verdicts->items[i]) ? verdicts->items[i].pages : 0;
         demands[i].had = demands[i].held;

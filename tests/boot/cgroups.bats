@@ -283,7 +283,7 @@ stop_beside_small_pages() {
     kill "$daemon"
     while [[ -d /proc/$daemon ]]; do sleep 0.2; done
     hugekeep release
-    stop
+    pg_ctlcluster "$(ls /etc/postgresql)" main stop
     echo 80 >/proc/sys/vm/nr_hugepages
 }
 

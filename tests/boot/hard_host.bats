@@ -276,7 +276,9 @@ lacks_finding() {
 }
 
 @test "a pool from the kernel command line serves, survives release, and is trimmed only with adopt" {
-    configure '[reserve machines]' 'size = 200MB' '[reserve network]' 'size = 1GB' 'page_size = 1GB'
+    # This kernel has no argument for THP of shared memory.
+    configure '[reserve machines]' 'size = 200MB' '[reserve network]' 'size = 1GB' 'page_size = 1GB' \
+        '[kernel]' 'thp_shmem = keep'
     GUEST_CMDLINE=$(guest hugekeep plan --format cmdline) guest_reboot
     run -0 --separate-stderr guest hugekeep apply --json
     json_is '[.changes, [.pools[].inherited]]' '[[],[100,1]]'

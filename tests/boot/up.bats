@@ -11,7 +11,7 @@ setup_file() {
 }
 
 settings() {
-    cat /proc/sys/vm/{nr_hugepages,hugetlb_shm_group} /sys/kernel/mm/transparent_hugepage/enabled /etc/passwd
+    cat /proc/sys/vm/{nr_hugepages,hugetlb_shm_group} /sys/kernel/mm/transparent_hugepage/{,shmem_}enabled /etc/passwd
 }
 
 @test "make up: says that it needs root" {

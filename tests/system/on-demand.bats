@@ -191,7 +191,7 @@ restore() {
     pg db restart
     is "$(<"$POOL/surplus_hugepages")" "$(need)"
     stop_daemon
-    has_settled
+    has_settled 0
 }
 
 @test "a killed daemon's allowance is withdrawn by the next one, by apply and by release" {

@@ -33,7 +33,7 @@ static void show(const UnitFiles *files)
 {
     CLEANUP(unit_file_free) UnitFile unit = { 0 };
     CLEANUP(variables_free) Variables variables = { 0 };
-    ServiceQuery query = { .service = &(Service){ SERVICE_UNIT } };
+    ServiceQuery query = { .service = &(Service){ .kind = SERVICE_UNIT } };
     const char *unread;
 
     unit_file_read(&unit, files->name, &files->files, &unread);

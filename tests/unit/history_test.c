@@ -129,7 +129,8 @@ static void apply(World *world, Call call)
         return;
     if (plans_first)
         rules_after_plan_and_apply(world, &planned);
-    if (one_in(world, 2))
+    /* The call that finds an allowance refused leaves room for it twice over, and the next one does not. */
+    if (one_in(world, 2) || world->turn.allowance_refused)
         return;
 
     bool was_calm = TAKE(world->is_calm, true);

@@ -261,9 +261,9 @@ static void another_users_mark_keeps_no_daemon_from_starting(void **state)
     assert_true(daemon_may_start());
 }
 
-static void count_change(void *context)
+static void count_change(void *context, bool may_change_size)
 {
-    (void)context;
+    (void)context, (void)may_change_size;
     changes++;
 }
 
