@@ -136,11 +136,14 @@ static int answer_sign(const Keeper *keeper, Intent intent, Inputs *inputs, Repo
 
     CLEANUP(writer_free) Writer writer = writer_make(keeper->kernel, &intent, keeper->notify, keeper->stop);
     Outcome outcome = execute(&writer, &plan, host, intent.outcome);
+    /* One pool's refusal leaves the others unwritten, so what counts is read back. */
+    r = kernel_read_host(keeper->kernel, host, error);
+    if (r < 0)
+        return r;
     for (size_t p = 0; p < host->pool_count; p++) {
-        const Allowance *planned = &plan.allowances.of[p];
         AllowanceLedger *ledger = &state->ledgers[p].allowance;
         ledger->is_refused |= outcome.pools[p].allowance_refused;
-        ledger->least = ledger->most = outcome.pools[p].allowance_refused ? planned->found : planned->pages;
+        ledger->least = ledger->most = MIN(ledger->most, size_sub(host->pools[p].overcommit, ledger->theirs));
     }
     return keeper->store->save_account(keeper->store, host, state, error);
 }
