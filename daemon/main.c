@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 
 static const Command COMMANDS[] = {
+    { "advise", command_advise, "Tell whether huge pages pay for each cluster", "", NULL, EXIT_USAGE },
     { "plan", command_plan, "Print what is needed, why, and what would change", "|cmdline|sysctl|kubernetes",
       NULL, EXIT_USAGE },
     { "apply", command_apply, "Carry the plan out once", "", NULL, EXIT_USAGE },

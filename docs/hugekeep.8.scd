@@ -26,6 +26,10 @@ failing, the host boots and PostgreSQL starts as they would without it.
 
 # COMMANDS
 
+*advise*
+	Tell for each cluster whether huge pages pay on this host, and what to do
+	next. It changes nothing and needs no daemon.
+
 *plan*
 	Print what is needed, why, and what would change. It changes nothing, and
 	needs no daemon, and no root for the caller's own clusters.
@@ -107,6 +111,13 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	Plan as if PostgreSQL had this setting. It may be repeated. With no cluster
 	named, it describes one that does not exist yet. A misspelt name is an
 	error.
+
+*--cluster* _name_
+	Plan the whole host as it would be at this cluster's restart, with the
+	settings of *-c*.
+
+*--fit* _size_
+	Find the largest shared_buffers whose whole segment fits this much.
 
 *--estimate*
 	Run no binary; work the size out from the settings.

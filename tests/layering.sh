@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$1"
 
-LAYERS=(cli convert bench service check keeper report sources kernel config plan base)
+LAYERS=(cli inspect convert bench service check keeper report sources kernel config plan base)
 status=0
 
 complain() {

@@ -69,6 +69,9 @@ for unit in patroni patroni@; do
 done
 relocate 755 systemd/ask-for-unit "$PREFIX/lib/hugekeep/ask-for-unit"
 copy 644 conf/prometheus/alerts.yml "$PREFIX/share/hugekeep/alerts.yml"
+copy 644 conf/grafana/dashboard.json "$PREFIX/share/hugekeep/dashboard.json"
+copy 644 conf/sql/hugekeep.sql "$PREFIX/share/hugekeep/hugekeep.sql"
+copy 644 conf/ansible/hugekeep.yml "$PREFIX/share/hugekeep/hugekeep.yml"
 copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"
 [ "$INITSCRIPT" = none ] || relocate 755 "conf/init/hugekeep.$INITSCRIPT" /etc/init.d/hugekeep
 

@@ -19,6 +19,21 @@ static inline uint64_t now_usec(void)
     return clock_usec(CLOCK_MONOTONIC);
 }
 
+typedef struct {
+    char text[24];
+} TimeText;
+
+/* "2026-01-31T03:00:00Z", of seconds by the wall clock. */
+static inline TimeText time_text(uint64_t sec)
+{
+    TimeText time = { "" };
+    struct tm parts;
+
+    if (gmtime_r(&(time_t){ (time_t)sec }, &parts))
+        strftime(time.text, sizeof time.text, "%FT%TZ", &parts);
+    return time;
+}
+
 /* The timeout for poll() that ends at the deadline. */
 static inline int msec_until(uint64_t deadline_usec)
 {

@@ -7,10 +7,10 @@
 
 #include "bench/reads.h"
 #include "bench/shared.h"
+#include "check/advice.h"
 #include "kernel/kernel.h"
 
 #define CACHE_PATH "/sys/devices/system/cpu/cpu0/cache/index"
-#define PAGE_TABLE_ENTRY_BYTES 8
 #define NEW_PROCESSES 5
 
 /* What one child does. */
@@ -144,13 +144,10 @@ static void list_columns(Results *results, const Host *host)
                                                               .name = size_text(pool->page_bytes) };
 }
 
-/* The tables themselves are on small pages. */
 static Count table_bytes(uint64_t segment_bytes, uint64_t page_bytes)
 {
-    uint64_t small_bytes = (uint64_t)getpagesize();
-    uint64_t pages = pages_for(pages_for(segment_bytes, page_bytes) * PAGE_TABLE_ENTRY_BYTES, small_bytes);
-
-    return count_if(pages, pages * small_bytes);
+    uint64_t bytes = page_table_bytes_for(segment_bytes, page_bytes);
+    return count_if(bytes, bytes);
 }
 
 static void list_page_tables(Results *results, const Report *status)

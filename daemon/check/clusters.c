@@ -1,5 +1,6 @@
 #include "check/clusters.h"
 
+#include "check/holders.h"
 #include "check/next_start.h"
 
 #define WASTE_BYTES_MIN MiB(128)
@@ -38,13 +39,17 @@ static Path what_it_runs_on(const ClusterReport *cluster)
 
 static void find_fell_back(Findings *findings, const ClusterReport *cluster)
 {
-    const char *why = "PostgreSQL takes huge pages only when it starts";
+    const FellBackReport *start = &cluster->fell_back;
+    Path why = { "PostgreSQL takes huge pages only when it starts" };
     Path meanwhile = { "" };
 
     if (!cluster->wants_pages || cluster->on_huge_pages != TRUTH_NO)
         return;
     if (cluster->has_passing_options)
-        why = "it was started with options on its command line that an ordinary start does not have";
+        why = path_format(
+            "it was started with options on its command line that an ordinary start does not have");
+    if (start->known)
+        why = path_format("at its start at %s, %s", start->time, start->reason.cause);
     if (cluster->can_convert)
         meanwhile =
             path_format(" Until then, `hugekeep convert --cluster %s` as root moves it onto transparent "
@@ -53,7 +58,7 @@ static void find_fell_back(Findings *findings, const ClusterReport *cluster)
 
     AUTO_FREE char *remedy = remedy_for_small_pages(cluster);
     findings_add(findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
-                 text_format("%s; %s", what_it_runs_on(cluster).text, why),
+                 text_format("%s; %s", what_it_runs_on(cluster).text, why.text),
                  text_format("%s%s", remedy, meanwhile.text));
 }
 
@@ -116,7 +121,8 @@ static bool next_start_goes_without(const ClusterReport *cluster)
     }
 }
 
-static void find_next_start_short(Findings *findings, const ClusterReport *cluster)
+static void find_next_start_short(Findings *findings, const Report *report, const ClusterReport *cluster,
+                                  const CheckContext *context)
 {
     bool has_own_finding = is_short_of_local_pages(cluster) ||
                            (next_start_is_short_for(cluster, REASON_CGROUP_LIMIT) && cluster->cgroup.known);
@@ -124,16 +130,17 @@ static void find_next_start_short(Findings *findings, const ClusterReport *clust
 
     if (!next_start_goes_without(cluster) || has_own_finding)
         return;
+
+    Reason reason = holders_blame(report, cluster, context);
     if (cluster->next_start_on_demand)
         findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_WARNING, cluster,
                      text_format("%s%s, and on a fragmented host it may not; that start then %s", doubt,
-                                 cluster->reason.cause, fate_without_pages(cluster)),
-                     remedy_of(&cluster->reason));
+                                 reason.cause, fate_without_pages(cluster)),
+                     remedy_of(&reason));
     else
-        findings_add(
-            findings, FINDING_NEXT_START_SHORT, severity_without_pages(cluster), cluster,
-            text_format("%sits next start %s: %s", doubt, fate_without_pages(cluster), cluster->reason.cause),
-            remedy_of(&cluster->reason));
+        findings_add(findings, FINDING_NEXT_START_SHORT, severity_without_pages(cluster), cluster,
+                     text_format("%sits next start %s: %s", doubt, fate_without_pages(cluster), reason.cause),
+                     remedy_of(&reason));
 }
 
 static void find_surplus_in_use(Findings *findings, const Report *report, const ClusterReport *cluster)
@@ -189,7 +196,7 @@ void check_clusters(Findings *findings, const Report *report, const CheckContext
         find_hidden_server(findings, cluster, check_is_unprivileged(report, context));
         find_surplus_in_use(findings, report, cluster);
         find_numa_short(findings, cluster, context->config_file);
-        find_next_start_short(findings, cluster);
+        find_next_start_short(findings, report, cluster, context);
         find_fell_back(findings, cluster);
         find_rounding_waste(findings, report, cluster);
     }

@@ -1,5 +1,6 @@
 #include "check/pools.h"
 
+#include "check/holders.h"
 #include "check/next_start.h"
 
 /* Over all pools. */
@@ -48,11 +49,21 @@ static char *remedy_for_idle_pages(const PoolReport *pool, const char *config_fi
         config_file);
 }
 
-static void find_idle_pages(Findings *findings, const PoolReport *pool, const char *config_file)
+/* What a holder has left of a cluster's pages serves again once that holder is gone. */
+static bool waits_for_holder(const Report *report, const PoolReport *pool)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (cluster->page_bytes.value == pool->page_bytes && holders_are_to_blame(report, cluster))
+            return true;
+    return false;
+}
+
+static void find_idle_pages(Findings *findings, const Report *report, const PoolReport *pool,
+                            const char *config_file)
 {
     uint64_t idle = pool->idle.value;
 
-    if (idle)
+    if (idle && !waits_for_holder(report, pool))
         findings_add(findings, FINDING_IDLE_PAGES, SEVERITY_WARNING, NULL,
                      text_format("%s of memory is set aside as %" PRIu64
                                  " huge pages of %s that nothing uses or is planned to",
@@ -121,5 +132,5 @@ void check_pools(Findings *findings, const Report *report, const CheckContext *c
         find_reserve_short(findings, reserve);
     if (all_were_seen(report))
         FOR_EACH_IN(pool, report->pools)
-            find_idle_pages(findings, pool, context->config_file);
+            find_idle_pages(findings, report, pool, context->config_file);
 }

@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 
+int command_advise(const Options *options);
 int command_plan(const Options *options);
 int command_apply(const Options *options);
 int command_release(const Options *options);

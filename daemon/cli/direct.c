@@ -5,7 +5,7 @@
 
 void direct_log_write(const Notice *notice)
 {
-    if (notice->kind == NOTICE_WRITE)
+    if (notice->kind == NOTICE_WRITE || notice->kind == NOTICE_FELL_BACK)
         log_to_system(notice);
 }
 

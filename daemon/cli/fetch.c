@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "check/check.h"
+#include "check/holders.h"
 #include "cli/direct.h"
+#include "inspect/holders.h"
 #include "kernel/kernel.h"
 #include "service/client.h"
 
@@ -48,6 +50,14 @@ static void check_config_file(const Options *options, Report *report)
         SET(report->config_error, error.text);
 }
 
+static bool any_lacks_for_a_holder(const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (holders_are_to_blame(report, cluster))
+            return true;
+    return false;
+}
+
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
 {
     int r = fetch_status(options, ret, error);
@@ -55,6 +65,8 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
         return r;
     if (ret->daemon && !ret->config_error[0])
         check_config_file(options, ret);
+    if (any_lacks_for_a_holder(ret))
+        holders_add(ret);
 
     CheckContext context = {
         .config_file = options->config_file ? options->config_file : "/etc/hugekeep/hugekeep.conf",

@@ -33,7 +33,7 @@ struct Options {
     Format format;
     WhatIf what_if;
     const char *cluster;
-    uint64_t memory_bytes, size_bytes, page_bytes, timeout_usec;
+    uint64_t memory_bytes, fit_bytes, size_bytes, page_bytes, timeout_usec;
     bool reserve, daemonize, huge_text, tune;
     char **operands; /* ended by NULL */
     Words strings;   /* owns the paths */

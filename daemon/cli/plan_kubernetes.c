@@ -28,8 +28,7 @@ static uint64_t round_up(uint64_t bytes, uint64_t step_bytes)
     return size_mul(pages_for(bytes, step_bytes), step_bytes);
 }
 
-/* 0 for a cluster that takes no huge pages. */
-static uint64_t page_bytes_of(const ClusterReport *cluster)
+uint64_t kubernetes_page_bytes(const ClusterReport *cluster)
 {
     if (cluster->huge_pages == MODE_OFF || cluster->reason.id == REASON_SYSV)
         return 0;
@@ -104,12 +103,15 @@ int plan_print_kubernetes(const Report *report)
 {
     int exit_code = EXIT_DONE;
     size_t printed = 0;
+    bool is_about_one = report_find_what_if(report);
 
     FOR_EACH_IN(problem, report->problems)
         warn_user("warning: %s", reason_text(problem).text);
     FOR_EACH_IN(cluster, report->clusters) {
-        uint64_t page_bytes = page_bytes_of(cluster);
+        uint64_t page_bytes = kubernetes_page_bytes(cluster);
 
+        if (is_about_one && !cluster->what_if)
+            continue;
         warn_of_size(cluster);
         if (cluster->sizing == SIZING_NONE) {
             if (cluster->managed && exit_code == EXIT_DONE)

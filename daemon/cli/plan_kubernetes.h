@@ -6,3 +6,6 @@
 
 /* Returns the exit code. */
 int plan_print_kubernetes(const Report *report);
+
+/* The size of the pages that its pod asks for; 0 for a cluster that takes none. */
+uint64_t kubernetes_page_bytes(const ClusterReport *cluster);

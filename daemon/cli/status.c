@@ -3,6 +3,7 @@
 #include "cli/fetch.h"
 #include "cli/status_prometheus.h"
 #include "cli/status_text.h"
+#include "inspect/holders.h"
 #include "report/fields.h"
 
 /* What is wrong is in the metrics, so the exit code tells only whether there are any. */
@@ -29,8 +30,9 @@ int command_status(const Options *options)
     int r = fetch_status(options, &report, &error);
     if (r < 0)
         return fail_with(r, &error);
+    holders_add(&report);
     if (options->format == FORMAT_JSON)
-        print_json(report_to_json(&report, VIEW_STATUS));
+        print_json(report_to_json(&report, VIEW_STATUS | VIEW_HOLDERS));
     else
         status_print_text(&report);
 

@@ -78,6 +78,9 @@ static Sample cluster_sample(const ClusterReport *cluster, size_t metric)
           "The whole huge pages that its next start needs.", page },
         { "cluster_mapped_bytes", bytes_if_known(cluster->mapped_pages, mapped_page),
           "The huge pages that it has now.", mapped_page },
+        { "cluster_processes", cluster->processes, .help = "The processes of its running server." },
+        { "cluster_page_table_bytes", cluster->page_table_bytes,
+          .help = "The page tables of all of those processes." },
         { 0 },
     };
     return samples[metric];

@@ -86,6 +86,41 @@ static void print_pools(const Report *report)
     table_print(&table);
 }
 
+static void add_text(Table *table, const char *text)
+{
+    table_add(table, PLAIN, "%s", text[0] ? text : "-");
+}
+
+static Path what_it_holds(const Holder *holder)
+{
+    if (holder->cluster[0])
+        return path_format("cluster %s", holder->cluster);
+    if (holder->kind == HOLDER_UNKNOWN)
+        return path_format(geteuid() == 0 ? "not attributed" : "not attributed; root may be told more");
+    if (holder->kind == HOLDER_SYSV)
+        return path_format("System V segment%s%s", holder->place[0] ? " " : "s", holder->place);
+    if (holder->kind == HOLDER_FILE)
+        return path_format("file%s%s", holder->place[0] ? " " : "s", holder->place);
+    return path_format("anonymous mapping");
+}
+
+static void print_holders(const Report *report)
+{
+    Table table = table_new("lrrllll", "POOL|PAGES HELD|PID|USER|COMMAND|UNIT|AS");
+
+    FOR_EACH_IN(pool, report->pools)
+        FOR_EACH_IN(holder, pool->holders) {
+            add_text(&table, SIZE(pool->page_bytes));
+            table_add_number(&table, holder->pages);
+            add_text(&table, holder->pid.known ? PATH("%" PRIu64, holder->pid.value) : "");
+            add_text(&table, holder->user);
+            add_text(&table, holder->command);
+            add_text(&table, holder->unit);
+            add_text(&table, what_it_holds(holder).text);
+        }
+    table_print(&table);
+}
+
 static const char *state_of_daemon(const Report *report)
 {
     if (report->daemon)
@@ -115,13 +150,23 @@ static void print_allowances(const Report *report)
                                   SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
 }
 
+static void print_fell_back(const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (cluster->fell_back.known)
+            print_line(cluster->name, PATH("fell back at its start at %s: %s.", cluster->fell_back.time,
+                                           cluster->fell_back.reason.cause));
+}
+
 void status_print_text(const Report *report)
 {
     print_clusters(report);
     print_pools(report);
+    print_holders(report);
     print_settings(report);
     print_allowances(report);
     print_lack_of_clusters(report);
+    print_fell_back(report);
     print_reasons(report);
     if (report->backing_off)
         print_line(

@@ -5,6 +5,7 @@
 #include "convert/segment.h"
 #include "convert/why.h"
 #include "kernel/kernel.h"
+#include "sources/postgres/family.h"
 
 #define TRIES 20
 
@@ -104,6 +105,12 @@ static int find_segment(const Host *host, Job *job, Error *error)
     return 0;
 }
 
+static Count page_table_bytes(const Server *server)
+{
+    Family family = family_measure(server->pid);
+    return count_if(family.processes, family.page_table_bytes);
+}
+
 int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, ConvertProgress *progress,
                 Conversion *ret, Error *error)
 {
@@ -127,7 +134,7 @@ int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, Con
         .page_bytes = job.page_bytes,
         .segment_bytes = job.segment.pool_bytes + job.segment.bytes,
         .pool_bytes = job.segment.pool_bytes,
-        .table_bytes_before = count_if(true, server_page_table_bytes(&server)),
+        .table_bytes_before = page_table_bytes(&server),
     };
     pace_begin();
     int failure = move_ranges(&job, progress, ret);
@@ -139,7 +146,7 @@ int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, Con
         failure = -ESTALE;
         ret->moved_bytes = ret->added_bytes = 0;
     } else {
-        ret->table_bytes_after = count_if(true, server_page_table_bytes(&server));
+        ret->table_bytes_after = page_table_bytes(&server);
     }
     if (failure)
         ret->reason_id = why_short(failure, keep_available_bytes, &ret->reason);

@@ -1,6 +1,5 @@
 #include "convert/server.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/syscall.h>
@@ -96,24 +95,6 @@ bool server_refuses_thp(const Server *server)
 
     file_read(PATH("/proc/%d/status", server->pid), &status, NULL);
     return field_find(status, "THP_enabled") && !field_number(status, "THP_enabled");
-}
-
-uint64_t server_page_table_bytes(const Server *server)
-{
-    DIR *proc = opendir("/proc");
-    uint64_t bytes = 0, pid;
-
-    for (struct dirent *entry; proc && (entry = readdir(proc));) {
-        AUTO_FREE char *status = NULL;
-        if (number_parse(entry->d_name, &pid) < 0 ||
-            file_read(PATH("/proc/%s/status", entry->d_name), &status, NULL) < 0)
-            continue;
-        if ((pid_t)pid == server->pid || (pid_t)field_number(status, "PPid") == server->pid)
-            bytes += KiB(field_number(status, "VmPTE"));
-    }
-    if (proc)
-        closedir(proc);
-    return bytes;
 }
 
 void server_map_page(const Server *server, uint64_t address)

@@ -23,9 +23,6 @@ bool server_is_alive(const Server *server);
 /* By prctl(PR_SET_THP_DISABLE), its own or an ancestor's. */
 bool server_refuses_thp(const Server *server);
 
-/* Of the postmaster and its children. */
-uint64_t server_page_table_bytes(const Server *server);
-
 /* Has the postmaster map the page at that address. It should exist, since a hole would be filled. */
 void server_map_page(const Server *server, uint64_t address);
 

@@ -32,6 +32,16 @@ static void tell_verdict(Notify *notify, const Verdict *verdict, const Demand *d
     }
 }
 
+static void tell_fell_back(Notify *notify, const Verdict *verdict)
+{
+    const FellBack *start = &verdict->record.fell_back;
+    const char *name = verdict->record.identity.name;
+    AUTO_FREE char *text = text_format("%s: fell back at its start at %s: %s", name,
+                                       time_text(start->time_sec).text, start->cause);
+
+    notify(&(Notice){ .kind = NOTICE_FELL_BACK, .level = LOG_WARNING, .text = text, .cluster = name });
+}
+
 void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report, bool is_first_of_boot)
 {
     bool tells_all = plan->mandate.reviews_all || is_first_of_boot;
@@ -40,6 +50,8 @@ void announce(Notify *notify, const Plan *plan, const Host *host, const Report *
         const Verdict *verdict = &plan->verdicts.items[i];
         if (tells_all || verdict->request || settle_is_news(verdict, &plan->demands[i]))
             tell_verdict(notify, verdict, &plan->demands[i], host);
+        if (verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
+            tell_fell_back(notify, verdict);
     }
     FOR_EACH_IN(change, report->changes)
         tell(notify, LOG_NOTICE, PATH("%s: %s -> %s", change->path, change->from, change->to));

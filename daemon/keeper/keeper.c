@@ -3,6 +3,7 @@
 #include "keeper/announce.h"
 #include "keeper/collect.h"
 #include "keeper/execute.h"
+#include "plan/imagine.h"
 #include "report/make.h"
 
 /* Each plan but the first only answers a short growth, a move or a race, and each pool can have few of those.
@@ -104,6 +105,8 @@ static int only_look(const Keeper *keeper, Intent intent, Inputs *inputs, Report
     int r = look_again(keeper, &intent, inputs, error);
     if (r < 0)
         return r;
+    if (!intent.alone)
+        imagine_restarts(&inputs->consumers, &inputs->host);
     if (intent.memory_bytes)
         inputs->host = host_unused(&inputs->host, intent.memory_bytes);
 

@@ -69,6 +69,13 @@ static const Field FIELDS[] = {
     FIELD("dormant", FIELD_FLAG, dormant, false, NULL),
     FIELD("overdrawn", FIELD_FLAG, overdrawn, false, NULL),
     FIELD("shortfall", FIELD_CHOICE, shortfall, false, REASON_IDS),
+    FIELD("fell_back_pid", FIELD_UNSIGNED, fell_back.pid, false, NULL),
+    FIELD("fell_back_time", FIELD_COUNT, fell_back.time_sec, false, NULL),
+    FIELD("fell_back_pages", FIELD_COUNT, fell_back.pages, false, NULL),
+    FIELD("fell_back_available", FIELD_COUNT, fell_back.available, false, NULL),
+    FIELD("fell_back_id", FIELD_CHOICE, fell_back.id, false, REASON_IDS),
+    FIELD("fell_back_cause", FIELD_TEXT, fell_back.cause, false, NULL),
+    FIELD("fell_back_logged", FIELD_FLAG, fell_back.is_logged, false, NULL),
     FIELD("logged_problem", FIELD_COUNT, logged_problem, false, NULL),
 };
 

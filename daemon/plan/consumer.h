@@ -60,14 +60,17 @@ typedef struct {
     /* Only for the report. */
     bool has_extension_bytes, has_passing_options;
     uint64_t extension_bytes;
+    uint64_t max_connections;
+    char largest_rest[128]; /* by the estimate, the largest part that is neither buffers nor extensions */
     char place[PATH_BYTES]; /* where shared_buffers is set */
     char warning[512];      /* what an estimate had to guess */
 } Size;
 
 /* Its running server. */
 typedef struct {
-    pid_t pid;               /* 0: stopped */
-    bool visible;            /* its mappings could be read */
+    pid_t pid;                      /* 0: stopped */
+    uint64_t started_sec, seen_sec; /* by the wall clock */
+    bool visible;                   /* its mappings could be read */
     bool settled;            /* its segment is there: false while it starts, or starts over after a crash */
     bool touches_huge_pages; /* which the kernel tells anyone, also where the mappings are hidden */
     uint64_t huge_bytes, page_bytes;
@@ -88,6 +91,7 @@ typedef struct {
     bool is_managed;     /* it is hugekeep's to serve and to remember */
     bool is_configured;  /* root's config names it */
     bool has_real_owner; /* its owner is no guess, so its group counts for vm.hugetlb_shm_group */
+    bool is_imagined;    /* it is about to restart with the settings that `plan` was given */
     bool exists;         /* its data is there */
     bool is_unseen;      /* it could not be looked at, so `usage` may be empty though it runs */
     bool ran_this_boot;
@@ -99,7 +103,8 @@ typedef struct {
     uint64_t extra_bytes; /* on top of its size, from the config */
     Size size;
     Usage usage;
-    CgroupLimit cgroups[POOLS_MAX]; /* of its running server, for each of the host's pools */
+    uint64_t processes, page_table_bytes; /* of its running server; 0 unless a status is being made */
+    CgroupLimit cgroups[POOLS_MAX];       /* of its running server, for each of the host's pools */
 } Consumer;
 
 /* A server in a container. It is a neighbour: nothing is planned for it, but the pool can hurt it. */

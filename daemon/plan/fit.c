@@ -130,7 +130,8 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
     uint64_t usable_locally = MIN(local.free + attempt->own_pages, local.total);
     uint64_t claimed = size_sub(pool_available(pool), attempt->cover.unclaimed);
     Fit fit = { .available = MIN(pool_available(pool), local.free),
-                .unclaimed = MIN(attempt->cover.unclaimed, local.free) };
+                .unclaimed = MIN(attempt->cover.unclaimed, local.free),
+                .lacking = size_sub(pages, attempt->cover.usable) };
 
     fit.fits = pages <= allowed && pages <= attempt->cover.usable && pages <= usable_locally;
     if (fit.fits)

@@ -4,6 +4,7 @@
 #include "plan/admit.h"
 #include "plan/allocations.h"
 #include "plan/answers.h"
+#include "plan/fell_back.h"
 #include "plan/needs.h"
 #include "plan/recall.h"
 #include "plan/settle.h"
@@ -206,6 +207,9 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
 
     /* What each is told. */
     answers_fill(&plan.verdicts, plan.demands, plan.replies, consumers, &conditions, ledgers, intent);
+    for (size_t i = 0; i < consumers->count; i++)
+        if (occasion_writes(intent->occasion) && plan.mandate.serves_needs)
+            fell_back_note(&plan.verdicts.items[i], &plan.demands[i], &conditions);
     return plan;
 }
 

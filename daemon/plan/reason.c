@@ -34,6 +34,8 @@ const char *const REASON_IDS[REASON_COUNT + 1] = {
     [REASON_UNTRUSTED] = "untrusted",
     [REASON_NO_ANSWER] = "no-answer",
     [REASON_AMBIGUOUS_CONFIG] = "ambiguous-config",
+    [REASON_PASSING_OPTIONS] = "passing-options",
+    [REASON_NOT_SEEN] = "not-seen",
 };
 
 Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ...)

@@ -49,6 +49,10 @@ typedef enum {
     /* Keys before any section could mean more than one cluster. */
     REASON_AMBIGUOUS_CONFIG,
 
+    /* Only of a start that fell back. */
+    REASON_PASSING_OPTIONS,
+    REASON_NOT_SEEN,
+
     REASON_COUNT
 } ReasonId;
 

@@ -96,6 +96,7 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
     verdict->size = record->size;
     verdict->size.is_unchanged = fresh->is_unchanged;
     verdict->size.has_passing_options = fresh->has_passing_options;
+    verdict->size.max_connections = fresh->max_connections;
     if (fresh->place[0])
         SET(verdict->size.place, fresh->place);
     if (is_earlier && verdict->size.sizing != SIZING_NONE) {
@@ -192,6 +193,9 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
             verdict->record = (Record){ .grant = old->grant, .promised = old->promised };
         else if (old)
             verdict->record = *old;
+        /* What it needed with other settings says nothing of these. */
+        if (verdict->consumer->is_imagined)
+            verdict->record.size = (Size){ 0 };
         note_sighting(&verdict->record, verdict->consumer);
         choose_size(verdict, consumers->began_usec, host->now_usec);
         /* `release --cluster` holds until the next whole plan. */

@@ -77,6 +77,7 @@ Record settle_record(const Verdict *verdict, const Demand *demand)
     record.overdrawn = verdict->overdrawn;
     record.mapped = verdict->mapped;
     record.shortfall = demand->shortfall;
+    record.fell_back.is_logged = true;
     record.logged_problem = problem_hash(&verdict->size);
     if (consumer && (consumer->usage.pid || !consumer->is_unseen))
         record.pid = consumer->usage.pid;

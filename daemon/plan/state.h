@@ -3,6 +3,16 @@
 
 #include "plan/consumer.h"
 
+/* A start that is not wholly on the pool, and the pool as it was when that start was first seen. */
+typedef struct {
+    pid_t pid;         /* 0 if there is none */
+    uint64_t time_sec; /* by the wall clock */
+    uint64_t pages, available;
+    ReasonId id; /* REASON_NOT_SEEN: `available` is not known */
+    char cause[256];
+    bool is_logged;
+} FellBack;
+
 /* Of one consumer. */
 typedef struct {
     Identity identity;
@@ -23,6 +33,7 @@ typedef struct {
     bool dormant;   /* when it could last be seen */
     bool overdrawn; /* its grant holds pages that it took from a neighbour */
     ReasonId shortfall;
+    FellBack fell_back;
     uint64_t logged_problem; /* a hash of the last sizing problem in the log */
 } Record;
 

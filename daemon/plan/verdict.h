@@ -12,6 +12,7 @@ typedef struct {
     bool fits;
     uint64_t available; /* on the nodes that it may use */
     uint64_t unclaimed; /* of those, what is not granted to another */
+    uint64_t lacking;   /* where the pool is short for it */
     bool on_demand;     /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
     Reason reason;
 } Fit;
@@ -55,6 +56,15 @@ typedef struct {
 static inline bool verdict_is_managed(const Verdict *verdict)
 {
     return !verdict->consumer || verdict->consumer->is_managed;
+}
+
+/* It should be on the pool, and its running server is known to have started without. */
+static inline bool verdict_fell_back(const Verdict *verdict)
+{
+    pid_t pid = verdict->record.fell_back.pid;
+
+    return pid && verdict->wants_pages && pid == verdict->consumer->usage.pid &&
+           (verdict->consumer->usage.ordinary_bytes || !verdict->consumer->usage.visible);
 }
 
 /* It should have pages, and does not get them. */

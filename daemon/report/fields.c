@@ -41,6 +41,12 @@ const char *const BACKING_NAMES[] = {
     [BACKING_POOL] = "pool", [BACKING_MIXED] = "mixed", [BACKING_THP] = "thp", [BACKING_SMALL] = "small", NULL
 };
 
+static const char *const HOLDER_KINDS[] = { [HOLDER_MAPPING] = "mapping",
+                                            [HOLDER_SYSV] = "sysv",
+                                            [HOLDER_FILE] = "file",
+                                            [HOLDER_UNKNOWN] = "unknown",
+                                            NULL };
+
 const char *sizing_name(Sizing sizing)
 {
     return SIZINGS[sizing];
@@ -59,6 +65,20 @@ static const Field NODE_FIELDS[] = {
     { PLAN, MEMBER(target) },
 };
 static const Shape NODE = { "PoolNode", "NodePlan", ROWS(NODE_FIELDS) };
+#undef IN
+
+#define IN Holder
+static const Field HOLDER_FIELDS[] = {
+    { ALL, CHOICE("kind", kind, HOLDER_KINDS) },
+    { ALL, MEMBER(pages) },
+    { ALL, MEMBER(pid) },
+    { ALL, MEMBER(user) },
+    { ALL, MEMBER(command) },
+    { ALL, MEMBER(unit) },
+    { ALL, MEMBER(place) },
+    { ALL, MEMBER(cluster) },
+};
+static const Shape HOLDER = { ROWS(HOLDER_FIELDS) };
 #undef IN
 
 #define IN PoolReport
@@ -82,6 +102,7 @@ static const Field POOL_FIELDS[] = {
     { STATUS, MEMBER(idle) },
     { STATUS, MEMBER(needed) },
     { STATUS, MEMBER(on_demand) },
+    { VIEW_HOLDERS, NESTED(holders, KIND_LIST, HOLDER) },
 };
 static const Shape POOL = { "Pool", "PoolPlan", ROWS(POOL_FIELDS),
     .comment = "total includes surplus, free includes reserved, and available is free minus reserved." };
@@ -120,6 +141,18 @@ static const Shape UNIT = { "Unit", ROWS(UNIT_FIELDS),
     .comment = "An enabled unit that starts a server. With asks, it asks for its pages before each start." };
 #undef IN
 
+#define IN FellBackReport
+static const Field FELL_BACK_FIELDS[] = {
+    { ALL, MEMBER(time) },
+    { ALL, MEMBER(pages) },
+    { ALL, MEMBER(available) },
+    { ALL, CHOICE("reason_id", reason.id, REASON_IDS) },
+    { ALL, MEMBER(reason) },
+};
+static const Shape FELL_BACK = { "FellBack", ROWS(FELL_BACK_FIELDS),
+    .comment = "A start that missed the pool: when, what it needed, and what the pool had then." };
+#undef IN
+
 #define IN ClusterReport
 static const Field CLUSTER_FIELDS[] = {
     { ALL, MEMBER(name), .never_null = true },
@@ -130,7 +163,9 @@ static const Field CLUSTER_FIELDS[] = {
     { ALL, MEMBER(huge_page_size_bytes) },
     { ALL, MEMBER(shared_buffers_bytes) },
     { ALL, MEMBER(shared_buffers_source) },
+    { ALL, MEMBER(max_connections) },
     { ALL, MEMBER(extension_bytes) },
+    { PLAN, MEMBER(largest_rest) },
     { ALL, MEMBER(segment_bytes) },
     { ALL, MEMBER(extension_overhead_bytes) },
     { ALL, CHOICE("sizing", sizing, SIZINGS) },
@@ -145,15 +180,20 @@ static const Field CLUSTER_FIELDS[] = {
     REASON_ROWS,
     { ALL, MEMBER(next_start_fails) },
     { ALL, MEMBER(has_passing_options) },
+    { PLAN, MEMBER(what_if) },
     { PLAN, RENAMED("granted", fits_after_apply) },
     { STATUS, MEMBER(pid) },
     { STATUS, MEMBER(on_huge_pages) },
     { STATUS, CHOICE("backing", backing, BACKING_NAMES) },
+    { STATUS, NESTED(fell_back, KIND_OBJECT_IF_KNOWN, FELL_BACK) },
+    { STATUS, MEMBER(processes) },
+    { STATUS, MEMBER(page_table_bytes) },
     { STATUS, MEMBER(can_convert) },
     { STATUS, MEMBER(mapped_page_bytes) },
     { STATUS, MEMBER(mapped_pages) },
     { STATUS, MEMBER(wants_pages) },
     { STATUS, MEMBER(next_start_fits) },
+    { STATUS, MEMBER(lacking_pages) },
     { STATUS, MEMBER(next_start_on_demand) },
     { STATUS, MEMBER(fits_after_apply) },
     { STATUS, MEMBER(nodes) },

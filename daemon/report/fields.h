@@ -7,9 +7,10 @@
 
 /* Which members a reader gets. */
 typedef enum {
-    VIEW_POOLS = 1 << 0,  /* GetPools */
-    VIEW_STATUS = 1 << 1, /* status, GetStatus */
-    VIEW_PLAN = 1 << 2,   /* plan, apply, release, Apply */
+    VIEW_POOLS = 1 << 0,   /* GetPools */
+    VIEW_STATUS = 1 << 1,  /* status, GetStatus */
+    VIEW_PLAN = 1 << 2,    /* plan, apply, release, Apply */
+    VIEW_HOLDERS = 1 << 3, /* on top of VIEW_STATUS, for the command alone */
 } View;
 
 json_t *report_to_json(const Report *report, View view);

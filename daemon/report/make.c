@@ -66,6 +66,8 @@ static void describe_next_start(ClusterReport *report, const Verdict *verdict, c
     report->huge_page_size_bytes = count_if(is_sized, size->memory.page_bytes);
     report->shared_buffers_bytes = count_if(is_sized, size->memory.shared_buffers_bytes);
     SET(report->shared_buffers_source, size->place);
+    report->max_connections = count_unless_zero(size->max_connections);
+    SET(report->largest_rest, size->largest_rest);
     report->extension_bytes = count_if(size->has_extension_bytes, size->extension_bytes);
     report->segment_bytes = count_if(is_sized, size->segment_bytes);
     report->extension_overhead_bytes = extra_bytes;
@@ -75,6 +77,7 @@ static void describe_next_start(ClusterReport *report, const Verdict *verdict, c
         verdict->pages, size_sub(size_mul(verdict->pages, page_bytes), size->segment_bytes + extra_bytes));
     report->next_start_fails = next_start_fails(verdict);
     report->next_start_fits = truth_if(wants_a_pool && !fit_is_stale, verdict->now.fits);
+    report->lacking_pages = verdict->now.lacking;
     report->next_start_on_demand = verdict->now.on_demand;
     report->fits_after_apply = verdict->covered;
 }
@@ -130,6 +133,21 @@ static NodesReport nodes_report(const Host *host, const Usage *usage)
     return report;
 }
 
+static FellBackReport fell_back_report(const Verdict *verdict)
+{
+    const FellBack *start = &verdict->record.fell_back;
+
+    if (!verdict_fell_back(verdict))
+        return (FellBackReport){ 0 };
+
+    FellBackReport report = { .known = true,
+                              .pages = start->pages,
+                              .available = count_if(start->id != REASON_NOT_SEEN, start->available),
+                              .reason = reason_make(start->id, "", "%s", start->cause) };
+    SET(report.time, time_text(start->time_sec).text);
+    return report;
+}
+
 static ClusterReport cluster_report(const Verdict *verdict, const Host *host, const Intent *intent,
                                     const Plan *plan)
 {
@@ -139,10 +157,14 @@ static ClusterReport cluster_report(const Verdict *verdict, const Host *host, co
         .version = count_unless_zero(verdict->size.version ? verdict->size.version : consumer->size.version),
         .managed = consumer->is_managed,
         .wants_pages = verdict->wants_pages,
+        .what_if = consumer->is_imagined,
         .reason = reason_for(verdict, intent),
         .running = truth_if(usage->pid || !consumer->is_unseen, usage->pid),
         .on_huge_pages = is_on_huge_pages(verdict, plan),
         .backing = backing_of(usage),
+        .fell_back = fell_back_report(verdict),
+        .processes = count_unless_zero(consumer->processes),
+        .page_table_bytes = count_unless_zero(consumer->page_table_bytes),
         .can_convert = can_convert(usage, host),
         .pid = count_unless_zero((uint64_t)usage->pid),
         .mapped_page_bytes = count_if(usage->huge_bytes, usage->page_bytes),

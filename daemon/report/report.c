@@ -36,3 +36,11 @@ Report report_of_pools(const Host *host)
         *ADD_TO(report.pools) = pool_report(pool);
     return report;
 }
+
+const ClusterReport *report_find_what_if(const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (cluster->what_if)
+            return cluster;
+    return NULL;
+}

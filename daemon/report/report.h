@@ -35,6 +35,24 @@ typedef struct {
     uint64_t current, target; /* without surplus: now, and after apply */
 } NodeReport;
 
+typedef enum {
+    HOLDER_NONE,
+    HOLDER_MAPPING,
+    HOLDER_SYSV,
+    HOLDER_FILE,
+    HOLDER_UNKNOWN /* all that could not be attributed */
+} HolderKind;
+
+/* What holds pages of a pool, touched or not. */
+typedef struct {
+    HolderKind kind;
+    uint64_t pages;
+    Count pid; /* the eldest process that maps it */
+    char user[64], command[64], unit[256];
+    char place[PATH_BYTES];   /* a file's path or a segment's id, where it is one */
+    char cluster[PATH_BYTES]; /* whose server that process is */
+} Holder;
+
 /* Counts are in pages. */
 typedef struct {
     uint64_t page_bytes;
@@ -48,6 +66,7 @@ typedef struct {
     Count idle;               /* neither used, nor granted, nor needed by anything that can have it */
     Count on_demand;          /* what is left of the daemon's allowance */
     LIST_OF(NodeReport) nodes;
+    LIST_OF(Holder) holders; /* the largest first; a command adds these, with its caller's rights */
 } PoolReport;
 
 /* The tightest hugetlb limit on a process. */
@@ -86,11 +105,21 @@ typedef enum {
     BACKING_SMALL
 } Backing;
 
+/* The running server's start, if it was seen to miss the pool. */
+typedef struct {
+    bool known;
+    char time[24];
+    uint64_t pages;
+    Count available;
+    Reason reason;
+} FellBackReport;
+
 typedef struct {
     char name[PATH_BYTES], data_directory[PATH_BYTES];
     Count version;
     bool managed;     /* it is hugekeep's to serve */
     bool wants_pages; /* and it is to have pages now */
+    bool what_if;     /* the flags of `plan` are about it */
     Reason reason;    /* why it has none (in a status) or gets none (in a plan); else its sizing problem */
 
     /* Its next start. */
@@ -100,16 +129,21 @@ typedef struct {
     ModeReport huge_pages;
     Count huge_page_size_bytes, shared_buffers_bytes, extension_bytes, segment_bytes;
     char shared_buffers_source[PATH_BYTES];
+    Count max_connections;
+    char largest_rest[128]; /* of what is neither buffers nor extensions */
     uint64_t extension_overhead_bytes;
     Count page_bytes, pages, rounding_bytes;
-    bool next_start_fails; /* it is due to start, and its config or its missing data is sure to stop that */
-    Truth next_start_fits; /* the kernel holds its pages now, where it may use them */
+    bool next_start_fails;  /* it is due to start, and its config or its missing data is sure to stop that */
+    Truth next_start_fits;  /* the kernel holds its pages now, where it may use them */
+    uint64_t lacking_pages; /* how many more the pool would have to hold for that */
     bool next_start_on_demand; /* it does not, but the kernel may make the rest during the start */
     bool fits_after_apply;     /* the pool would hold them; a plan calls this `granted` */
 
     /* Its running server. */
     Truth running, on_huge_pages; /* the second: wholly on the pool */
     Backing backing;
+    FellBackReport fell_back;
+    Count processes, page_table_bytes;
     bool can_convert; /* it has small pages that `convert` could move */
     Count pid, mapped_page_bytes, mapped_pages, text_bytes, text_huge_bytes;
     bool has_passing_options; /* its command line asks for less than an ordinary start does */
@@ -202,6 +236,9 @@ void report_free(Report *report);
 
 /* The pool of that page size, 0 being the default size; or NULL. */
 const PoolReport *report_find_pool(const Report *report, uint64_t page_bytes);
+
+/* The cluster that the flags of `plan` are about, or NULL. */
+const ClusterReport *report_find_what_if(const Report *report);
 
 /* Only the kernel's counters, for GetPools. */
 Report report_of_pools(const Host *host);

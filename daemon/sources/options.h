@@ -5,6 +5,7 @@
 
 /* The flags of `plan`. Unset is NULL or 0. */
 typedef struct {
+    const char *cluster; /* of this host, which is imagined to restart with `settings` */
     const char *data_directory, *conf, *binary;
     Words settings; /* NAME=VALUE, over all else */
     unsigned version;
@@ -14,7 +15,8 @@ typedef struct {
 /* Whether the flags describe one cluster, in place of discovery. */
 static inline bool what_if_names_cluster(const WhatIf *what_if)
 {
-    return what_if->data_directory || what_if->conf || what_if->binary || what_if->settings.count;
+    return what_if->data_directory || what_if->conf || what_if->binary ||
+           (what_if->settings.count && !what_if->cluster);
 }
 
 typedef struct {

@@ -1,7 +1,7 @@
 # What the tests of the inits share. Each file's tests are the steps of one guest's life, in order.
 
 bats_require_minimum_version 1.5.0
-load harness/guest
+load "${BASH_SOURCE[0]%/*}/harness/guest"
 
 # Builds the Debian package if need be, and puts it and the tree that it was built in into the guest.
 add_package() {

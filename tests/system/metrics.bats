@@ -1,10 +1,11 @@
 #!/usr/bin/env bats
-# The metrics, their unit and their alerts, and names that could break an output format.
+# The metrics, their unit, alerts and dashboard, and names that could break an output format.
 
 load helpers
 load check
 
 TOP=$BATS_TEST_DIRNAME/../..
+DASHBOARD=$TOP/conf/grafana/dashboard.json
 # The last two differ only in whether the escape is spelled out.
 NAMES=('a"b\c|d=1 '\' $'e\xff\e[0m\r' $'f\ng' 'f\x0ag')
 
@@ -40,6 +41,16 @@ serve() {
     STARTED+=("$!")
     eventually grep -q 'Listening on.*127.0.0.1:[1-9]' "$T/$1.log"
     ADDRESS=$(grep -om1 '127.0.0.1:[1-9][0-9]*' "$T/$1.log")
+}
+
+# On the files in $T/collected.
+start_prometheus() {
+    serve exporter prometheus-node-exporter --collector.disable-defaults --collector.textfile \
+        --collector.textfile.directory="$T/collected"
+    jq -n --arg target "$ADDRESS" --arg rules "$TOP/conf/prometheus/alerts.yml" '{
+        global: {scrape_interval: "1s", evaluation_interval: "1s"}, rule_files: [$rules],
+        scrape_configs: [{job_name: "node", static_configs: [{targets: [$target]}]}]}' >prometheus.yml
+    serve prometheus prometheus --config.file=prometheus.yml --storage.tsdb.path=tsdb
 }
 
 query() { promtool query instant -o json "http://$ADDRESS" "$1"; }
@@ -85,12 +96,7 @@ has_series() { is "$(query "$1" | jq length)" "$2"; }
     run_unit
     mkdir collected
     ln -s "$T/textfile/hugekeep.prom" collected/
-    serve exporter prometheus-node-exporter --collector.disable-defaults --collector.textfile \
-        --collector.textfile.directory="$T/collected"
-    jq -n --arg target "$ADDRESS" --arg rules "$TOP/conf/prometheus/alerts.yml" '{
-        global: {scrape_interval: "1s", evaluation_interval: "1s"}, rule_files: [$rules],
-        scrape_configs: [{job_name: "node", static_configs: [{targets: [$target]}]}]}' >prometheus.yml
-    serve prometheus prometheus --config.file=prometheus.yml --storage.tsdb.path=tsdb
+    start_prometheus
 
     eventually has_series 'ALERTS{alertname="HugekeepCritical",id="next-start-short"}' 4
     has_series 'node_textfile_scrape_error == 0' 1
@@ -100,12 +106,23 @@ has_series() { is "$(query "$1" | jq length)" "$2"; }
         "$(hugekeep status --root "$TREE" --json | jq -c '.clusters | map(.name) | sort')"
 }
 
-@test "the status can be read from SQL, as the manual has it" {
-    make_cluster db '' 'huge_pages = off' 'shared_buffers = 1MB'
+@test "each query of the dashboard gets data from Prometheus" {
+    needs_prometheus
+    make_cluster db '' 'shared_buffers = 1MB'
     section db | configure
     pg db start
-    local statements
-    statements=$(awk '/^```/ { inside = /sql/; next } inside' "$TOP/docs/monitoring.md")
-    run -0 sql db "${statements//\'hugekeep /\'$T/hugekeep --config $T/hugekeep.conf }"
-    contains "$output" 'db|t|f|'
+    mkdir collected
+    hugekeep status --format prometheus >collected/hugekeep.prom
+    start_prometheus
+    eventually has_series hugekeep_info 1
+
+    local expression count=0
+    while read -r expression; do
+        echo "$expression"
+        (($(query "${expression//\$instance/.+}" | jq length) > 0))
+        ((++count))
+    done < <(jq -r '.panels[].targets[].expr,
+        (.templating.list[].query | capture("label_values\\((?<series>.*), instance").series)' "$DASHBOARD")
+    is "$count" 11
+    is "$(jq -c '[.panels[].title]' "$DASHBOARD")" '["Check","Daemon","Next start","Pools","Page tables","Backing","Findings"]'
 }

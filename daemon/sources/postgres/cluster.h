@@ -16,6 +16,7 @@ typedef struct {
     bool debian, takes_unnamed;
     bool configured;      /* by a section, or by the keys before any */
     bool ours;            /* configured, or it belongs to one of [discovery] users */
+    bool is_imagined;     /* the flags of `plan` are about it */
     ClusterConfig config; /* borrows its strings */
     Location location;
 } Cluster;

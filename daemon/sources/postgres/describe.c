@@ -25,6 +25,7 @@ Consumer describe_cluster(const Survey *survey, const Cluster *cluster)
         .is_managed = cluster_is_managed(cluster),
         .is_configured = cluster->configured,
         .has_real_owner = !cluster->owner_is_guess || is_discovery_user(survey->config, cluster->owner.uid),
+        .is_imagined = cluster->is_imagined,
         .exists = location->exists,
         .ran_this_boot = location->started_this_boot || location->usage.pid,
         .may_be_upgraded = location->upgrade_role == UPGRADE_SOURCE,

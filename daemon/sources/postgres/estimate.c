@@ -54,11 +54,22 @@ static uint64_t step_for(unsigned version, const Step *steps)
 /* The steps go from the oldest version to the newest. */
 #define BY_VERSION(version, ...) step_for(version, (const Step[]){ __VA_ARGS__, { 0, 0 } })
 
+static uint64_t read_connections(Values *values)
+{
+    return value_count(values, "max_connections", 100, 1, PROCESSES_MAX);
+}
+
+uint64_t estimate_connections(const Settings *settings)
+{
+    Values values = values_of(settings, 0, NULL);
+    return read_connections(&values);
+}
+
 static Counts read_counts(Values *values, const Words *extensions)
 {
     unsigned version = values->version;
     Counts counts = { .buffers = value_shared_buffers(values) };
-    uint64_t connections = value_count(values, "max_connections", 100, 1, PROCESSES_MAX);
+    uint64_t connections = read_connections(values);
     uint64_t prepared_if_unset = words_have(extensions, "citus") ? 2 * connections : 0;
 
     counts.workers = value_count(values, "max_worker_processes", 8, 0, PROCESSES_MAX);
@@ -223,6 +234,44 @@ static uint64_t asynchronous_io_bytes(Values *values, const Counts *counts)
     return bytes;
 }
 
+/* All but the buffers and the extensions. */
+typedef struct {
+    uint64_t bytes, largest_bytes;
+    const char *largest;
+} Rest;
+
+static void add_part(Rest *rest, const char *what, uint64_t bytes)
+{
+    rest->bytes += bytes;
+    if (bytes <= rest->largest_bytes)
+        return;
+    rest->largest_bytes = bytes;
+    rest->largest = what;
+}
+
+static Rest rest_of_segment(Values *values, const Counts *counts, uint64_t wal_segment_bytes)
+{
+    Rest rest = { 0 };
+
+    add_part(&rest, "structures of a fixed size", FIXED_BYTES);
+    add_part(&rest, "the processes (max_connections)", process_bytes(values, counts));
+    add_part(&rest, "the backends' status (max_connections, track_activity_query_size)",
+             backend_status_bytes(values->version, counts));
+    add_part(&rest, "locks (max_connections, max_locks_per_transaction)", lock_bytes(values, counts));
+    add_part(&rest, "predicate locks (max_connections, max_pred_locks_per_transaction)",
+             predicate_lock_bytes(values, counts));
+    add_part(&rest, "the WAL's buffers (wal_buffers)", wal_bytes(values, counts, wal_segment_bytes));
+    add_part(&rest, "replication (max_replication_slots, max_wal_senders)", replication_bytes(values));
+    add_part(&rest, "the transaction caches (transaction_buffers and its like)", slru_bytes(values, counts));
+    if (values->version >= 14)
+        add_part(&rest, "dynamic shared memory (min_dynamic_shared_memory)",
+                 MiB(value_size(values, "min_dynamic_shared_memory", MiB(1), 0, 0, INT32_MAX)));
+    if (values->version >= 18)
+        add_part(&rest, "asynchronous I/O (max_connections, io_max_concurrency)",
+                 asynchronous_io_bytes(values, counts));
+    return rest;
+}
+
 static void warn_of_version(Estimate *estimate, unsigned version)
 {
     size_t length = strlen(estimate->warning);
@@ -245,18 +294,9 @@ int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_se
     if (values.result < 0)
         return values.result;
 
-    uint64_t bytes = FIXED_BYTES + buffer_bytes(values.version, &counts);
-    bytes += process_bytes(&values, &counts);
-    bytes += backend_status_bytes(values.version, &counts);
-    bytes += lock_bytes(&values, &counts);
-    bytes += predicate_lock_bytes(&values, &counts);
-    bytes += wal_bytes(&values, &counts, wal_segment_bytes ? wal_segment_bytes : MiB(16));
-    bytes += replication_bytes(&values);
-    bytes += slru_bytes(&values, &counts);
-    if (values.version >= 14)
-        bytes += MiB(value_size(&values, "min_dynamic_shared_memory", MiB(1), 0, 0, INT32_MAX));
-    if (values.version >= 18)
-        bytes += asynchronous_io_bytes(&values, &counts);
+    Rest rest = rest_of_segment(&values, &counts, wal_segment_bytes ? wal_segment_bytes : MiB(16));
+    uint64_t bytes = buffer_bytes(values.version, &counts) + rest.bytes;
+    estimate.largest_rest = rest.largest;
     if (values.result < 0)
         return values.result;
 

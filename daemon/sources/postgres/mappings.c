@@ -1,6 +1,7 @@
 #include "sources/postgres/mappings.h"
 
 #include "base/file.h"
+#include "sources/postgres/family.h"
 
 #define CHILDREN_SAMPLED 16
 
@@ -88,16 +89,14 @@ static bool is_mostly_on_thp(pid_t pid, const Mapping *segment)
 {
     uint64_t thp_bytes = segment->thp_bytes,
              small_bytes = size_sub(segment->touched_bytes, segment->thp_bytes);
-    AUTO_FREE char *list = NULL;
-    CLEANUP(words_free) Words children = { 0 };
 
     if (!thp_bytes)
         return false;
-    if (file_read(TREE(PATH("/proc/%d/task/%d/children", pid, pid)), &list, NULL) == 0)
-        words_split(&children, list);
+
+    CLEANUP(pids_free) Pids children = family_children(pid);
     /* The checkpointer is the first, and may well have touched the most. */
     for (size_t i = 0; i < children.count; i = MAX(i + 1, size_sub(children.count, CHILDREN_SAMPLED))) {
-        CLEANUP(mappings_free) Mappings mappings = read_smaps((pid_t)strtol(children.items[i], NULL, 10));
+        CLEANUP(mappings_free) Mappings mappings = read_smaps(children.items[i]);
         FOR_EACH_IN(mapping, mappings)
             if (mapping->range.start == segment->range.start) {
                 thp_bytes = MAX(thp_bytes, mapping->thp_bytes);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "kernel/kernel.h"
 #include "sources/postgres/describe.h"
+#include "sources/postgres/family.h"
 #include "sources/postgres/locate.h"
 #include "sources/postgres/requests.h"
 #include "sources/postgres/sizing.h"
@@ -154,6 +155,11 @@ static void add_clusters(Postgres *postgres, const Host *host, const State *stat
         *consumer = describe_cluster(survey, cluster);
         take_usage(consumer, &cluster->location, host);
         consumers->any_has_started |= consumer->ran_this_boot;
+        if (consumer->usage.pid && intent->occasion == OCCASION_LOOK && !intent->request_count) {
+            Family family = family_measure(consumer->usage.pid);
+            consumer->processes = family.processes;
+            consumer->page_table_bytes = family.page_table_bytes;
+        }
     }
     if (!survey->clusters.count)
         return;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "sources/postgres/child.h"
@@ -41,6 +42,7 @@ static bool read_stat(pid_t pid, bool must_be_postgres, unsigned field, uint64_t
 
 enum {
     STAT_PARENT = 4,
+    STAT_START_TICKS = 22,
     STAT_CODE_START = 26,
     STAT_CODE_END = 27
 };
@@ -148,9 +150,21 @@ static bool runs_as_owner_of(pid_t pid, const char *data_directory)
     return field_number(status, "Uid") == directory.st_uid;
 }
 
+uint64_t process_age_usec(pid_t pid)
+{
+    uint64_t ticks;
+
+    if (!read_stat(pid, false, STAT_START_TICKS, &ticks))
+        return UINT64_MAX;
+    return size_sub(clock_usec(CLOCK_BOOTTIME), ticks * (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK)));
+}
+
 Usage usage_of_process(pid_t pid)
 {
+    uint64_t wall_usec = clock_usec(CLOCK_REALTIME);
     Usage usage = { .pid = pid,
+                    .started_sec = size_sub(wall_usec, process_age_usec(pid)) / SECONDS(1),
+                    .seen_sec = wall_usec / SECONDS(1),
                     .touches_huge_pages = process_touches_huge_pages(pid),
                     .nodes = kernel_process_nodes(kernel_real(), pid) };
     AddressRange code = { 0 };

@@ -16,6 +16,9 @@ size_t postmasters_find(Postmaster **ret);
 /* Whether the process exists and has a server's name. */
 bool process_is_postgres(pid_t pid);
 
+/* UINT64_MAX for one that is gone. */
+uint64_t process_age_usec(pid_t pid);
+
 /* The rest is for a child that has become the owner. */
 
 int process_arguments(pid_t pid, Words *ret);

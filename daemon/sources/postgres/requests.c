@@ -176,6 +176,22 @@ static void match_request(const Survey *survey, const Request *request, const ch
                           .by_itself = !names_cluster };
 }
 
+int requests_imagine(Survey *survey, const char *name, Error *error)
+{
+    Request request = { .caller.uid = geteuid() };
+    Match match = { 0 };
+
+    SET(request.cluster, name);
+    match_request(survey, &request, asked_directory(survey, &request), false, &match);
+    if (match.code < 0)
+        return error_set(error, -EINVAL, "--cluster: %s", match.error.text);
+
+    Cluster *cluster = &survey->clusters.items[match.consumer];
+    cluster->is_imagined = true;
+    cluster->location.dormancy = AWAKE;
+    return 0;
+}
+
 void requests_match(const Survey *survey, const Intent *intent, const Words *directories, Match *matches)
 {
     for (size_t r = 0; r < intent->request_count; r++)

@@ -19,3 +19,6 @@ bool may_reserve(const Survey *survey, uid_t uid);
 
 /* The remembered cluster that a request names; or NULL. */
 const Record *requests_find_record(const Survey *survey, const Request *request);
+
+/* Marks the cluster of `plan --cluster`, which is named as in a request. -EINVAL if there is none. */
+int requests_imagine(Survey *survey, const char *name, Error *error);

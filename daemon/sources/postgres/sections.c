@@ -240,7 +240,7 @@ static void take_flags(Cluster *cluster, const WhatIf *what_if)
             layout_find_binary("", what_if->version, location->binary);
     }
     location->dormancy = AWAKE;
-    cluster->ours = cluster->config.enabled = true;
+    cluster->ours = cluster->config.enabled = cluster->is_imagined = true;
 }
 
 int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error)

@@ -78,6 +78,7 @@ static int take_estimate(const SizeInputs *inputs, Size *size, Error *error)
     size->extension_bytes = estimate.extension_bytes;
     size->has_extension_bytes = true;
     SET(size->warning, estimate.warning);
+    SET(size->largest_rest, estimate.largest_rest);
     size->sizing = SIZING_ESTIMATE;
     return 0;
 }
@@ -150,6 +151,7 @@ void size_as_owner(void *result, const void *argument)
     const Setting *shared_buffers = settings_find(&inputs.all, "shared_buffers");
     SET(size->place, shared_buffers ? shared_buffers->place : "PostgreSQL's default");
     size->memory = inputs.memory;
+    size->max_connections = estimate_connections(&inputs.all);
     size->has_passing_options = inputs.has_passing_options;
     if (query->may_run_binary && !location->binary[0])
         size->problem = problem(REASON_NO_BINARY, "no server binary was found");
@@ -191,6 +193,7 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
     SANITIZE_TEXT(size->problem.remedy);
     SANITIZE_TEXT(size->warning);
     SANITIZE_TEXT(size->place);
+    SANITIZE_TEXT(size->largest_rest);
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         sanitize_bool(*flag);
     if (!is_sane(size, query)) {

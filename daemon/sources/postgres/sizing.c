@@ -117,6 +117,7 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
 static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const Intent *intent,
                             const WhatIf *what_if, const Record *record, Need need)
 {
+    static const Words no_settings;
     const ClusterConfig *config = &cluster->config;
     /* Another user's binary and libraries are not for the caller to run. */
     bool is_ours_to_run = geteuid() == 0 || cluster->owner.uid == geteuid() || cluster->owner_is_guess;
@@ -129,7 +130,7 @@ static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const 
         .options_place = config->place,
         .least_shared_buffers_bytes = config->shared_buffers_bytes,
         .least_place = config->shared_buffers_place,
-        .what_if = &what_if->settings,
+        .what_if = cluster->is_imagined ? &what_if->settings : &no_settings,
         .named_binary = what_if->binary ? what_if->binary : config->postgres,
         .named_conf = what_if->conf ? what_if->conf : config->postgresql_conf,
         .may_run_binary = is_ours_to_run && !*tree_root() && !what_if->estimate,

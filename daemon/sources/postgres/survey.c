@@ -73,7 +73,7 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
     if (survey->clusters.count)
         qsort(survey->clusters.items, survey->clusters.count, sizeof(Cluster), compare_names);
     requests_match(survey, intent, &directories, matches);
-    return 0;
+    return what_if->cluster ? requests_imagine(survey, what_if->cluster, error) : 0;
 }
 
 void survey_asked(Survey *survey, const Intent *intent, Match *match)

@@ -1,0 +1,35 @@
+/* Whether huge pages pay for a cluster. docs/performance.md has the measurements behind the thresholds. */
+#pragma once
+
+#include "report/report.h"
+
+/* What a short watch of its running server showed. */
+typedef struct {
+    Count new_backends_a_minute;
+    Count own_table_bytes;       /* of an average process, for all but the segment */
+    uint64_t touched_pool_bytes; /* what each process has touched of a pool, added up */
+} Activity;
+
+typedef enum {
+    WORTH_UNKNOWN,
+    NOT_WORTH_IT,
+    MARGINAL,
+    WORTH_IT
+} Worth;
+
+typedef struct {
+    Count tables_on_huge_pages;                         /* of today's processes, in bytes */
+    Count tables_at_most, tables_at_most_on_huge_pages; /* at max_connections */
+    Count pinned_bytes;
+    Worth worth;
+    Path reason, next; /* whole sentences */
+    Path command;      /* the one that `next` quotes; or "" */
+} Advice;
+
+Advice advice_for(const Report *report, const ClusterReport *cluster, const Activity *activity);
+
+/* NULL for WORTH_UNKNOWN. */
+const char *worth_name(Worth worth);
+
+/* What one process needs for a whole segment, at the lowest level of its page tables. */
+uint64_t page_table_bytes_for(uint64_t segment_bytes, uint64_t page_bytes);

@@ -1,0 +1,108 @@
+#include "plan/fell_back.h"
+
+#define FRESH_SEC 60 /* a start shows within a second, or at the daemon's next tick */
+
+static const char *why_no_growth(ReasonId shortfall)
+{
+    switch (shortfall) {
+    case REASON_MAX_MEMORY:
+        return "max_memory kept the pool from growing";
+    case REASON_KEEP_AVAILABLE:
+        return "keep_available kept the pool from growing";
+    case REASON_COMMIT_LIMIT:
+        return "the kernel's CommitLimit kept the pool from growing";
+    case REASON_KERNEL_SHORT:
+        return "the kernel had not supplied more";
+    case REASON_INTERRUPTED:
+        return "the pool's growth had been interrupted";
+    case REASON_DEADLINE:
+        return "the pool's growth had run out of time";
+    case REASON_NOT_FOLLOWING:
+        return "the daemon was not following changes";
+    default:
+        return NULL;
+    }
+}
+
+static Reason explain_by_settings(const Size *size)
+{
+    if (size->has_passing_options)
+        return reason_make(REASON_PASSING_OPTIONS, "",
+                           "it had options on its command line that an ordinary start does not have");
+    if (size->sizing != SIZING_NONE && size->memory.huge_pages == HUGE_PAGES_OFF)
+        return reason_make(REASON_HUGE_PAGES_OFF, "", "it had huge_pages = off");
+    if (size->memory.sysv)
+        return reason_make(REASON_SYSV, "", "it had shared_memory_type = sysv");
+    return (Reason){ 0 };
+}
+
+static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Demand *demand,
+                                 uint64_t others, const char *counts)
+{
+    /* The last plan's shortfall is the one that the start met. */
+    ReasonId shortfall =
+        why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : demand->shortfall;
+
+    if (start->available + others >= start->pages)
+        return reason_make(REASON_PAGES_TAKEN, "", "%s, since other processes had mapped %" PRIu64, counts,
+                           others);
+    if (why_no_growth(shortfall))
+        return reason_make(shortfall, "", "%s; %s", counts, why_no_growth(shortfall));
+    return reason_make(REASON_POOL_SHORT, "", "%s; it started before the pool had grown for it", counts);
+}
+
+static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, const Demand *demand,
+                              const Conditions *conditions, size_t p)
+{
+    const Usage *usage = &verdict->consumer->usage;
+    ReasonId in_the_way = verdict->now.reason.id;
+    uint64_t delay_sec = size_sub(usage->seen_sec, start->time_sec);
+    Path need = path_format("it needed %" PRIu64 " pages of %s", start->pages,
+                            SIZE(conditions->host->pools[p].page_bytes));
+    Path counts = path_format("%s, and the pool had %" PRIu64, need.text, start->available);
+
+    if (delay_sec > FRESH_SEC)
+        return reason_make(REASON_NOT_SEEN, "", "%s, and hugekeep was not watching the pool then", need.text);
+    if (in_the_way == REASON_CGROUP_LIMIT)
+        return reason_make(in_the_way, "", "%s; its control group's limit allowed too few", counts.text);
+    if (in_the_way == REASON_NUMA_SHORT)
+        return reason_make(in_the_way, "", "%s; too few were on its NUMA nodes", counts.text);
+    if (start->available < start->pages)
+        return explain_short_pool(start, verdict, demand, conditions->others.in[p], counts.text);
+    if (verdict->now.unclaimed + verdict->mapped.in[p] < start->pages)
+        return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were kept for others",
+                           counts.text, size_sub(verdict->now.available, verdict->now.unclaimed));
+    return reason_make(REASON_NOT_SEEN, "",
+                       "%s, and the pool had enough again when hugekeep looked, %" PRIu64 " s later",
+                       need.text, delay_sec);
+}
+
+void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *conditions)
+{
+    const Usage *usage = &verdict->consumer->usage;
+    Record *record = &verdict->record;
+    int p = host_find_pool(conditions->host, verdict->size.memory.page_bytes);
+
+    if (!usage->settled || p < 0)
+        return;
+    if (!usage->ordinary_bytes)
+        record->fell_back = (FellBack){ 0 };
+    if (!usage->ordinary_bytes || record->fell_back.pid == usage->pid)
+        return;
+
+    /* After a backend's crash, the same postmaster maps its segment anew. */
+    bool has_started_over = record->pid == usage->pid && record->mapped.in[p] > verdict->mapped.in[p];
+    const Pool *pool = &conditions->host->pools[p];
+    FellBack start = { .pid = usage->pid,
+                       .time_sec = has_started_over ? usage->seen_sec : usage->started_sec,
+                       .pages =
+                           pages_for(size_add(usage->huge_bytes, usage->ordinary_bytes), pool->page_bytes),
+                       .available = pool_available(pool) + verdict->mapped.in[p] };
+
+    Reason reason = explain_by_settings(&verdict->size);
+    if (reason.id == REASON_NONE)
+        reason = explain_by_pool(&start, verdict, demand, conditions, (size_t)p);
+    start.id = reason.id;
+    SET(start.cause, reason.cause);
+    record->fell_back = start;
+}

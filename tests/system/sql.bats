@@ -1,0 +1,77 @@
+#!/usr/bin/env bats
+# The views of conf/sql/hugekeep.sql, as a member of pg_monitor reads them.
+
+load helpers
+
+VIEWS=$BATS_TEST_DIRNAME/../../conf/sql/hugekeep.sql
+
+setup() {
+    pools_setup
+    mkdir bin
+    printf '#!/bin/sh\nexec %s/hugekeep --config %s/hugekeep.conf "$@"\n' "$T" "$T" >bin/hugekeep
+    chmod -R a+rx bin
+    PATH=$T/bin:$PATH
+}
+
+teardown() { pools_teardown; }
+
+load_views() { "$DEBIAN_BIN/psql" -Xq -h "$T/home/$1" -U postgres -v ON_ERROR_STOP=1 -f "$VIEWS"; }
+monitor() { "$DEBIAN_BIN/psql" -XAtq -h "$T/home/$1" -U watcher postgres -c "$2"; }
+
+# start_with_views NAME [BIN]
+start_with_views() {
+    make_cluster "$1" "${2:-}" 'shared_buffers = 16MB'
+    section "$1" | configure
+    hugekeep apply
+    pg "$1" start
+    load_views "$1"
+    sql "$1" 'create role watcher login in role pg_monitor'
+}
+
+@test "the views load twice and answer, on the oldest and the newest major" {
+    local bin name=db
+    for bin in $(all_bins | sed -n '1p; /18/p'); do
+        name+=x
+        start_with_views "$name" "$bin"
+        load_views "$name"
+        is "$(monitor "$name" 'select name, backing, next_start_fits from hugekeep.cluster')" "$name|pool|t"
+        is "$(monitor "$name" 'select total, available from hugekeep.pools where page_bytes = 2097152')" "$(pool)|0"
+        is "$(monitor "$name" "select id from hugekeep.findings where id <> 'conflicting-setting'")" ''
+        pg "$name" stop
+    done
+}
+
+@test "they answer on a standby, of that server, and while check is critical" {
+    start_with_views db
+    as "$OWNER" "$DEBIAN_BIN/pg_basebackup" -h "$T/home/db" -U postgres -D "$T/home/copy" -R -N -c fast
+    rm home/copy/.s.PGSQL.*
+    cp db.bin copy.bin
+    append_conf copy "unix_socket_directories = '$T/home/copy'"
+    { section db && section copy; } | configure
+    pg copy start
+    hugekeep apply
+    append_conf db 'huge_pages = on' 'shared_buffers = 256MB'
+    run -2 hugekeep check
+
+    is "$(sql copy 'select pg_is_in_recovery()')" t
+    is "$(monitor copy 'select name, backing, fell_back_time <= now() from hugekeep.cluster')" 'copy|small|t'
+    is "$(monitor copy "select id, cluster from hugekeep.findings where severity = 'critical'")" 'next-start-short|db'
+    is "$(monitor copy 'select count(*) > 0 from hugekeep.pools')" t
+}
+
+@test "a failure is never an empty list, and the views are for pg_monitor alone" {
+    start_with_views db
+    run ! monitor db 'select * from hugekeep.check_lines'
+    contains "$output" 'permission denied'
+    run ! sql db 'create role other; set role other; select * from hugekeep.pools'
+    contains "$output" 'permission denied'
+
+    echo nonsense >>hugekeep.conf
+    contains "$(monitor db 'select id from hugekeep.findings')" bad-config
+    is "$(monitor db 'select backing from hugekeep.cluster')" pool
+    sed -i "s,--config,--root $T/bin &," bin/hugekeep
+    is "$(monitor db 'select id, severity from hugekeep.findings')" 'error|unknown'
+    sed -i 's,^exec ,&/nowhere,' bin/hugekeep
+    run ! monitor db 'select * from hugekeep.findings'
+    contains "$output" 'hugekeep check'
+}

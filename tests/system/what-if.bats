@@ -1,0 +1,129 @@
+#!/usr/bin/env bats
+# plan --fit and plan --cluster, against what the real server then does.
+
+load helpers
+load check
+
+setup() { pools_setup; }
+teardown() { pools_teardown; }
+
+fitted() { hugekeep plan --json "$@" 2>/dev/null | jq -en 'input.clusters[] | select(.what_if).shared_buffers_bytes / 1048576'; }
+one_of() { REPLY=${*:RANDOM % $# + 1:1}; }
+
+@test "fit: the server starts at that value with exactly that pool, and not with 1MB more" {
+    local bins round pages megabytes options settings
+    mapfile -t bins < <(all_bins)
+    RANDOM=${SEED:-7}
+    for ((round = 0; round < ${ROUNDS:-10}; round++)); do
+        pages=$((40 + RANDOM % 400))
+        settings=("max_connections = $((20 + RANDOM % 300))" "max_locks_per_transaction = $((10 + RANDOM % 200))"
+            "max_prepared_transactions = $((RANDOM % 50))")
+        ((RANDOM % 2)) || settings+=("shared_preload_libraries = 'pg_stat_statements'")
+        ((RANDOM % 2)) || settings+=("wal_buffers = $((1 + RANDOM % 8))MB")
+        one_of "${bins[@]}"
+        echo "$REPLY, $pages pages: ${settings[*]}"
+        make_cluster "db$round" "$REPLY" 'huge_pages = on' "${settings[@]}"
+        section "db$round" | configure
+        options=(--cluster "db$round")
+        ((round % 2)) || options=(-D "$T/home/db$round")
+        megabytes=$(fitted --fit "$((2 * pages + round % 2))MB" "${options[@]}")
+        set_pool "$pages"
+        run ! pg "db$round" start -o "-c shared_buffers=$((megabytes + 1))MB"
+        grep -q 'could not map anonymous shared memory' "home/db$round.log"
+        pg "db$round" start -o "-c shared_buffers=${megabytes}MB"
+        pg "db$round" stop -m immediate
+    done
+}
+
+# is_the_most SIZE PAGES FLAG...: by plain plans of that value, and of 1MB more.
+is_the_most() {
+    local megabytes
+    megabytes=$(fitted --fit "$1" "${@:3}")
+    (($(field plan new pages "${@:3}" -c "shared_buffers=${megabytes}MB") <= $2))
+    (($(field plan new pages "${@:3}" -c "shared_buffers=$((megabytes + 1))MB") > $2))
+}
+
+@test "fit: for settings alone, by estimate, on 1GB pages and for a pod" {
+    is_the_most 4GB 2048 -c max_connections=500
+    is_the_most 4GB 2048 --estimate --pg-version 18 -c max_connections=500
+    is_the_most 3.9GB 3 -c huge_page_size=1GB
+    is_the_most 1TB 524288 -c max_connections=500
+    run -0 hugekeep plan --fit 4Gi -c max_connections=500 --format kubernetes
+    contains "${lines[0]}" "# shared_buffers = $(fitted --fit 4GB -c max_connections=500)MB "
+    contains "$output" 'hugepages-2Mi: 4Gi'
+}
+
+@test "fit: alone it is about the host's one cluster, with its extension_overhead" {
+    is "$(fitted --fit 1GB)" "$(fitted --fit 1GB -c max_connections=100)"
+    make_cluster db '' 'max_connections = 900'
+    section db 'extension_overhead = 100MB' | configure
+    contains "$(hugekeep plan --fit 1GB)" "shared_buffers = $(fitted --fit 924MB -c max_connections=900)MB is the most"
+    make_cluster two
+    { section db && section two; } | configure
+    run -2 hugekeep plan --fit 1GB
+    contains "$output" 'add --cluster NAME'
+    is "$(hugekeep plan --fit 1GB --cluster two --format kubernetes | grep -c '^resources')" 1
+}
+
+@test "fit: where nothing fits it exits 1, and says what takes the room" {
+    run -1 --separate-stderr hugekeep plan --fit 64MB -c max_locks_per_transaction=5000
+    is "$output" ''
+    # shellcheck disable=SC2154 # run sets it
+    contains "$stderr" max_locks_per_transaction
+    run -1 hugekeep plan --fit 64MB -c wal_buffers=100MB
+    contains "$output" wal_buffers
+    run -1 hugekeep plan --fit 900MB -c huge_page_size=1GB
+    contains "$output" '0B in whole pages'
+    run -2 hugekeep plan --fit 1GB -c max_conections=5
+    contains "$output" max_connections
+}
+
+two_clusters() {
+    make_cluster main '' 'huge_pages = on'
+    make_cluster two '' 'huge_pages = on' 'shared_buffers = 200MB'
+    { printf '[pool]\nmax_memory = 600MB\n' && section main && section two; } | configure
+    start_daemon
+    pg main start
+}
+
+# As a unit does it.
+restart_main() {
+    append_conf main "$1"
+    pg main stop
+    hugekeep ask --reserve --cluster main && pg main start
+}
+
+@test "what if: the pool after the restart is the one that was planned, up and down" {
+    local size plan before
+    two_clusters
+    for size in 300MB 32MB; do
+        before=$(pool)
+        plan=$(hugekeep plan --json --cluster main -c "shared_buffers=$size")
+        pool_is "$before"
+        is "$(jq -c '.clusters | map(select(.managed) | [.name, .what_if, .granted])' <<<"$plan")" '[["main",true,true],["two",false,true]]'
+        is "$(jq '.clusters[-1].shared_buffers_bytes' <<<"$plan")" $((200 << 20))
+        restart_main "shared_buffers = $size"
+        pool_is "$(jq '.pools[0].target' <<<"$plan")"
+        field_is status main mapped_pages "$(jq '.clusters[-2].pages' <<<"$plan")"
+    done
+}
+
+@test "what if: a change that would cost a neighbour its pages is refused, as the restart is" {
+    two_clusters
+    run -1 hugekeep plan --cluster main -c shared_buffers=450MB
+    contains "$output" 'kept for two'
+    is "$(field plan two granted --cluster main -c shared_buffers=450MB)" true
+    run -1 restart_main 'shared_buffers = 450MB'
+    contains "$output" 'kept for two'
+}
+
+@test "what if: a bare -c is a new cluster, and bad input exits 2" {
+    two_clusters
+    is "$(hugekeep plan --json -c shared_buffers=64MB | jq -c '[.alone, .clusters[].name]')" '[true,"new"]'
+    run -2 hugekeep plan --cluster mian -c shared_buffers=1GB
+    contains "$output" 'no cluster "mian"'
+    run -2 hugekeep plan --cluster main -c shared_bufers=1GB
+    contains "$output" 'did you mean shared_buffers'
+    lacks "$output" 'last known'
+    run -2 hugekeep plan --cluster main -D "$T/home/two"
+}
