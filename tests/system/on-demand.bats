@@ -300,3 +300,15 @@ look_twice() {
     pg two start
     on_huge_pages two
 }
+
+@test "the daemon runs ahead of other processes, but not its server or a probe" {
+    make_cluster db
+    # shellcheck disable=SC2016 # the script expands it
+    printf '#!/bin/sh\necho "FATAL:  at nice $(nice)" >&2\nexit 1\n' >fake
+    chmod 755 fake
+    printf '[cluster db]\ndata_directory = %s\npostgres = %s\n' "$T/home/db" "$T/fake" | configure
+    start_daemon
+    is "$(ps -o ni= -p "$DAEMON" | xargs)" -15
+    is "$(ps -o ni= --ppid "$DAEMON" | sort -u | xargs)" 0
+    contains "$(field status db sizing_problem)" 'at nice 0'
+}

@@ -8,6 +8,7 @@
 #include "service/log.h"
 #include "service/root/follow.h"
 #include "service/root/jobs.h"
+#include "service/root/priority.h"
 #include "service/root/ready.h"
 #include "service/root/runtime.h"
 #include "service/root/spawn.h"
@@ -240,9 +241,11 @@ static int run_loop(Daemon *daemon, Error *error)
 {
     error->text[0] = '\0';
     daemon->failure = error;
+    priority_raise();
     jobs_want(&daemon->jobs, TASK_START);
 
     int r = sd_event_loop(daemon->event);
+    priority_drop();
     sd_notify(0, "STOPPING=1");
     if (r < 0 && !error->text[0])
         return error_set(error, r, "the event loop failed: %s", strerror(-r));

@@ -9,6 +9,7 @@
 #include "base/user.h"
 #include "keeper/lock.h"
 #include "service/log.h"
+#include "service/root/priority.h"
 #include "service/varlink.h"
 
 #define STOP_MOMENT_USEC MSEC(200)
@@ -138,6 +139,8 @@ static _Noreturn void run_child(const JobProcess *process, pid_t daemon)
     LIST_FOREACH(other, &process->jobs->processes, link)
         if (other != process)
             close_descriptor(&other->result_fd);
+    if (!task_is_sign(process->job->first.task))
+        priority_drop();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != daemon)
         _exit(ESRCH);

@@ -7,6 +7,7 @@
 #include "base/user.h"
 #include "service/log.h"
 #include "service/root/caller.h"
+#include "service/root/priority.h"
 #include "service/server/server.h"
 #include "service/varlink.h"
 
@@ -26,6 +27,7 @@ static _Noreturn void run_server(const ServerProcess *server, int channel_fd)
     silence_standard_streams();
     close_all_but((int[]){ server->listen_fd, channel_fd }, 2);
     unsetenv("NOTIFY_SOCKET");
+    priority_drop();
 
     int r = owner_become(user);
     if (r == 0)
