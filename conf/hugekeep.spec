@@ -36,20 +36,29 @@ INITSCRIPT=none %make_install PREFIX=%{_prefix} UNITDIR=%{_unitdir}
 getent passwd hugekeep >/dev/null ||
     useradd --system --user-group --home-dir /nonexistent --shell /sbin/nologin hugekeep || :
 
+# Not systemd's macros, so that the scriptlets are the same wherever the package is built. A cluster's unit
+# starts hugekeep whatever the presets say.
 %post
-%{?systemd_post:%systemd_post hugekeep.service hugekeep.socket}
-:
+if [ "$1" = 1 ] && [ -x /usr/bin/systemctl ]; then
+    systemctl --no-reload preset hugekeep.service hugekeep.socket || :
+fi
+[ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 
 %preun
-%{?systemd_preun:%systemd_preun hugekeep.service hugekeep.socket hugekeep-metrics.timer}
+if [ "$1" = 0 ] && [ -x /usr/bin/systemctl ]; then
+    systemctl --no-reload disable hugekeep.service hugekeep.socket hugekeep-metrics.timer || :
+    [ ! -d /run/systemd/system ] || systemctl stop hugekeep.service hugekeep.socket hugekeep-metrics.timer || :
+fi
 # Only unused pages go back: a running cluster keeps its own.
 if [ "$1" = 0 ] && [ -d /run/hugekeep ]; then
     %{_bindir}/hugekeep release || :
 fi
 
 %postun
-%{?systemd_postun_with_restart:%systemd_postun_with_restart hugekeep.service}
-:
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    [ "$1" = 0 ] || systemctl try-restart hugekeep.service || :
+fi
 
 %files
 %license LICENSE

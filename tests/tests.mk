@@ -68,7 +68,7 @@ test-boot:
 	@JOBS=$(GUEST_JOBS) $(RUN) $(BOOT_TESTS)
 
 test-matrix:
-	@+$(call prepare,boot,all $(MANUALS) $(TOOLS))
+	@+$(call prepare,boot cross matrix,all $(MANUALS) $(TOOLS))
 	@$(RUN) $(MATRIX_TESTS)
 
 fuzz:

@@ -42,10 +42,10 @@ spec:
       resources:
         requests:
           hugepages-2Mi: 282Mi
-          memory: 1305Mi
+          memory: 1306Mi
         limits:
           hugepages-2Mi: 282Mi
-          memory: 1305Mi
+          memory: 1306Mi
       ports:
         - containerPort: 5432
       readinessProbe:

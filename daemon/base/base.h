@@ -22,6 +22,16 @@
     for (__typeof__((array)[0]) *item = (array); item && item != (array) + (count); item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+#ifndef TEMP_FAILURE_RETRY /* musl */
+#define TEMP_FAILURE_RETRY(call)                         \
+    ({                                                   \
+        long result_;                                    \
+        while ((result_ = (call)) < 0 && errno == EINTR) \
+            continue;                                    \
+        result_;                                         \
+    })
+#endif
+
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_pointer)
 #define AUTO_CLOSE CLEANUP(close_descriptor)

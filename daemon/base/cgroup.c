@@ -31,10 +31,10 @@ static void lines_close(Lines *lines)
 
 #define LINES(name, path) CLEANUP(lines_close) Lines name = { .file = fopen(path, "re") }
 
-static bool list_has_hugetlb(char *list)
+static bool list_has(char *list, const char *wanted)
 {
     for (char *item; (item = strsep(&list, ","));)
-        if (text_equal(item, "hugetlb"))
+        if (text_equal(item, wanted))
             return true;
     return false;
 }
@@ -51,7 +51,7 @@ static bool find_membership(const char *root, pid_t pid, Membership *ret)
         if (!line)
             continue;
         bool unified = !*controllers;
-        ret->v1 = list_has_hugetlb(controllers);
+        ret->v1 = list_has(controllers, "hugetlb");
         if (ret->v1 || unified)
             SET(ret->path, line);
     }
@@ -59,8 +59,13 @@ static bool find_membership(const char *root, pid_t pid, Membership *ret)
     return ret->path[0] == '/' && !text_after(ret->path, "/..");
 }
 
-/* The cgroup's directory, and how much of that path is the mount point. */
-static bool find_directory(const char *root, const Membership *member, Path *ret, size_t *ret_mount_length)
+typedef struct {
+    Path directory;
+    size_t mount_length;           /* how much of that is the mount point */
+    bool memory_counts_huge_pages; /* as systemd mounts it from 259 on */
+} Place;
+
+static bool find_place(const char *root, const Membership *member, Place *ret)
 {
     LINES(lines, PATH("%s/proc/self/mountinfo", root));
     bool found = false;
@@ -68,7 +73,7 @@ static bool find_directory(const char *root, const Membership *member, Path *ret
     for (char *line; (line = next_line(&lines));) {
         char *options = strrchr(line, ' '), *fields[5];
         if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") ||
-            (member->v1 && !list_has_hugetlb(options + 1)))
+            (member->v1 && !list_has(options + 1, "hugetlb")))
             continue;
         FOR_EACH(field, fields, ARRAY_SIZE(fields))
             *field = strsep(&line, " ");
@@ -79,8 +84,9 @@ static bool find_directory(const char *root, const Membership *member, Path *ret
         const char *below = text_after(member->path, text_equal(fields[3], "/") ? "" : fields[3]);
         if (!below || (*below && *below != '/'))
             continue;
-        *ret = path_format("%s%s%s", root, fields[4], text_equal(below, "/") ? "" : below);
-        *ret_mount_length = strlen(root) + strlen(fields[4]);
+        ret->directory = path_format("%s%s%s", root, fields[4], text_equal(below, "/") ? "" : below);
+        ret->mount_length = strlen(root) + strlen(fields[4]);
+        ret->memory_counts_huge_pages = !member->v1 && list_has(options + 1, "memory_hugetlb_accounting");
         found = true;
     }
     return found;
@@ -96,43 +102,80 @@ static uint64_t read_bytes(const char *path, uint64_t otherwise)
     return text && size_parse(PATH("%sB", text), &bytes) == 0 ? bytes : otherwise;
 }
 
+/* `stem` is the files' path up to the page size. */
+static CgroupLimit hugetlb_limit(const char *stem, bool v1)
+{
+    const char *max = v1 ? "limit_in_bytes" : "max", *current = v1 ? "usage_in_bytes" : "current";
+    uint64_t on_touch = read_bytes(PATH("%s.%s", stem, max), UINT64_MAX);
+    uint64_t on_map = read_bytes(PATH("%s.rsvd.%s", stem, max), UINT64_MAX);
+
+    if (MIN(on_touch, on_map) == UINT64_MAX)
+        return CGROUP_NO_LIMIT;
+
+    /* Pages that are mapped and not touched yet will be charged too. */
+    uint64_t touched = read_bytes(PATH("%s.%s", stem, current), 0);
+    uint64_t mapped = read_bytes(PATH("%s.rsvd.%s", stem, current), 0);
+    CgroupLimit limit = { MIN(on_touch, on_map), .used_bytes = MAX(touched, mapped),
+                          .fails_cleanly = on_map <= on_touch };
+    limit.room_bytes = size_sub(limit.limit_bytes, limit.used_bytes);
+    PRINT(limit.file, "%s.%s%s", stem, on_map < on_touch ? "rsvd." : "", max);
+    return limit;
+}
+
+/* The page cache gives way, and a segment on small pages is gone by the next start. Private memory stays. */
+static CgroupLimit memory_limit(const char *directory, const char *stem)
+{
+    uint64_t max = read_bytes(PATH("%s/memory.max", directory), UINT64_MAX), touched = 0;
+
+    if (max == UINT64_MAX)
+        return CGROUP_NO_LIMIT;
+
+    CgroupLimit limit = { .is_memory = true };
+    LINES(lines, PATH("%s/memory.stat", directory));
+    for (char *line; (line = next_line(&lines));) {
+        const char *key = strsep(&line, " ");
+        if (line && (text_equal(key, "anon") || text_equal(key, "hugetlb")))
+            number_parse(line, text_equal(key, "anon") ? &limit.other_bytes : &touched);
+    }
+    uint64_t mapped = read_bytes(PATH("%s.rsvd.current", stem), 0);
+    limit.limit_bytes = size_sub(max, limit.other_bytes);
+    limit.used_bytes = MAX(touched, mapped);
+    limit.room_bytes = size_sub(limit.limit_bytes, limit.used_bytes);
+    PRINT(limit.file, "%s/memory.max", directory);
+    return limit;
+}
+
+static void keep_tighter(CgroupLimit *tightest, CgroupLimit limit, const char *root)
+{
+    if (limit.room_bytes >= tightest->room_bytes)
+        return;
+    *tightest = limit;
+    SET(tightest->file, limit.file + strlen(root));
+}
+
 CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
 {
     CgroupLimit tightest = CGROUP_NO_LIMIT;
     Membership member;
-    Path directory;
-    size_t mount_length = 0;
+    Place place = { 0 };
 
-    if (!find_membership(root, pid, &member) || !find_directory(root, &member, &directory, &mount_length))
+    if (!find_membership(root, pid, &member) || !find_place(root, &member, &place))
         return tightest;
 
-    const char *max = member.v1 ? "limit_in_bytes" : "max",
-               *current = member.v1 ? "usage_in_bytes" : "current";
     SizeText size = size_text(page_bytes);
     if (page_bytes < MiB(1))
         size.text[strcspn(size.text, "k")] = 'K';
 
+    Path directory = place.directory;
     bool sees_all = true;
     for (;; directory = path_parent(directory.text)) {
         /* A directory that is covered or closed to us may hold a limit. */
         sees_all &= file_exists(PATH("%s/cgroup.procs", directory.text));
         Path stem = path_format("%s/hugetlb.%s", directory.text, size.text);
-        uint64_t on_touch = read_bytes(PATH("%s.%s", stem.text, max), UINT64_MAX);
-        uint64_t on_map = read_bytes(PATH("%s.rsvd.%s", stem.text, max), UINT64_MAX);
-        uint64_t limit = MIN(on_touch, on_map);
-        if (limit != UINT64_MAX) {
-            /* Pages that are mapped and not touched yet will be charged too. */
-            uint64_t touched = read_bytes(PATH("%s.%s", stem.text, current), 0);
-            uint64_t mapped = read_bytes(PATH("%s.rsvd.%s", stem.text, current), 0);
-            uint64_t room = size_sub(limit, MAX(touched, mapped));
-            if (room < tightest.room_bytes) {
-                tightest =
-                    (CgroupLimit){ limit, room, MAX(touched, mapped), .fails_cleanly = on_map <= on_touch };
-                PRINT(tightest.file, "%s.%s%s", stem.text + strlen(root), on_map < on_touch ? "rsvd." : "",
-                      max);
-            }
-        }
-        if (strlen(directory.text) <= mount_length)
+        keep_tighter(&tightest, hugetlb_limit(stem.text, member.v1), root);
+        if (place.memory_counts_huge_pages)
+            keep_tighter(&tightest, memory_limit(directory.text, stem.text), root);
+        if (strlen(directory.text) <= place.mount_length)
             break;
     }
 

@@ -1,4 +1,5 @@
-/* The hugetlb controller's limits, v1 and v2. In base/ because libhugekeep.so needs the same arithmetic. */
+/* A cgroup's limits on huge pages: the hugetlb controller's, v1 and v2, and memory.max where it counts them.
+ * In base/ because libhugekeep.so needs the same arithmetic. */
 #pragma once
 
 #include <sys/types.h>
@@ -11,6 +12,8 @@ typedef struct {
     uint64_t used_bytes;   /* mapped under it, touched or not; may be above the limit */
     bool fails_cleanly;    /* a reservation limit makes mmap() fail first, so there is no SIGBUS */
     bool sees_root;        /* the whole hierarchy was visible, so no limit is hidden above it */
+    bool is_memory;        /* it is memory.max, which binds the segment on any kind of page */
+    uint64_t other_bytes;  /* the private memory under that, which limit_bytes leaves out */
     char file[PATH_BYTES]; /* where the tightest limit is set */
 } CgroupLimit;
 

@@ -2,8 +2,7 @@
 
 #include <sys/syscall.h>
 
-/* Headers from before Linux 5.12 lack the last flag. */
-#define MODE_FLAGS (MPOL_F_STATIC_NODES | MPOL_F_RELATIVE_NODES | 1 << 13 /* MPOL_F_NUMA_BALANCING */)
+#define MODE_FLAGS (MPOL_F_STATIC_NODES | MPOL_F_RELATIVE_NODES | MPOL_F_NUMA_BALANCING)
 
 NumaPolicy numa_policy(unsigned long flags)
 {

@@ -2,9 +2,18 @@
  * commands tell the daemon. */
 #pragma once
 
-#include <linux/mempolicy.h>
-
 #include "base/size.h"
+
+/* Of <linux/mempolicy.h>, which musl's compiler does not have. */
+enum {
+    MPOL_DEFAULT = 0,
+    MPOL_BIND = 2,
+    MPOL_INTERLEAVE = 3,
+    MPOL_F_MEMS_ALLOWED = 1 << 2,
+    MPOL_F_NUMA_BALANCING = 1 << 13,
+    MPOL_F_RELATIVE_NODES = 1 << 14,
+    MPOL_F_STATIC_NODES = 1 << 15,
+};
 
 #define NUMA_MASK_BITS 1024UL /* the most nodes that a kernel can have */
 

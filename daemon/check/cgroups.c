@@ -2,11 +2,21 @@
 
 #include "check/next_start.h"
 
-#define DIES_AS_IT_FILLS "a backend will die of SIGBUS as shared_buffers fills"
+#define WORKING_BYTES MiB(256) /* for new backends and the page cache, in a limit on all memory */
 
-static bool ends_in_sigbus(const CgroupReport *cgroup)
+static bool is_fatal(const CgroupReport *cgroup)
 {
     return cgroup->known && !cgroup->fails_cleanly;
+}
+
+static const char *way_to_die(const CgroupReport *cgroup)
+{
+    return cgroup->is_memory ? "in an OOM kill" : "of SIGBUS";
+}
+
+static Path dies_as_it_fills(const CgroupReport *cgroup)
+{
+    return path_format("a backend will die %s as shared_buffers fills", way_to_die(cgroup));
 }
 
 static uint64_t room_bytes(const CgroupReport *cgroup)
@@ -14,10 +24,11 @@ static uint64_t room_bytes(const CgroupReport *cgroup)
     return size_sub(cgroup->limit_bytes, cgroup->used_bytes);
 }
 
-/* mmap() gives a server whatever the pool has, or may add on demand, whether or not it may touch that. */
+/* mmap() gives a server whatever the pool has, or may add on demand, whether or not it may touch that. A
+ * limit on all memory is the same on small pages, so the pool changes nothing there. */
 static bool is_exposed(const CgroupReport *cgroup, const PoolReport *pool)
 {
-    if (!ends_in_sigbus(cgroup) || !pool)
+    if (!is_fatal(cgroup) || cgroup->is_memory || !pool)
         return false;
     uint64_t pages = size_add(pool->available, size_sub(pool->overcommit, pool->surplus));
     return room_bytes(cgroup) < size_mul(pages, pool->page_bytes);
@@ -39,6 +50,12 @@ static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
 
 static char *raise_remedy(const CgroupReport *cgroup, uint64_t bytes)
 {
+    if (cgroup->is_memory)
+        return text_format(
+            "Huge pages count against that limit here. Write at least %" PRIu64
+            " to %s, and raise the limit in what made the group (MemoryMax= in a unit, or a pod's "
+            "memory). Or lower shared_buffers and restart the cluster.",
+            size_add(bytes, cgroup->other_bytes + WORKING_BYTES), cgroup->file);
     return text_format("Write %" PRIu64
                        " to %s, and raise the limit in what made the group (a container's or "
                        "pod's hugepages limit). Or set `huge_pages = off` and restart the cluster.",
@@ -73,7 +90,7 @@ static void check_cluster(Findings *findings, const Report *report, const Cluste
     uint64_t mapped = mapped_bytes_of(cluster), needed = MAX(mapped, next_start_bytes(cluster));
     uint64_t others = size_sub(cgroup->used_bytes, mapped), left = size_sub(cgroup->limit_bytes, others);
     Severity severity = SEVERITY_CRITICAL;
-    Path outcome = path_format("its next start can die of SIGBUS");
+    Path outcome = path_format("its next start can die %s", way_to_die(cgroup));
 
     if (!cgroup->known)
         return;
@@ -83,11 +100,11 @@ static void check_cluster(Findings *findings, const Report *report, const Cluste
         return;
     }
 
-    bool is_over = ends_in_sigbus(cgroup) && mapped > left;
+    bool is_over = is_fatal(cgroup) && mapped > left;
     if (!is_over && !next_start_is_short_for(cluster, REASON_CGROUP_LIMIT))
         return;
     if (is_over) {
-        outcome = path_format(DIES_AS_IT_FILLS);
+        outcome = dies_as_it_fills(cgroup);
     } else if (cgroup->fails_cleanly) {
         outcome = path_format("its next start %s", fate_without_pages(cluster));
         severity = severity_without_pages(cluster);
@@ -106,13 +123,12 @@ static void check_container(Findings *findings, const Report *report, const Cont
         container->mapped_bytes.known && !container->mapped_bytes.value && !container->on_huge_pages;
     uint64_t mapped = MAX(container->mapped_bytes.value, cgroup->used_bytes);
 
-    if (ends_in_sigbus(cgroup) && !maps_none && mapped > cgroup->limit_bytes) {
-        findings_add(
-            findings, FINDING_CGROUP_LIMIT, SEVERITY_CRITICAL, NULL,
-            text_format(
-                "%s has mapped %s of huge pages, but its control group allows %s, so " DIES_AS_IT_FILLS,
-                server.text, SIZE(mapped), SIZE(cgroup->limit_bytes)),
-            raise_remedy(cgroup, mapped));
+    if (is_fatal(cgroup) && !maps_none && mapped > cgroup->limit_bytes) {
+        findings_add(findings, FINDING_CGROUP_LIMIT, SEVERITY_CRITICAL, NULL,
+                     text_format("%s has mapped %s of huge pages, but its control group allows %s, so %s",
+                                 server.text, SIZE(mapped), SIZE(cgroup->limit_bytes),
+                                 dies_as_it_fills(cgroup).text),
+                     raise_remedy(cgroup, mapped));
     } else if (!container->on_huge_pages && is_exposed(cgroup, report_find_pool(report, 0))) {
         AUTO_FREE char *message = exposure_message(cgroup);
         findings_add(findings, FINDING_CGROUP_LIMIT, SEVERITY_WARNING, NULL,

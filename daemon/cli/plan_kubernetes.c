@@ -52,8 +52,7 @@ static void print_heading(const ClusterReport *cluster, uint64_t segment_bytes)
 static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
 {
     uint64_t segment_bytes = size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
-    bool is_always_huge = page_bytes && cluster->huge_pages == MODE_ON;
-    uint64_t small_bytes = is_always_huge ? 0 : round_up(segment_bytes, MiB(1));
+    uint64_t whole_bytes = round_up(segment_bytes, page_bytes ? page_bytes : MiB(1));
     uint64_t working_bytes = MAX(round_up(segment_bytes / WORKING_SHARE, MiB(1)), WORKING_BYTES_MIN);
 
     print_heading(cluster, segment_bytes);
@@ -65,11 +64,8 @@ static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
                cluster->huge_pages == MODE_OFF ? "huge_pages = off" : "shared_memory_type = sysv");
     printf("# Memory: %s for backends and page cache (a quarter of the segment, and at least %s),\n",
            quantity(working_bytes).text, quantity(WORKING_BYTES_MIN).text);
-    if (is_always_huge)
-        printf("# and none for the segment, since huge_pages = on never falls back to small pages.\n");
-    else
-        printf("# and %s for the segment%s.\n", quantity(small_bytes).text,
-               page_bytes ? ", in case huge_pages = try falls back to small pages" : "");
+    printf("# and %s for the segment%s.\n", quantity(whole_bytes).text,
+           page_bytes ? ", since newer nodes count huge pages as memory too" : "");
     printf("# The first part is a rule of thumb: raise it with work_mem and max_connections.\n");
 
     /* Kubernetes wants the two equal for huge pages; equal memory keeps the pod from being evicted for it. */
@@ -77,9 +73,8 @@ static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
     for (int is_limit = 0; is_limit <= 1; is_limit++) {
         printf("  %s:\n", is_limit ? "limits" : "requests");
         if (page_bytes)
-            printf("    hugepages-%s: %s\n", quantity(page_bytes).text,
-                   quantity(round_up(segment_bytes, page_bytes)).text);
-        printf("    memory: %s\n", quantity(size_add(working_bytes, small_bytes)).text);
+            printf("    hugepages-%s: %s\n", quantity(page_bytes).text, quantity(whole_bytes).text);
+        printf("    memory: %s\n", quantity(size_add(working_bytes, whole_bytes)).text);
     }
 }
 

@@ -220,8 +220,10 @@ int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
 static void read_thp(Kernel *kernel, Host *host)
 {
     static const Knob knobs[] = { KNOB_THP, KNOB_THP_SHMEM };
-    char release[80];
 
+    if (kernel->read(kernel, "/proc/sys/kernel/osrelease", host->release, sizeof host->release) < 0)
+        host->release[0] = '\0';
+    host->release[strcspn(host->release, "\n")] = '\0';
     if (read_number(kernel, THP_DIRECTORY "/hpage_pmd_size", &host->thp_bytes) < 0)
         return;
     FOR_EACH(knob, knobs, ARRAY_SIZE(knobs)) {
@@ -230,8 +232,7 @@ static void read_thp(Kernel *kernel, Host *host)
         if (!text_equal(value.text, "inherit"))
             host->overrides[*knob] = value;
     }
-    host->can_collapse = kernel->read(kernel, "/proc/sys/kernel/osrelease", release, sizeof release) == 0 &&
-                         strverscmp(release, "6.1") >= 0;
+    host->can_collapse = strverscmp(host->release, "6.1") >= 0;
 }
 
 int kernel_read_host(Kernel *kernel, Host *ret, Error *error)

@@ -123,7 +123,8 @@ static Allowances grant_wishes(const Conditions *conditions, const Pages *target
 
 static bool ends_in_sigbus(const CgroupLimit *limit, uint64_t need_bytes)
 {
-    return limit->limit_bytes != UINT64_MAX && !limit->fails_cleanly && need_bytes > limit->room_bytes;
+    return limit->limit_bytes != UINT64_MAX && !limit->fails_cleanly && !limit->is_memory &&
+           need_bytes > limit->room_bytes;
 }
 
 /* A server that is on small pages because there were no huge ones, and may not touch what it would map. */

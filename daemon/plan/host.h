@@ -49,6 +49,7 @@ typedef struct {
     uint64_t thp_bytes;              /* of a transparent huge page; 0 if the kernel has none */
     KnobValue overrides[KNOB_COUNT]; /* the switches for that size (Linux 6.8); empty if they inherit */
     bool can_collapse;               /* from Linux 6.1, a running server can be moved onto them */
+    char release[80];
     char boot_id[40];
     uint64_t now_usec; /* by the monotonic clock */
 } Host;

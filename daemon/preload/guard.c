@@ -39,6 +39,13 @@ static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
 {
     if (segment->pages <= limit->room_bytes / segment->page_bytes)
         return true;
+    if (limit->is_memory) {
+        say("PostgreSQL needs %s, but they count against %s, which leaves %s; raise that limit (MemoryMax= "
+            "in a "
+            "unit, or memory in a pod's `resources`), or lower shared_buffers",
+            describe(segment).text, limit->file, SIZE(limit->room_bytes));
+        return false;
+    }
     say("PostgreSQL needs %s, but %s is %s%s; raise that limit (in a pod, the hugepages "
         "limit in `resources`), or set huge_pages = off",
         describe(segment).text, limit->file, limit->limit_bytes ? SIZE(limit->limit_bytes) : "0",

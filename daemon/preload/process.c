@@ -5,23 +5,19 @@
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 
+#include "base/server_name.h"
 #include "preload/preload.h"
 
 bool process_is_server(void)
 {
-    static const char *const names[] = { "postgres", "postmaster" };
     Path path = { "" };
 
     /* Not argv[0], which the server overwrites and a wrapper script shares. */
     if (readlink("/proc/self/exe", path.text, sizeof path.text - 1) < 0)
         SET(path.text, (const char *)getauxval(AT_EXECFN));
-    FOR_EACH(name, names, ARRAY_SIZE(names)) {
-        const char *rest = text_after(basename(path.text), *name);
-        /* A package upgrade replaces the file under a running server. */
-        if (rest && (!*rest || text_equal(rest, " (deleted)")))
-            return true;
-    }
-    return false;
+    const char *slash = strrchr(path.text, '/'), *name = slash ? slash + 1 : path.text;
+    /* A package upgrade replaces the file under a running server. */
+    return server_name_is(name, "") || server_name_is(name, " (deleted)");
 }
 
 bool process_is_short_run(void)

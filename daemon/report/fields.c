@@ -114,6 +114,8 @@ static const Field CGROUP_FIELDS[] = {
     { ALL, MEMBER(limit_bytes) },
     { ALL, MEMBER(used_bytes) },
     { ALL, MEMBER(fails_cleanly) },
+    { ALL, MEMBER(is_memory) },
+    { ALL, MEMBER(other_bytes) },
 };
 static const Shape CGROUP = { "CgroupLimit", ROWS(CGROUP_FIELDS) };
 #undef IN
@@ -267,6 +269,7 @@ const Shape ANSWER_SHAPE = { ROWS(ANSWER_FIELDS) };
 #define IN Report
 static const Field REPORT_FIELDS[] = {
     { ALL, NESTED(pools, KIND_LIST, POOL) },
+    { STATUS | PLAN, MEMBER(kernel_release) },
     { STATUS, MEMBER(thp) },
     { STATUS | PLAN, MEMBER(thp_wanted) },
     { STATUS, MEMBER(thp_shmem) },

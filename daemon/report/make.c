@@ -23,7 +23,9 @@ static CgroupReport cgroup_report(const CgroupLimit *limit)
     CgroupReport report = { .known = true,
                             .limit_bytes = limit->limit_bytes,
                             .used_bytes = limit->used_bytes,
-                            .fails_cleanly = limit->fails_cleanly };
+                            .fails_cleanly = limit->fails_cleanly,
+                            .is_memory = limit->is_memory,
+                            .other_bytes = limit->other_bytes };
     SET(report.file, limit->file);
     return report;
 }
@@ -426,6 +428,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     FOR_EACH_IN(problem, consumers->problems)
         *ADD_TO(report.problems) = *problem;
 
+    SET(report.kernel_release, host->release);
     add_thp(&report, host, plan);
     report.shm_group = gid_in(host->knobs[KNOB_SHM_GROUP]);
     report.shm_group_wanted = gid_in(plan->knobs[KNOB_SHM_GROUP].wanted);

@@ -69,13 +69,15 @@ typedef struct {
     LIST_OF(Holder) holders; /* the largest first; a command adds these, with its caller's rights */
 } PoolReport;
 
-/* The tightest hugetlb limit on a process. */
+/* The tightest limit on a process's huge pages. */
 typedef struct {
     bool known; /* false if there is none */
     char file[PATH_BYTES];
     uint64_t limit_bytes;
     uint64_t used_bytes; /* mapped under it; above the limit where SIGBUS is to come */
     bool fails_cleanly;
+    bool is_memory;       /* it is memory.max, and the end is an OOM kill */
+    uint64_t other_bytes; /* the private memory under that, which limit_bytes leaves out */
 } CgroupReport;
 
 typedef struct {
@@ -202,6 +204,7 @@ typedef struct {
     Words warnings;           /* these include the problems */
 
     /* The kernel's settings. "Wanted" is what the config asks for. */
+    char kernel_release[80];
     char thp[24], thp_wanted[24];
     char thp_shmem[24], thp_shmem_wanted[24]; /* the first with the switch that may override it */
     LIST_OF(Change) thp_overrides;            /* switches for one size that undo what is wanted */

@@ -83,22 +83,22 @@ small_host() {
     run -0 --separate-stderr resources -D "$T/home/main" --postgres "$DEBIAN_BIN/postgres"
     is "$stderr" ''
     is "$(limit hugepages-2Mi)" "${pages_mb}Mi"
-    is "$(limit memory)" "$((segment_mb + (segment_mb + 3) / 4))Mi"
-    contains "$output" "# and ${segment_mb}Mi for the segment, in case huge_pages = try falls back"
+    is "$(limit memory)" "$((pages_mb + (segment_mb + 3) / 4))Mi"
+    contains "$output" "# and ${pages_mb}Mi for the segment, since newer nodes count huge pages as memory"
 }
 
-@test "kubernetes: memory holds the segment unless it is sure to be on huge pages" {
-    run -0 resources -c shared_buffers=1GB -c huge_pages=on
-    is "$(limit memory)" 1Gi
-    run -0 resources -c shared_buffers=1GB
-    local with_segment setting
-    with_segment=$(limit memory)
-    ((${with_segment%Mi} > 2048))
+@test "kubernetes: memory holds the segment, on whatever pages it is" {
+    local setting pages
+    for setting in huge_pages={on,try} huge_page_size=1GB; do
+        run -0 resources -c shared_buffers=1GB -c "$setting"
+        pages=$(grep -om1 'hugepages-.*' <<<"$output")
+        is "$(numfmt --from=iec-i "$(limit memory)")" $(($(numfmt --from=iec-i "${pages#* }") + (1 << 30)))
+    done
     for setting in huge_pages=off shared_memory_type=sysv; do
         run -0 resources -c shared_buffers=1GB -c "$setting"
         contains "$output" "Huge pages: none, since it has ${setting/=/ = }"
         [[ $output != *hugepages-* ]]
-        is "$(limit memory)" "$with_segment"
+        (($(numfmt --from=iec-i "$(limit memory)") > 2 << 30))
     done
 }
 

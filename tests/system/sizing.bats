@@ -40,8 +40,9 @@ sized() {
     hugekeep plan --json "$@" 2>/dev/null | jq -r '.clusters[0] | "\(.sizing) \(.segment_bytes)"'
 }
 
+# check_major VERSION [BIN]
 check_major() {
-    local bin=/opt/hugekeep-test/postgresql-$1/bin round stopped real estimate
+    local bin=${2:-/opt/hugekeep-test/postgresql-$1/bin} round stopped real estimate
     [[ -x $bin/postgres ]] || bin=/usr/lib/postgresql/$1/bin
     [[ -x $bin/postgres ]] || skip "PostgreSQL $1 is not installed"
     make_cluster a "$bin" "huge_pages = off"
@@ -77,6 +78,7 @@ check_major() {
 @test "PostgreSQL 16: the same" { check_major 16; }
 @test "PostgreSQL 17: the same" { check_major 17; }
 @test "PostgreSQL 18: the same" { check_major 18; }
+@test "Debian's newest PostgreSQL: the same" { check_major "${DEBIAN_BIN//[^0-9]/}" "$DEBIAN_BIN"; }
 
 @test "a running cluster with a pending ALTER SYSTEM is sized for its next start" {
     make_cluster a "" "huge_pages = off"

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
+#include "service/event.h"
 #include "service/log.h"
 #include "sources/postgres/process.h"
 
@@ -45,7 +46,7 @@ static int on_settled(sd_event_source *source, uint64_t usec, void *userdata)
 
 static void follow_soon(Follow *follow)
 {
-    if (sd_event_source_get_enabled(follow->settle, NULL) > 0)
+    if (event_source_is_on(follow->settle))
         return;
     sd_event_source_set_time(follow->settle, now_usec() + SETTLE_USEC);
     sd_event_source_set_enabled(follow->settle, SD_EVENT_ONESHOT);
@@ -181,5 +182,5 @@ void follow_free(Follow *follow)
 {
     watches_free(&follow->watches);
     lowering_free(&follow->lowering);
-    follow->settle = sd_event_source_disable_unref(follow->settle);
+    follow->settle = event_source_end(follow->settle);
 }

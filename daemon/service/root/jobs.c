@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/user.h"
 #include "keeper/lock.h"
+#include "service/event.h"
 #include "service/log.h"
 #include "service/root/priority.h"
 #include "service/varlink.h"
@@ -84,8 +85,8 @@ static void finish(Jobs *jobs, Job *job, int result_fd)
 static void process_free(JobProcess *process)
 {
     LIST_REMOVE(process, link);
-    sd_event_source_disable_unref(process->exit);
-    sd_event_source_disable_unref(process->deadline);
+    event_source_end(process->exit);
+    event_source_end(process->deadline);
     close_descriptor(&process->result_fd);
     free(process);
 }
@@ -273,5 +274,5 @@ void jobs_stop(Jobs *jobs, const char *runtime_directory)
     FOR_EACH_IN(queued, jobs->queue.waiting)
         free(queued->data);
     queue_free(&jobs->queue);
-    jobs->timer = sd_event_source_disable_unref(jobs->timer);
+    jobs->timer = event_source_end(jobs->timer);
 }

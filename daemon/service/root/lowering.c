@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernel/kernel.h"
+#include "service/event.h"
 
 #define POLL_USEC SECONDS(1)
 
@@ -65,5 +66,5 @@ void lowering_set_polling(Lowering *lowering, bool polls)
 
 void lowering_free(Lowering *lowering)
 {
-    lowering->poll = sd_event_source_disable_unref(lowering->poll);
+    lowering->poll = event_source_end(lowering->poll);
 }

@@ -5,6 +5,7 @@
 
 #include "base/descriptors.h"
 #include "base/user.h"
+#include "service/event.h"
 #include "service/log.h"
 #include "service/root/caller.h"
 #include "service/root/priority.h"
@@ -39,7 +40,7 @@ static void close_channel(ServerProcess *server)
 {
     if (!server->channel)
         return;
-    server->channel = sd_event_source_disable_unref(server->channel);
+    server->channel = event_source_end(server->channel);
     close_descriptor(&server->channel_fd);
     close_descriptor(&server->replies_fd);
 }
@@ -151,7 +152,7 @@ static int on_server_end(sd_event_source *source, const siginfo_t *end, void *us
     log_line(LOG_ERR, "the socket's server ended (%s); starting another", describe_end(end));
     server->pid = 0;
     close_channel(server);
-    server->restart = sd_event_source_disable_unref(server->restart);
+    server->restart = event_source_end(server->restart);
     return sd_event_add_time(server->event, &server->restart, CLOCK_MONOTONIC, now_usec() + pause_usec, 0,
                              on_restart_due, server);
 }
@@ -159,7 +160,7 @@ static int on_server_end(sd_event_source *source, const siginfo_t *end, void *us
 static void end_process(ServerProcess *server)
 {
     close_channel(server);
-    server->exit = sd_event_source_disable_unref(server->exit);
+    server->exit = event_source_end(server->exit);
     if (server->pid && kill(server->pid, SIGKILL) == 0)
         waitpid(server->pid, NULL, 0);
     server->pid = 0;
@@ -179,7 +180,7 @@ static int start_process(ServerProcess *server)
         run_server(server, its_fd);
 
     server->pid = pid;
-    server->exit = sd_event_source_disable_unref(server->exit);
+    server->exit = event_source_end(server->exit);
     r = sd_event_add_child(server->event, &server->exit, pid, WEXITED, on_server_end, server);
     if (r >= 0)
         r = sd_event_add_io(server->event, &server->channel, our_fd, EPOLLIN, on_channel, server);
@@ -203,7 +204,7 @@ int spawn_start(ServerProcess *server, int listen_fd, Error *error)
 void spawn_stop(ServerProcess *server)
 {
     end_process(server);
-    server->restart = sd_event_source_disable_unref(server->restart);
+    server->restart = event_source_end(server->restart);
 }
 
 void spawn_close_in_child(const ServerProcess *server)

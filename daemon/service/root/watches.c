@@ -3,6 +3,7 @@
 #include <sys/inotify.h>
 
 #include "base/text.h"
+#include "service/event.h"
 
 /* A postmaster opens its pid file once a minute, only to check it. */
 static bool is_change(const struct inotify_event *event)
@@ -56,7 +57,7 @@ static void instance_close(WatchInstance *instance)
 {
     if (!instance->source)
         return;
-    instance->source = sd_event_source_disable_unref(instance->source);
+    instance->source = event_source_end(instance->source);
     close(instance->fd);
 }
 

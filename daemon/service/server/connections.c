@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "base/clock.h"
+#include "service/event.h"
 
 /* Time is shared out in rounds. Whoever has used up a slice goes to the back, and the round ends when only
  * those at the back have anything to do. So a user's many connections, or costly calls, count as one. */
@@ -64,8 +65,8 @@ static void wake_by(Connections *all, uint64_t usec)
 {
     uint64_t set_usec;
 
-    if (sd_event_source_get_enabled(all->timer, NULL) > 0 &&
-        sd_event_source_get_time(all->timer, &set_usec) >= 0 && set_usec <= usec)
+    if (event_source_is_on(all->timer) && sd_event_source_get_time(all->timer, &set_usec) >= 0 &&
+        set_usec <= usec)
         return;
     sd_event_source_set_time(all->timer, usec);
     sd_event_source_set_enabled(all->timer, SD_EVENT_ONESHOT);
@@ -87,7 +88,7 @@ static void drop(Connection *connection)
 
     TAILQ_REMOVE(&all->list, connection, link);
     connection->user->connection_count--;
-    sd_event_source_disable_unref(connection->source);
+    event_source_end(connection->source);
     close(connection->fd);
     inbox_free(&connection->inbox);
     free(connection->unsent);
@@ -353,6 +354,6 @@ void connections_free(Connections *all)
         drop(connection);
     }
     forget_absent_users(all);
-    sd_event_source_disable_unref(all->listener);
-    sd_event_source_disable_unref(all->timer);
+    event_source_end(all->listener);
+    event_source_end(all->timer);
 }

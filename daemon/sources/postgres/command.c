@@ -1,10 +1,9 @@
 #include "sources/postgres/command.h"
 
+#include "base/server_name.h"
 #include "sources/postgres/shell.h"
 
 #define SHELLS_MAX 4 /* one inside the other */
-
-static const char *const SERVERS[] = { "postgres", "postmaster", "pg_ctl", NULL };
 
 /* They run a command that is among their arguments, on this host: `docker run postgres` does not. */
 static const char *const WRAPPERS[] = { "hugekeep", "env",   "numactl", "nice",    "ionice", "taskset",
@@ -21,12 +20,17 @@ static bool is_one_of(const char *word, const char *const *names)
     return false;
 }
 
+static bool is_server(const char *word)
+{
+    return server_name_is(basename(word), "") || text_equal(basename(word), "pg_ctl");
+}
+
 bool text_mentions_server(const char *text)
 {
-    for (const char *const *name = SERVERS; *name; name++)
+    FOR_EACH(name, SERVER_NAMES, ARRAY_SIZE(SERVER_NAMES))
         if (strstr(text, *name))
             return true;
-    return false;
+    return strstr(text, "pg_ctl");
 }
 
 bool command_may_start_server(const Words *words)
@@ -34,7 +38,7 @@ bool command_may_start_server(const Words *words)
     const char *program = words->items[0];
 
     if (!is_one_of(program, WRAPPERS) && !is_one_of(program, SHELLS))
-        return is_one_of(program, SERVERS);
+        return is_server(program);
     FOR_EACH_IN(word, *words)
         if (text_mentions_server(*word))
             return true;
@@ -132,7 +136,7 @@ static bool find_server(char *const *words, Words *environment, int shells, Serv
 {
     const char *program = basename(words[0]);
 
-    if (is_one_of(program, SERVERS)) {
+    if (is_server(program)) {
         words_free(&ret->arguments);
         SET(ret->binary, words[0]);
         if (text_equal(program, "pg_ctl"))
@@ -156,7 +160,7 @@ static bool find_server(char *const *words, Words *environment, int shells, Serv
         } else if (text_equal(program, "hugekeep") && text_equal(*word, "exec")) {
             ret->is_under_library = true;
         } else if (has_reached_command && **word != '-' &&
-                   (is_one_of(*word, SERVERS) || is_one_of(*word, WRAPPERS) || is_one_of(*word, SHELLS))) {
+                   (is_server(*word) || is_one_of(*word, WRAPPERS) || is_one_of(*word, SHELLS))) {
             return find_server(word, environment, shells, ret);
         } else if (has_reached_command && **word == '/' && !text_equal(program, "hugekeep")) {
             return false; /* some other program, which may well have "postgres" among its arguments */

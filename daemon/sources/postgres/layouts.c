@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "sources/postgres/settings.h"
 
-/* In a binary's path, V stands for the major version. */
+/* In a binary's path, V stands for the major version, and * for the name of the folder above the data. */
 typedef struct {
     const char *directory; /* a pattern */
     const char *binary;    /* tried first */
@@ -14,12 +14,14 @@ typedef struct {
 
 static const Layout LAYOUTS[] = {
     { DEBIAN_CONF_ROOT "/[0-9]*/*", NULL, false },
-    { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", true }, /* PGDG RPMs */
-    { "/var/lib/pgsql/data", "/usr/bin/postgres", true },                /* RHEL, Fedora, SUSE */
-    { "/var/lib/postgres/data", "/usr/bin/postgres", true },             /* Arch */
-    { "/var/lib/postgresql/[0-9]*/data", NULL, true },                   /* Alpine */
-    { "/var/lib/postgresql/data", NULL, false },                         /* the Docker image */
-    { "/var/lib/postgresql/[0-9]*/docker", NULL, false },                /* the same, from 18 */
+    { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", true },   /* PGDG RPMs */
+    { "/var/lib/pgsql/data", "/usr/bin/postgres", true },                  /* RHEL, Fedora, SUSE */
+    { "/var/lib/postgres/data", "/usr/bin/postgres", true },               /* Arch */
+    { "/var/lib/postgresql/[0-9]*/data", NULL, true },                     /* Alpine */
+    { "/var/lib/postgresql/data", NULL, false },                           /* the Docker image */
+    { "/var/lib/postgresql/[0-9]*/docker", NULL, false },                  /* the same, from 18 */
+    { "/var/lib/pgpro/*-[0-9]*/data", "/opt/pgpro/*/bin/postgres", true }, /* Postgres Pro, also for 1C */
+    { "/var/lib/edb/as[0-9]*/data", "/usr/edb/*/bin/edb-postgres", true }, /* EDB's RPMs */
 };
 
 static const char *const VERSIONED_BINARIES[] = {
@@ -98,6 +100,13 @@ bool layout_find_binary(const char *data_directory, unsigned version, char ret[P
 {
     const Layout *layout = layout_of(data_directory);
 
+    /* Another build's server would give another size. */
+    const char *star = layout && layout->binary ? strchr(layout->binary, '*') : NULL;
+    if (star) {
+        Path path = path_format("%.*s%s%s", (int)(star - layout->binary), layout->binary,
+                                basename(path_parent(data_directory).text), star + 1);
+        return file_exists(TREE(path.text)) && text_set(ret, PATH_BYTES, path.text);
+    }
     if (layout && layout->binary && strchr(layout->binary, 'V') && take_binary(layout->binary, version, ret))
         return true;
     for (unsigned major = version ? version : 40; major >= (version ? version : 10); major--)

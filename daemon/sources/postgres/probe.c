@@ -310,7 +310,7 @@ int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_by
 
 unsigned probe_version(const Probe *probe)
 {
-    static const char marker[] = "(PostgreSQL) ";
+    static const char marker[] = ") "; /* "postgres (PostgreSQL) 17.2", or a fork's name in there */
     CLEANUP(run_free) Run run = { .output_fd = -1 };
 
     if (run_start(probe, &run, (char *[]){ (char *)probe->binary, "-V", NULL }, NULL) < 0 ||

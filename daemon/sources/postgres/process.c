@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/server_name.h"
 #include "kernel/kernel.h"
 #include "sources/postgres/child.h"
 #include "sources/postgres/mappings.h"
@@ -32,7 +33,7 @@ static bool read_stat(pid_t pid, bool must_be_postgres, unsigned field, uint64_t
     const char *name = strchr(line, '('), *cursor = strrchr(line, ')');
     if (!name || !cursor || text_after(cursor, ") Z"))
         return false;
-    if (must_be_postgres && !text_after(name, "(postgres) ") && !text_after(name, "(postmaster) "))
+    if (must_be_postgres && !server_name_is(name + 1, ") "))
         return false;
     for (unsigned at = 2; cursor && at < field; at++)
         cursor = strchr(cursor + 1, ' ');

@@ -10,7 +10,7 @@ typedef struct {
     bool touches_huge_pages;
 } Postmaster;
 
-/* Every process named postgres or postmaster whose parent is not. Reads only what the kernel wrote. */
+/* Every process with a server's name whose parent has none. Reads only what the kernel wrote. */
 size_t postmasters_find(Postmaster **ret);
 
 /* Whether the process exists and has a server's name. */

@@ -11,8 +11,8 @@
 
 /* Every layout's pattern is below one of these. Each has a child of its own, since each can hang by itself.
  */
-static const char *const TOPS[] = { DEBIAN_CONF_ROOT, "/var/lib/pgsql", "/var/lib/postgres",
-                                    "/var/lib/postgresql" };
+static const char *const TOPS[] = { DEBIAN_CONF_ROOT,      "/var/lib/pgsql", "/var/lib/postgres",
+                                    "/var/lib/postgresql", "/var/lib/pgpro", "/var/lib/edb" };
 
 typedef struct {
     uid_t reader;

@@ -1,5 +1,6 @@
 #include "sources/postgres/start.h"
 
+#include "base/server_name.h"
 #include "kernel/mounts.h"
 #include "sources/postgres/child.h"
 #include "sources/postgres/command.h"
@@ -202,8 +203,12 @@ static void find_binary(const Reading *reading, Start *start)
     /* pg_ctl looks beside its real file. A link that others could have made is not to choose the binary. */
     if (reading->server.is_beside_binary && trust_check(program.text).id == REASON_NONE)
         program = tree_canonical(program.text);
-    if (reading->server.is_beside_binary)
-        program = path_format("%s/postgres", path_parent(program.text).text);
+    Path directory = path_parent(program.text);
+    FOR_EACH(server, SERVER_NAMES, reading->server.is_beside_binary ? ARRAY_SIZE(SERVER_NAMES) : 0) {
+        program = path_format("%s/%s", directory.text, *server);
+        if (file_exists(TREE(program.text)))
+            break;
+    }
     if (file_exists(TREE(program.text)))
         SET(start->binary, program.text);
 }

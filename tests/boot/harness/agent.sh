@@ -15,7 +15,8 @@ answer() {
 }
 
 mkdir -p /run/agent
-exec 3<>/dev/ttyS1
+# An ARM machine's console is of another kind.
+if [[ $(uname -m) == x86_64 ]]; then exec 3<>/dev/ttyS1; else exec 3<>/dev/ttyS0; fi
 stty raw -echo 115200 <&3
 printf '%s\0' booted 0 '' '' >&3
 # Through a pipe, because read would take a terminal out of raw mode.

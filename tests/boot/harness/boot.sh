@@ -19,16 +19,16 @@ case $(</harness/init) in
         /harness/agent.sh
         exit
         ;;
-    systemd | tuned | patroni)
-        printf '%s\n' '[Unit]' After=multi-user.target '[Service]' ExecStart=/harness/agent.sh \
-            OOMPolicy=continue >/etc/systemd/system/agent.service
-        ;;
-    *)
+    sysvinit | openrc)
         # An initramfs would have done this.
         mount -t devtmpfs dev /dev
         # A "once" entry starts after the runlevel's scripts have ended.
         sed -i '/getty/d; /^ag:/d' /etc/inittab
         echo 'ag:2:once:/harness/agent.sh' >>/etc/inittab
+        ;;
+    *)
+        printf '%s\n' '[Unit]' After=multi-user.target '[Service]' ExecStart=/harness/agent.sh \
+            OOMPolicy=continue >/etc/systemd/system/agent.service
         ;;
 esac
 exec /sbin/init

@@ -71,7 +71,14 @@ guest_stop() {
 
 _guest_boot() {
     local arguments unit
-    local cmdline="root=/dev/nvme0n1 rw rootwait init=/first-process console=ttyS0 quiet panic=-1"
+    local cmdline="root=/dev/nvme0n1 rw rootwait init=/first-process quiet panic=-1" console=ttyS0
+    local machine=(qemu-system-x86_64 -cpu 'Nehalem,+pdpe1gb' -serial "file:$GUEST/console" -serial "pipe:$GUEST/agent")
+    if [[ $(<"$GUEST/files/harness/init") == arm64 ]]; then
+        console=ttyAMA0
+        machine=(qemu-system-aarch64 -machine virt -cpu cortex-a72 -serial "file:$GUEST/console"
+            -chardev "pipe,id=agent,path=$GUEST/agent" -device 'pci-serial,chardev=agent')
+    fi
+    cmdline+=" console=$console"
     # None of these bears on huge pages, and each costs seconds under emulation.
     cmdline+=" nokaslr mitigations=off cryptomgr.notests tsc=reliable no_timer_check fastboot"
     cmdline+=" init_on_alloc=0 audit=0 lsm=capability"
@@ -85,13 +92,12 @@ _guest_boot() {
     rm -f "$GUEST"/agent.{in,out}
     mkfifo "$GUEST"/agent.{in,out}
     # The time limit is for a guest whose test was killed before it could stop it.
-    timeout 3600 qemu-system-x86_64 -accel tcg -cpu Nehalem,+pdpe1gb \
+    timeout 3600 "${machine[@]}" -accel tcg \
         -smp "${GUEST_CPUS:-1}" -m "${GUEST_MEMORY:-1G}" -nodefaults -nic none -display none -no-reboot \
         -kernel "$GUEST/kernel" -append "$cmdline ${GUEST_CMDLINE-}" -device nvme,serial=guest \
         -drive "if=none,id=root,file=$GUEST/disk,cache=unsafe" -device nvme-ns,drive=root,nsid=1 \
         -drive "if=none,id=files,file=$GUEST/files.tar,format=raw" -device nvme-ns,drive=files,nsid=2 \
-        -device virtio-rng-pci -serial "file:$GUEST/console" -serial "pipe:$GUEST/agent" \
-        "${arguments[@]}" </dev/null &>"$GUEST/qemu.log" 3>&- &
+        -device virtio-rng-pci "${arguments[@]}" </dev/null &>"$GUEST/qemu.log" 3>&- &
     echo $! >"$GUEST/pid"
     disown
     _guest_reply booted "the boot"

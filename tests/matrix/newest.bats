@@ -1,0 +1,123 @@
+#!/usr/bin/env bats
+# Debian's newest suite, with its own systemd and kernel: first as it comes, and then with SELinux enforcing.
+
+load ../boot/inits
+
+setup_file() {
+    add_package
+    install -D -m 644 <(echo 'huge_pages = on') "$GUEST/files/etc/postgresql/18/main/conf.d/huge.conf"
+    GUEST_MEMORY=1536M guest_start newest
+}
+
+# The rest runs in the guest.
+GUEST_FUNCTIONS+=' is_served ask_daemon finding'
+
+sql() { runuser -u postgres -- /usr/lib/postgresql/18/bin/psql -XAtc "$1"; }
+postmaster() { head -n 1 /var/lib/postgresql/18/main/postmaster.pid; }
+configure() { printf '%s\n' 'huge_pages = on' "$@" >/etc/postgresql/18/main/conf.d/huge.conf; }
+ask_daemon() { varlinkctl call /run/hugekeep/hugekeep.sock "io.hugekeep.$1" "$2"; }
+finding() { { hugekeep check --json || true; } | jq -r ".findings[] | select(.id == \"$1\").$2"; }
+
+is_served() {
+    on_huge_pages
+    same "$(sql 'show huge_pages_status')" on
+    same "$(hugekeep status --json | jq -c '[.daemon, .clusters[0].sizing]')" '[true,"exact"]'
+    eventually hugekeep check
+}
+
+install_and_start() {
+    (($(systemctl --version | grep -om1 '[0-9]\+' | head -n 1) >= 259))
+    dpkg -i /root/hugekeep.deb
+    systemctl restart postgresql@18-main
+    is_served
+    same "$(systemd-analyze verify hugekeep.{service,socket} hugekeep-metrics.service 2>&1)" ''
+}
+
+@test "newest: the package installs, and the cluster starts on huge pages" {
+    guest install_and_start
+}
+
+varlinkctl_talks() {
+    varlinkctl info /run/hugekeep/hugekeep.sock | grep io.hugekeep
+    varlinkctl introspect /run/hugekeep/hugekeep.sock io.hugekeep >/tmp/interface
+    varlinkctl validate-idl /tmp/interface | grep 'method Reserve'
+    same "$(ask_daemon GetPools '{}' | jq '.pools[0].total')" "$(pool)"
+    same "$(ask_daemon GetStatus '{}' | jq -r '.clusters[0].backing')" pool
+    same "$(ask_daemon Reserve '{"cluster": "18/main"}' | jq .fits)" true
+    { ask_daemon Ask '{"cluster": "none"}' 2>&1 || true; } | grep NoSuchCluster
+}
+
+@test "newest: varlinkctl reads the interface, and calls it" {
+    guest varlinkctl_talks
+}
+
+outgrows_its_memory_limit() {
+    grep -q memory_hugetlb_accounting /proc/self/mountinfo
+    systemctl set-property --runtime postgresql@18-main MemoryMax=120M
+    same "$(finding cgroup-limit severity)" critical
+    same "$(hugekeep ask --cluster 18/main --json | jq -r .reason_id)" cgroup-limit
+
+    # What it foretells is true: fill the buffers.
+    local fill='create table if not exists t as select repeat($$x$$, 1000) from generate_series(1, 130000);
+        select count(*) from (select * from t union all select * from t) as twice' prewarm
+    prewarm="create extension if not exists pg_prewarm; select pg_prewarm('t')"
+    systemctl set-property --runtime postgresql@18-main MemoryMax=infinity
+    sql "$fill"
+    systemctl restart postgresql@18-main
+    systemctl set-property --runtime postgresql@18-main MemoryMax=120M
+    [[ $(finding cgroup-limit remedy) =~ at\ least\ ([0-9]+) ]]
+    local enough=${BASH_REMATCH[1]}
+    if sql "$prewarm"; then false; fi
+    dmesg | grep -i 'memory cgroup out of memory'
+
+    systemctl set-property --runtime postgresql@18-main "MemoryMax=$enough"
+    systemctl restart postgresql@18-main
+    sql "$prewarm"
+    is_served
+}
+
+@test "newest: check finds a memory limit that huge pages will break, and its remedy works" {
+    guest outgrows_its_memory_limit
+}
+
+is_served_enforcing() {
+    same "$(getenforce)" Enforcing
+    [[ $(ps -o label= -p "$(postmaster)") == *:postgresql_t:* ]]
+    is_served
+}
+
+@test "SELinux: after a boot, the confined cluster is on huge pages" {
+    GUEST_CMDLINE='lsm=capability,selinux audit=1 enforcing=0' GUEST_MEMORY=1536M guest_reboot
+    guest restorecon -RF /etc /usr/{bin,share/hugekeep,lib/{hugekeep,systemd}} /var/{lib,log} /harness
+    GUEST_CMDLINE='lsm=capability,selinux audit=1 enforcing=1' GUEST_MEMORY=1536M guest_reboot
+    guest is_served_enforcing
+}
+
+grows_and_repairs() {
+    configure 'shared_buffers = 200MB'
+    systemctl restart postgresql@18-main
+    is_served
+    echo 10 >/proc/sys/vm/nr_hugepages
+    eventually on_huge_pages
+}
+
+@test "SELinux: a larger cluster is probed and served, and a lowered pool is repaired" {
+    guest grows_and_repairs
+}
+
+runs_under_library() {
+    printf '%s\n' '[pool]' 'follow = no' >/etc/hugekeep/hugekeep.conf.d/manual.conf
+    systemctl reload hugekeep
+    mkdir -p /etc/systemd/system/postgresql@.service.d
+    : >/etc/systemd/system/postgresql@.service.d/hugekeep.conf
+    systemctl daemon-reload
+    echo "LD_PRELOAD = '/usr/lib/hugekeep/libhugekeep.so'" >>/etc/postgresql/18/main/environment
+    configure 'shared_buffers = 260MB'
+    systemctl restart postgresql@18-main
+    grep libhugekeep "/proc/$(postmaster)/maps"
+    is_served
+}
+
+@test "SELinux: a server under the library asks for its own pages" {
+    guest runs_under_library
+}
