@@ -21,7 +21,7 @@ setup_file() {
     guest_add "$BUILD/tests/tools/map_pages" /opt/postgres
     if [[ -n ${ALL_MAJORS:-} ]]; then
         make_disk_of_majors
-        disk=(-drive "if=none,id=majors,file=$GUEST/majors.img,format=raw" -device 'nvme-ns,drive=majors,nsid=3')
+        disk=(-drive "if=none,id=majors,file=$GUEST/majors.img,format=raw" -device 'nvme-ns,drive=majors,nsid=2')
     fi
     guest_start none "${disk[@]}" \
         -object memory-backend-ram,id=a,size=512M -numa node,memdev=a,cpus=0 \
@@ -42,7 +42,7 @@ prepare() {
     echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
     mkdir -p /sys/fs/cgroup/pod/db
     echo +hugetlb | tee /sys/fs/cgroup/{,pod/}cgroup.subtree_control
-    [[ ! -b /dev/nvme0n3 ]] || mount --mkdir -r /dev/nvme0n3 /opt/hugekeep-test
+    [[ ! -b /dev/nvme0n2 ]] || mount --mkdir -r /dev/nvme0n2 /opt/hugekeep-test
 }
 
 # limit MAX [RESERVATION_MAX]

@@ -15,7 +15,7 @@ setup_file() {
 install_both() {
     install -d -o postgres -g postgres /{etc,var/lib}/postgresql
     install -d -m 1775 -g postgres /var/log/postgresql
-    pg_createcluster 15 main -o huge_pages=on -o ssl=off -- --no-sync --locale=C
+    pg_createcluster 15 main -o huge_pages=on -o external_pid_file=/run/postgresql/15-main.pid -- --no-sync --locale=C
     systemctl enable postgresql hugekeep
     systemd-sysusers
     systemctl start postgresql@15-main
@@ -33,7 +33,6 @@ is_served() {
         "[true,\"exact\",\"pool\",$2,$pages,$pages]"
     same "$(</proc/sys/vm/nr_hugepages)" "$pages"
     same "$(jq -c '.pools[] | select(.default).holders | map([.pid, .pages])' <<<"$status")" "[[$(postmaster),$pages]]"
-    hugekeep check
 }
 
 starts_under_library() {
@@ -49,16 +48,31 @@ starts_under_library() {
 @test "arm64, 4K: a cluster is sized, starts on pages of 2MB, and checks OK" {
     guest install_both
     guest is_served 4096 2097152
+    guest hugekeep check
 }
 
 @test "arm64, 4K: a larger server under the library gets its pages" {
     guest starts_under_library
 }
 
-@test "arm64, 64K: after a boot the cluster is on one page of 512MB, and checks OK" {
+@test "arm64, 64K: after a boot the cluster is on one page of 512MB" {
     ln -sf "$("$BATS_TEST_DIRNAME/kernel-64k.sh")" "$GUEST/kernel"
     GUEST_MEMORY=3G guest_reboot
     guest is_served 65536 536870912
+}
+
+follows_the_remedy() {
+    { hugekeep check || true; } | grep 'Remedy: Set .huge_page_size = 2MB'
+    echo 'huge_page_size = 2MB' >>/etc/postgresql/15/main/postgresql.conf
+    systemctl stop postgresql@15-main
+    hugekeep apply
+    systemctl start postgresql@15-main
+    same "$(hugekeep status --json | jq -c '.clusters[0] | [.backing, .mapped_page_bytes]')" '["pool",2097152]'
+    hugekeep check
+}
+
+@test "arm64, 64K: check names the waste of so large a page, and is OK after its remedy" {
+    guest follows_the_remedy
 }
 
 @test "arm64, 64K: a larger server under the library gets its pages" {

@@ -30,7 +30,7 @@ install_and_start() {
     dpkg -i /root/hugekeep.deb
     systemctl restart postgresql@18-main
     is_served
-    same "$(systemd-analyze verify hugekeep.{service,socket} hugekeep-metrics.service 2>&1)" ''
+    same "$(systemd-analyze verify --man=no hugekeep.{service,socket} hugekeep-metrics.service 2>&1)" ''
 }
 
 @test "newest: the package installs, and the cluster starts on huge pages" {
@@ -57,18 +57,19 @@ outgrows_its_memory_limit() {
     same "$(finding cgroup-limit severity)" critical
     same "$(hugekeep ask --cluster 18/main --json | jq -r .reason_id)" cgroup-limit
 
-    # What it foretells is true: fill the buffers.
-    local fill='create table if not exists t as select repeat($$x$$, 1000) from generate_series(1, 130000);
-        select count(*) from (select * from t union all select * from t) as twice' prewarm
-    prewarm="create extension if not exists pg_prewarm; select pg_prewarm('t')"
+    [[ $(finding cgroup-limit remedy) =~ at\ least\ ([0-9]+) ]]
+    local enough=${BASH_REMATCH[1]} prewarm="select pg_prewarm('t')"
+
+    # What it foretells is true. As in a pod, the kill is to end the whole group, or the survivors would thrash.
     systemctl set-property --runtime postgresql@18-main MemoryMax=infinity
-    sql "$fill"
+    sql "create extension if not exists pg_prewarm;
+        create table if not exists t as select repeat('x', 1000) from generate_series(1, 130000)"
     systemctl restart postgresql@18-main
     systemctl set-property --runtime postgresql@18-main MemoryMax=120M
-    [[ $(finding cgroup-limit remedy) =~ at\ least\ ([0-9]+) ]]
-    local enough=${BASH_REMATCH[1]}
+    echo 1 >"/sys/fs/cgroup$(systemctl show --value -p ControlGroup postgresql@18-main)/memory.oom.group"
     if sql "$prewarm"; then false; fi
-    dmesg | grep -i 'memory cgroup out of memory'
+    # A read into a page that cannot be charged just fails, where a write to it ends in a kill.
+    grep -i 'memory cgroup out of memory\|could not read blocks' <(dmesg) /var/log/postgresql/*.log
 
     systemctl set-property --runtime postgresql@18-main "MemoryMax=$enough"
     systemctl restart postgresql@18-main
@@ -87,6 +88,8 @@ is_served_enforcing() {
 }
 
 @test "SELinux: after a boot, the confined cluster is on huge pages" {
+    # Only what has been written since the image was labelled needs new labels.
+    guest rm -f /.autorelabel
     GUEST_CMDLINE='lsm=capability,selinux audit=1 enforcing=0' GUEST_MEMORY=1536M guest_reboot
     guest restorecon -RF /etc /usr/{bin,share/hugekeep,lib/{hugekeep,systemd}} /var/{lib,log} /harness
     GUEST_CMDLINE='lsm=capability,selinux audit=1 enforcing=1' GUEST_MEMORY=1536M guest_reboot

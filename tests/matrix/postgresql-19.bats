@@ -14,6 +14,7 @@ setup_file() {
 # shellcheck disable=SC2016 # the inner shell expands these
 passes() {
     run -0 unshare --mount bash -ec '
+        mount --bind "$ROOT" "$ROOT"
         for folder in /proc /sys /dev /run/lock "$TOP" "$BUILD"; do
             mkdir -p "$ROOT$folder" && mount --rbind "$folder" "$ROOT$folder"
         done

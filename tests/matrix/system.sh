@@ -19,7 +19,7 @@ bootstrap() {
 
 build_patroni() { bootstrap '' patroni,python3-etcd,etcd-server; }
 build_fleet() { bootstrap '' ansible-core,python3-apt,rpm; }
-build_kubernetes() { bootstrap '' containerd,crun,iptables,apparmor; }
+build_kubernetes() { bootstrap '' containerd,crun,containernetworking-plugins,iptables,apparmor; }
 
 # Debian's newest suite with its SELinux policy, and the newest PostgreSQL beside that suite's own. Its index
 # expires after a week, and a mirror may be a snapshot; the signatures are still checked.
@@ -52,15 +52,17 @@ build_arm64() {
 }
 
 [[ $(type -t "build_$name") ]] || { echo "there is no system named $name" >&2; exit 2; }
-folder=$CACHE/$name-$(digest "$RELEASE $GUEST_PACKAGES $(declare -f "build_$name" bootstrap make_disk)")
+folder=$CACHE/$name-$(digest "$RELEASE $GUEST_PACKAGES $(declare -f "build_$name" bootstrap)")
+image=$folder/$(digest "$(declare -f make_disk)").img
 root=$folder/root
 mkdir -p "$folder"
 touch "$folder"
 lock_folder "$folder"
-if [[ ! -f $folder/disk.img ]]; then
+if [[ ! -f $folder/built ]]; then
     rm -rf --one-file-system "$root"
     quietly "build_$name"
     adapt_to_guest "$root"
-    quietly make_disk "$root" "$folder/disk.img"
+    touch "$folder/built"
 fi
-echo "$folder/disk.img"
+[[ -f $image ]] || quietly make_disk "$root" "$image"
+echo "$image"

@@ -67,15 +67,16 @@ static void real_starts_with_odd_settings_are_within_the_bound(void **state)
     assert_true(check_table("tests/data/segment-sizes-odd.tsv", true) >= 100);
 }
 
-static void version_that_is_not_known_is_the_newest(void **state)
+static void no_version_is_the_newest_and_a_newer_one_errs_high(void **state)
 {
-    Estimate newest = estimate_of("", 18), newer = estimate_of("", 19);
+    Estimate newest = estimate_of("", 19), newer = estimate_of("", 20);
 
     (void)state;
     assert_int_equal(estimate_of("", 0).segment_bytes, newest.segment_bytes);
     assert_string_equal(estimate_of("", 0).warning, "");
-    assert_int_equal(newer.segment_bytes, newest.segment_bytes);
-    assert_non_null(strstr(newer.warning, "PostgreSQL 19"));
+    assert_string_equal(newest.warning, "");
+    assert_true(newer.segment_bytes > estimate_of("max_locks_per_transaction=256", 19).segment_bytes);
+    assert_non_null(strstr(newer.warning, "PostgreSQL 20 is newer"));
 }
 
 static void library_is_known_by_any_spelling_and_counts_once(void **state)
@@ -105,9 +106,9 @@ static void unknown_extension_gets_the_allowance_and_a_warning(void **state)
     assert_non_null(strstr(made.warning, "of one, t,\"wo is not known"));
     assert_non_null(strstr(made.warning, "64MB for each"));
 
-    made = estimate_of(PATH(PRELOAD "%0600d,more", 0), 19);
+    made = estimate_of(PATH(PRELOAD "%0600d,more", 0), 20);
     assert_non_null(strstr(made.warning, "0... is not known, so the estimate allows 64MB"));
-    assert_true(text_ends_with(made.warning, "may need more"));
+    assert_true(text_ends_with(made.warning, "MB more"));
 }
 
 static void bad_setting_of_an_extension_reads_as_its_default(void **state)
@@ -171,7 +172,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(real_starts_are_within_the_bound),
         cmocka_unit_test(real_starts_with_odd_settings_are_within_the_bound),
-        cmocka_unit_test(version_that_is_not_known_is_the_newest),
+        cmocka_unit_test(no_version_is_the_newest_and_a_newer_one_errs_high),
         cmocka_unit_test(library_is_known_by_any_spelling_and_counts_once),
         cmocka_unit_test(unknown_extension_gets_the_allowance_and_a_warning),
         cmocka_unit_test(bad_setting_of_an_extension_reads_as_its_default),

@@ -58,7 +58,7 @@ static void strange_name_is_refused_only_in_a_known_version(void **state)
     FOR_EACH(line, lines, ARRAY_SIZE(lines)) {
         assert_int_equal(check(*line, 0), 0);
         assert_int_equal(check(*line, 9), 0);
-        assert_int_equal(check(*line, 19), 0);
+        assert_int_equal(check(*line, 20), 0);
         assert_int_equal(check(*line, 10), -EINVAL);
         assert_int_equal(check(*line, 18), -EINVAL);
     }

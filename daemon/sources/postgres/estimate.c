@@ -1,4 +1,4 @@
-/* Follows CalculateShmemSize() of PostgreSQL 10 to 18, term by term. The sizes of structures are those of a
+/* Follows CalculateShmemSize() of PostgreSQL 10 to 19, term by term. The sizes of structures are those of a
  * 64-bit build; where one grew over the majors by too little to matter, the largest stands for all. Every
  * setting is held to PostgreSQL's range, which keeps each sum below 2^60. */
 #include "sources/postgres/estimate.h"
@@ -24,8 +24,8 @@ enum {
     SEMAPHORE = 128,
     SIGNAL_AND_QUEUE_SLOTS = 256, /* signals, invalidation, LISTEN, multixacts, B-tree vacuum, autovacuum */
     GLOBAL_TRANSACTION = 272,
-    LOGICAL_WORKER = 128,
-    REPLICATION_SLOT = 288,
+    LOGICAL_WORKER = 144,
+    REPLICATION_SLOT = 296,
     REPLICATION_ORIGIN = 64,
     WAL_SENDER = 112,
     SLRU_SLOT = 168, /* a padded lock, the page's state, and a share of its bank's lock */
@@ -108,17 +108,20 @@ static uint64_t buffer_bytes(unsigned version, const Counts *counts)
            hash_table_bytes(counts->buffers + 128, BUFFER_LOOKUP_ENTRY);
 }
 
-/* Two holders are expected for each locked object, and a tenth is added for safety. */
-static uint64_t lock_table_bytes(uint64_t objects, uint64_t object_bytes, uint64_t holder_bytes)
+/* Two holders are expected for each locked object, and before 19 a tenth is added for safety. */
+static uint64_t lock_table_bytes(unsigned version, uint64_t objects, uint64_t object_bytes,
+                                 uint64_t holder_bytes)
 {
     uint64_t bytes = hash_table_bytes(objects, object_bytes) + hash_table_bytes(2 * objects, holder_bytes);
-    return bytes + bytes / 10;
+    return bytes + bytes / (version >= 19 ? 100 : 10);
 }
 
 static uint64_t lock_bytes(Values *values, const Counts *counts)
 {
-    uint64_t locks = value_count(values, "max_locks_per_transaction", 64, 10, INT32_MAX);
-    uint64_t bytes = lock_table_bytes(locks * (counts->backends + counts->prepared), LOCK, PROCLOCK);
+    uint64_t locks =
+        value_count(values, "max_locks_per_transaction", values->version >= 19 ? 128 : 64, 10, INT32_MAX);
+    uint64_t bytes =
+        lock_table_bytes(values->version, locks * (counts->backends + counts->prepared), LOCK, PROCLOCK);
 
     if (values->version >= 18) {
         uint64_t fast_path_groups = CLAMP(power_of_two_from(locks) / 16, 1, 1024);
@@ -133,7 +136,7 @@ static uint64_t predicate_lock_bytes(Values *values, const Counts *counts)
     uint64_t owners = counts->backends + counts->prepared, transactions = 10 * owners;
 
     /* Before 16 each transaction is wrapped in list links, which come to the same size. */
-    return lock_table_bytes(locks * owners, PREDICATE_LOCK_TARGET, PREDICATE_LOCK) +
+    return lock_table_bytes(values->version, locks * owners, PREDICATE_LOCK_TARGET, PREDICATE_LOCK) +
            transactions * (SERIALIZABLE_XACT + 5 * RW_CONFLICT) +
            hash_table_bytes(transactions, SERIALIZABLE_XID);
 }
@@ -175,6 +178,8 @@ static uint64_t replication_bytes(Values *values)
 
     if (values->version >= 18)
         origins = value_count(values, "max_active_replication_origins", 10, 0, PROCESSES_MAX);
+    if (values->version >= 19)
+        slots += value_count(values, "max_repack_replication_slots", 5, 0, PROCESSES_MAX);
     return slots * REPLICATION_SLOT + origins * REPLICATION_ORIGIN + senders * WAL_SENDER +
            workers * LOGICAL_WORKER;
 }
@@ -272,13 +277,13 @@ static Rest rest_of_segment(Values *values, const Counts *counts, uint64_t wal_s
     return rest;
 }
 
-static void warn_of_version(Estimate *estimate, unsigned version)
+static void warn_of_version(Estimate *estimate, unsigned version, uint64_t margin_bytes)
 {
     size_t length = strlen(estimate->warning);
 
     text_print(estimate->warning + length, sizeof estimate->warning - length,
-               "%sPostgreSQL %u is estimated as if it were %d, and may need more", length ? "; " : "",
-               version, VERSION_NEWEST);
+               "%sPostgreSQL %u is newer than any that hugekeep knows, so it is estimated as %d with %s more",
+               length ? "; " : "", version, VERSION_NEWEST, SIZE(margin_bytes));
 }
 
 int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_segment_bytes, Estimate *ret,
@@ -303,8 +308,12 @@ int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_se
     ExtensionsEstimate preloaded = extensions_estimate(&extensions, &values, &counts);
     estimate.extension_bytes = preloaded.bytes;
     SET(estimate.warning, preloaded.warning);
-    if (values.version > VERSION_NEWEST)
-        warn_of_version(&estimate, values.version);
+    /* One release has doubled the lock table, and another has added a third to an extension's entries. */
+    if (values.version > VERSION_NEWEST) {
+        uint64_t margin_bytes = rest.bytes + preloaded.bytes / 2 + bytes / 100;
+        bytes += margin_bytes;
+        warn_of_version(&estimate, values.version, margin_bytes);
+    }
     estimate.segment_bytes = round_up(bytes + estimate.extension_bytes, BLOCK_BYTES);
     *ret = estimate;
     return 0;

@@ -18,7 +18,9 @@ static uint64_t statements_max(Server server)
 
 static uint64_t pg_stat_statements(Server server)
 {
-    static const uint64_t entry_bytes[] = { 200, 200, 200, 272, 280, 360, 360, 408, 432 }; /* from 10 on */
+    static const uint64_t entry_bytes[] = {
+        200, 200, 200, 272, 280, 360, 360, 408, 432, 448
+    }; /* from 10 on */
     size_t major = MIN(size_sub(server.values->version, 10), ARRAY_SIZE(entry_bytes) - 1);
 
     return hash_table_bytes(statements_max(server), entry_bytes[major]);

@@ -7,9 +7,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "base/file.h"
 #include "base/size.h"
+#include "base/user.h"
 #include "sources/postgres/scratch.h"
 
 typedef struct {
@@ -26,6 +28,19 @@ static void run_free(Run *run)
         waitpid(run->pid, NULL, 0);
     close_descriptor(&run->output_fd);
     scratch_remove(&run->scratch);
+}
+
+/* Under SELinux the server is confined in the probe too, and may use only files that are labelled as its
+ * data. Files inherit their directory's label. Elsewhere there is no label, and this does nothing. */
+static void label_as_data(const Probe *probe, int fd)
+{
+    static const char name[] = "security.selinux";
+    char label[256];
+    ssize_t bytes = getxattr(probe->data_directory ? probe->data_directory : owner_home(geteuid()).text, name,
+                             label, sizeof label);
+
+    if (bytes > 0)
+        fsetxattr(fd, name, label, (size_t)bytes, 0);
 }
 
 static int refuse_shared_memory(void)
@@ -80,6 +95,7 @@ static int run_start(const Probe *probe, Run *run, char *const *arguments, Error
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     close_descriptor(&run->output_fd);
     run->output_fd = memfd_create("probe", MFD_CLOEXEC);
+    label_as_data(probe, run->output_fd);
     run->pid = run->output_fd < 0 ? -1 : fork();
     if (run->pid == 0)
         execute(probe, run, arguments);
@@ -228,8 +244,10 @@ static int prepare(const Probe *probe, Run *run, uint64_t deadline_usec, Error *
     AUTO_FREE char *version = text_format("%u\n", probe->version);
 
     int r = scratch_make(&run->scratch, error);
-    if (r == 0)
-        r = put(run, "PG_VERSION", version, strlen(version), error);
+    if (r < 0)
+        return r;
+    label_as_data(probe, run->scratch.lock_fd);
+    r = put(run, "PG_VERSION", version, strlen(version), error);
     if (r == 0)
         r = put(run, "postgresql.conf", "", 0, error);
     if (r < 0)

@@ -3,7 +3,7 @@
 
 #include "sources/postgres/settings.h"
 
-#define VERSION_NEWEST 18
+#define VERSION_NEWEST 19
 #define BLOCK_BYTES UINT64_C(8192)
 
 /* A refused value reads as its default, and the first refusal is kept: check `result` once, at the end. */

@@ -44,15 +44,15 @@ adapt_to_guest() {
     find "$1/etc" -name postgresql.conf -exec sed -i 's/^ssl = on/ssl = off/' {} +
 }
 
-# make_disk ROOT IMAGE. The first process unpacks the second disk over /, which brings the rest of the harness.
+# make_disk ROOT IMAGE. The first process unpacks the archive that follows the file system, which brings the rest
+# of the harness. It is not on a disk of its own, since newer kernels number their disks in any order.
 make_disk() {
     rm -rf "$1"/var/cache/apt/{*.bin,archives/*.deb} "$1"/var/lib/apt/lists/* "$1/usr/sbin/policy-rc.d"
     install -m 755 /dev/stdin "$1/first-process" <<'END'
 #!/bin/sh
 if [ ! -d /harness ]; then
     mount -t devtmpfs dev /dev || exit
-    until [ -b /dev/nvme0n2 ]; do sleep 0.1; done
-    tar -x --keep-directory-symlink --no-overwrite-dir -C / -f /dev/nvme0n2
+    dd if=/dev/nvme0n1 bs=1M skip=6144 status=none | tar -x --keep-directory-symlink --no-overwrite-dir -C /
     umount /dev
 fi
 exec /harness/boot.sh

@@ -38,7 +38,8 @@ guest_start() {
     guest_add "$GUEST_HARNESS" /harness
     echo "$1" >"$GUEST/files/harness/init"
     tar -c --owner=0 --group=0 -C "$GUEST/files" -f "$GUEST/files.tar" .
-    qemu-img create -q -f qcow2 -F raw -b "$image" "$GUEST/disk"
+    qemu-img create -q -f qcow2 -F raw -b "$image" "$GUEST/disk" 7G
+    qemu-io -c "write -q -s $GUEST/files.tar 6G $(stat -c %s "$GUEST/files.tar")" "$GUEST/disk"
     ln -sf "${image%/*}/vmlinuz" "$GUEST/kernel"
     printf '%s\n' "${@:2}" | sed '/^$/d' >"$GUEST/arguments"
     _guest_boot
@@ -96,7 +97,6 @@ _guest_boot() {
         -smp "${GUEST_CPUS:-1}" -m "${GUEST_MEMORY:-1G}" -nodefaults -nic none -display none -no-reboot \
         -kernel "$GUEST/kernel" -append "$cmdline ${GUEST_CMDLINE-}" -device nvme,serial=guest \
         -drive "if=none,id=root,file=$GUEST/disk,cache=unsafe" -device nvme-ns,drive=root,nsid=1 \
-        -drive "if=none,id=files,file=$GUEST/files.tar,format=raw" -device nvme-ns,drive=files,nsid=2 \
         -device virtio-rng-pci "${arguments[@]}" </dev/null &>"$GUEST/qemu.log" 3>&- &
     echo $! >"$GUEST/pid"
     disown
