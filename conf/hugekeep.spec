@@ -62,7 +62,7 @@ fi
 
 %files
 %license LICENSE
-%doc docs/*.md
+%doc docs/*.md docs/*.svg
 %{_bindir}/hugekeep
 %{_prefix}/lib/hugekeep/
 %{_prefix}/lib/sysusers.d/hugekeep.conf
@@ -72,8 +72,7 @@ fi
 %dir /etc/hugekeep/hugekeep.conf.d
 %config(noreplace) /etc/hugekeep/hugekeep.conf
 %dir /var/lib/hugekeep
-%{_mandir}/man5/hugekeep.conf.5*
-%{_mandir}/man8/hugekeep.8*
+%{_mandir}/man*/*hugekeep*
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/
 %{_datadir}/hugekeep/

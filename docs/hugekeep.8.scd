@@ -12,38 +12,44 @@ hugekeep - give PostgreSQL its huge pages
 
 # DESCRIPTION
 
-*hugekeep* finds the host's PostgreSQL clusters, asks each server binary how
-much shared memory its next start will map, and keeps the kernel's huge page
-pools at that size. It also sets _vm.hugetlb_shm_group_ and the mode of
-transparent huge pages. It needs no config; see *hugekeep.conf*(5).
+hugekeep finds the host's PostgreSQL clusters, and asks each server binary
+how much shared memory its next start will map. It keeps the kernel's pools
+of huge pages at that size. It also sets vm.hugetlb_shm_group and the mode
+of transparent huge pages (THP). It needs no config.
 
-For a start that does not ask, as Patroni's and pg_ctl's, the daemon lets the
-kernel make the missing pages on demand, and then keeps them.
-
-A cluster gets all of its pages or none. No command takes pages from a running
-server, and none starts or stops PostgreSQL. When hugekeep is absent, slow or
-failing, the host boots and PostgreSQL starts as they would without it.
+A cluster gets all of its pages or none. No command takes pages from a
+running server, and none starts or stops PostgreSQL. When hugekeep is
+absent, slow or failing, the host boots and PostgreSQL starts as they would
+without it.
 
 # COMMANDS
 
 *advise*
 	Tell for each cluster whether huge pages pay on this host, and what to do
-	next. It changes nothing and needs no daemon.
+	next. It changes nothing and needs no daemon. It exits with 0 whatever the
+	verdict.
 
 *plan*
-	Print what is needed, why, and what would change. It changes nothing, and
-	needs no daemon, and no root for the caller's own clusters.
+	Print what is needed, why, and what would change. It changes nothing and
+	needs no daemon. It needs no root for the caller's own clusters.
 
 *apply*
-	Carry the plan out once, and read the result back.
+	Carry the plan out once, and read the result back. It needs root.
 
 *serve*
-	Apply, report ready, and answer the socket. With a broken config it goes on
-	with the last good one, and says so.
+	Run the daemon. It applies, reports that it is ready, and answers the
+	socket. Then it keeps the pools up with the clusters' configs, and repairs
+	what other tools change.
 
 *status*
-	Show the pools, and for each cluster whether it really is on huge pages.
-	Without a daemon it shows what the caller can read.
+	Show each cluster's next start, what its server is on, and why it fell back
+	if it did. Show the pools and their holders. Root is told of all holders,
+	and any other user of their own. Pages that cannot be attributed are listed
+	last.
+
+*check*
+	List what is wrong, each with its cause and remedy, as a monitoring plugin.
+	See FINDINGS.
 
 *ask*
 	Tell whether an allocation, or a cluster's next start, would get huge pages
@@ -53,25 +59,17 @@ failing, the host boots and PostgreSQL starts as they would without it.
 	Give back the unused pages that hugekeep added, and restore the settings
 	that it changed. It refuses while the daemon runs, except with *--cluster*.
 
-*check*
-	List what is wrong, each with its cause and remedy, as a monitoring plugin.
-
 *exec*
-	Run postgres, pg_ctl or initdb with _libhugekeep.so_. The server then asks
-	for its pages as it maps them, and is refused cleanly where a cgroup limit
-	would kill it later with SIGBUS.
+	Run postgres, pg_ctl or initdb under the library; see *libhugekeep*(7).
 
 *convert*
-	Move a running server's shared memory onto transparent huge pages, with no
-	restart, and print its page tables before and after. It moves what the
-	server has touched, and leaves _keep_available_. It needs root, Linux 6.1,
-	and a server that started while
-	_/sys/kernel/mm/transparent_hugepage/shmem_enabled_ was neither *never* nor
-	*deny*. The effect lasts until a restart or a backend's crash.
+	Move a running server's segment onto THP, with no restart. See CONVERTING.
 
 *bench*
-	Measure what huge pages buy on this host: reads, and a new process's first
-	touch of shared memory.
+	Measure what huge pages buy on this host. It times reads on each kind of
+	page, and a new process's first touch of shared memory. It takes no page
+	that is set aside for a cluster. It asks the daemon for its pages, or as
+	root adds them itself, and they go back afterwards.
 
 # OPTIONS
 
@@ -83,23 +81,41 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	Read this file alone.
 
 *--runtime-dir* _directory_
-	The socket, the lock and this boot's state. The default is _/run/hugekeep_.
+	Keep the socket, the lock and this boot's state here. The default is
+	_/run/hugekeep_.
 
 *--state-dir* _directory_
-	Remembered clusters and the last good config. The default is
+	Keep the remembered clusters and the last good config here. The default is
 	_/var/lib/hugekeep_, or the runtime directory where one is given.
 
 *--root* _directory_
 	Look at another tree's /etc, /var, /usr, /proc and /sys. No binary is run.
 
 *--format* _format_, *--json*
-	*text* or *json*. *plan* also has *cmdline*, *sysctl* and *kubernetes*, and
-	*status* has *prometheus*.
+	Print *text* or *json*. *plan* also has *cmdline*, *sysctl* and
+	*kubernetes*, and *status* has *prometheus*. *cmdline* prints only the
+	arguments that the running kernel takes, and warns of the rest.
 
 *-h*, *--help*, *-V*, *--version*
 	Show the help, also of one command, or the version.
 
 ## plan
+
+*--cluster* _name_
+	Plan the whole host as it would be at this cluster's restart, with the
+	settings of *-c*. The memory that a server on small pages would free is not
+	counted.
+
+*-c*, *--set* _name_=_value_
+	Plan as if PostgreSQL had this setting. It may be repeated. With no cluster
+	named, it describes one that does not exist yet. A misspelt name is an
+	error.
+
+*--fit* _size_
+	Find the largest shared_buffers, in whole MB, whose segment fits this much
+	in whole pages, and print the plan for that value. With no other option it
+	is about the host's one cluster. Where nothing fits, it says what takes the
+	room and exits with 1.
 
 *-D*, *--data-directory* _directory_, *--postgresql-conf* _file_
 	Plan for this cluster as if the host had no other.
@@ -107,38 +123,28 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--postgres* _binary_
 	Ask this server binary.
 
-*-c*, *--set* _name_=_value_
-	Plan as if PostgreSQL had this setting. It may be repeated. With no cluster
-	named, it describes one that does not exist yet. A misspelt name is an
-	error.
-
-*--cluster* _name_
-	Plan the whole host as it would be at this cluster's restart, with the
-	settings of *-c*.
-
-*--fit* _size_
-	Find the largest shared_buffers whose whole segment fits this much.
-
 *--estimate*
-	Run no binary; work the size out from the settings.
+	Run no binary, and work the size out from the settings.
 
 *--pg-version* _major_
-	The version to estimate for, where no data directory tells.
+	Estimate for this version, where no data directory tells.
 
 *--memory* _size_
-	Plan as if the host had that much.
+	Plan for another host with that much memory.
 
 ## ask
 
 *--size* _size_, *--page-size* _size_
-	An allocation of this size, on these pages. The default is the kernel's.
+	Ask for an allocation of this size, on these pages. The default page size
+	is the kernel's.
 
 *--cluster* _name_, *-D*, *--data-directory* _directory_
-	This cluster's next start. Debian's 15/main may be written 15-main. A unit's
-	name, such as shop.service, stands for the cluster that it starts.
+	Ask for this cluster's next start. Debian's 15/main may be written 15-main.
+	A unit's name, such as shop.service, stands for the cluster that it starts.
 
 *--reserve*
-	Have the daemon make it fit. This is for root, and for a cluster's owner.
+	Have the daemon set the pages aside. This is for root, and for a cluster's
+	owner. Pages for *--size* are kept for 60 s unless they are mapped.
 
 *--timeout* _seconds_
 	Wait no longer than this. The default is 60.
@@ -151,7 +157,7 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 ## release
 
 *--cluster* _name_
-	Give back this cluster's pages and forget it, daemon or not.
+	Give back this cluster's pages and forget it, also while the daemon runs.
 
 ## exec
 
@@ -159,26 +165,220 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	Put the server's code on huge pages too.
 
 *--tune*
-	The same, and let each backend start and end with less work. It pays where
-	connections are short.
+	Do the same, and let each backend start and end with less work.
 
 ## convert
 
 *--cluster* _name_
-	The cluster whose server is to be moved, named as for *ask*. It is required.
+	Move this cluster's server. It is required.
 
 ## bench
 
 *--up-to* _size_
-	The largest working set. The default is 1GB.
+	Stop at this working set. The default is 1GB.
+
+# EXIT STATUS
+
+*0*
+	It is done, or it fits.
+
+*1*
+	A pool is short, it does not fit, or *convert* left a part.
+
+*2*
+	The usage or the config is wrong. Nothing was changed.
+
+*3*
+	Anything else failed.
+
+*check* has the monitoring plugins' codes instead: 0 is OK, 1 a warning, 2
+critical and 3 unknown. Critical goes before a warning, and a warning before
+unknown. *exec* has its program's code, or 127 if that is not found, or 126
+if it cannot run.
+
+# FINDINGS
+
+*check* prints each finding with this host's numbers and a remedy. A finding
+is a warning unless it says otherwise here. "Apply" means *hugekeep apply*
+as root.
+
+## Clusters
+
+*next-start-short*
+	The pool does not hold what the cluster's next start needs. Its config
+	grew, the pool shrank, or a limit, a neighbour or another holder is in the
+	way. Mend what the message names, and apply. It is critical under
+	huge_pages = on, unless the pages may be made on demand.
+
+*fell-back*
+	The server runs outside the pool, or only partly on it. Restart it once its
+	next start fits. If it was started with options, stop it and start it,
+	since pg_ctl restart keeps them. Until then, *convert* needs no restart.
+
+*surplus-in-use*
+	The pool was lowered under the server. After a backend's crash, the server
+	would not get its pages back. Apply before any restart. It is critical
+	under huge_pages = on.
+
+*cgroup-limit*
+	A cgroup allows fewer huge pages than a server maps. Raise the limit in the
+	named file, and in what made the group. It is critical where a server will
+	be killed or fail to start. It is a warning where free pages merely expose
+	a container to that.
+
+*numa-short*
+	The server is bound to NUMA nodes that lack the pages. Set *nodes* under
+	\[pool], stop the cluster, apply, and start it. It is critical under
+	huge_pages = on.
+
+*unit-uncovered*
+	An enabled unit starts a server without asking for its pages, and they are
+	neither ready nor to be had on demand. Give it the printed drop-in. The
+	finding also names a unit whose cluster cannot be made out.
+
+*rounding-waste*
+	Smaller pages would give back at least 128MB and 5% of the cluster's pages.
+	Set the named huge_page_size, or raise shared_buffers to fill the last
+	page.
+
+*estimated*
+	The server binary is missing, or could not tell its size. Mend the named
+	cause, and apply. This and the next two are critical when the cause will
+	stop the next start too.
+
+*stale-size*
+	The cluster's config is broken, or its directory is gone, so its last size
+	stands. Mend that, and apply. If it is gone for good, run *hugekeep release
+	\--cluster*.
+
+*unsized*
+	The same holds and no earlier size is known, or a section names no cluster.
+	It is unknown when no daemon answers and only this user cannot look.
+
+## Pools and the kernel
+
+*idle-pages*
+	The pool has pages that nothing uses or needs. The daemon never takes a
+	cluster's pages back by itself, so apply. For pages that hugekeep did not
+	add, first set *adopt = yes*, or give them a reserve.
+
+*over-limit*
+	The pools are larger than *max_memory*. Set *adopt = yes* or raise the
+	limit, and apply.
+
+*reserve-short*
+	The pool does not cover a reserve. Raise any limit that is named, and apply.
+
+*commit-limit*
+	Under vm.overcommit_memory = 2, the pool leaves programs too little, or
+	cannot grow. Set vm.overcommit_kbytes to the printed value, and apply.
+
+*thp-mode*
+	THP is not as the config says, or the switch for one size overrides it.
+	Apply, or set that switch to inherit.
+
+*shm-group*
+	vm.hugetlb_shm_group is not as the config says, or names no group, or not
+	the clusters' group. Set *shm_group*, and apply.
+
+*conflicting-setting*
+	Something else sets a pool, THP or the group to another value. Remove the
+	named line. hugekeep reads sysctl.d, sysctl.conf, tuned's active profiles,
+	tmpfiles.d, sysfs.conf, sysfs.d and the kernel command line. It names only
+	the lines that take effect, so removing one can uncover another. It does
+	not see scripts or units.
+
+## hugekeep itself
+
+*bad-config*
+	The config is broken, and the daemon goes on with its last good one.
+	Correct the named line, and apply.
+
+*unseen*
+	A directory, a unit, a state file or a server's mappings could not be read,
+	so what is there was not judged. It is unknown when no daemon answers and
+	only this user cannot look.
+
+*backing-off*
+	Something keeps undoing the daemon's writes, so it repairs only what
+	running servers use. Find it in cron, units or configuration management,
+	and apply.
+
+*daemon-silent*
+	The daemon did not answer in 5 s. Read its journal, and restart it. The
+	pool stays as it is.
+
+*switched-off*
+	The kernel command line has hugekeep=off.
+
+# REASONS
+
+Where a cluster has no pages, or its size is in doubt, the JSON has one of
+these as reason_id.
+
+*other-user*, *disabled*, *released*, *not-started-at-boot*, *no-such-cluster*
+	It is not to be served now. *plan* and *apply* exit with 0.
+
+*huge-pages-off*, *sysv*
+	It would not use the pages. They exit with 0.
+
+*max-memory*, *keep-available*, *commit-limit*
+	A limit leaves no room. They exit with 1.
+
+*kernel-short*, *no-page-size*, *no-hugetlb*
+	The kernel does not supply the pages. They exit with 1.
+
+*interrupted*, *deadline*
+	A signal ended the pool's growth, or its 80 s ran out. They exit with 1.
+
+*config-error*, *probe-failed*, *unreadable*, *no-answer*, *missing*, *no-binary*, *untrusted*
+	It could not be sized exactly. They exit with 0 if an estimate or its last
+	size is served, and else with 1. *plan* exits with 2 if it was pointed at a
+	cluster whose config PostgreSQL would refuse.
+
+*held-back-for-memory*, *held-back-while-running*, *not-following*, *pages-taken*
+	The daemon waits to be asked before it grows the pool. Apply.
+
+*pool-short*, *numa-short*, *cgroup-limit*
+	It does not fit now.
+
+*ambiguous-config*
+	Keys before any section could mean more than one cluster.
+
+*passing-options*, *not-seen*
+	These are only for a start that fell back. It had options that an ordinary
+	start does not have, or hugekeep did not see the pool as it was then.
+
+# CONVERTING
+
+*convert* has the kernel copy each 2MB of the segment into a transparent
+huge page. It prints the server's page tables before and after. The effect
+lasts until a restart or a backend's crash. Only root's command does this,
+and the daemon never does.
+
+A range that the server has not touched is left alone, and running the
+command again is safe. A range that is partly touched is filled up, but
+never into *keep_available*. Give a server that is near its cgroup's memory
+limit some room first.
+
+A backend that needs a range waits while that range moves. So each move runs
+at a high priority, and the command then rests for twice as long. SIGINT,
+SIGTERM and SIGHUP end it, and what it has moved stays.
+
+It needs Linux 6.1, and root's CAP_SYS_NICE, CAP_SYS_PTRACE and
+CAP_SYS_ADMIN. The server must have started while
+/sys/kernel/mm/transparent_hugepage/shmem_enabled was neither never nor
+deny, which hugekeep sees to. Where it cannot work, it changes nothing, says
+what would work, and exits with 3.
+
+Where it leaves a part, it exits with 1. Its reason_id is then interrupted,
+keep-available, cgroup-limit, kernel-short, busy, refused or segment-gone.
 
 # SIGNALS
 
-SIGHUP makes *serve* read its config again and apply it; if it is broken, the
-old one stays in force. SIGTERM ends it. The pools stay as they are, and no more
-pages are made on demand.
-
-SIGINT, SIGTERM and SIGHUP end *convert* with 1. What it has moved stays.
+SIGHUP makes *serve* read its config again and apply it. If the config is
+broken, the old one stays in force. SIGTERM ends the daemon. The pools stay
+as they are, and no more pages are made on demand.
 
 # KERNEL COMMAND LINE
 
@@ -188,69 +388,37 @@ SIGINT, SIGTERM and SIGHUP end *convert* with 1. What it has moved stays.
 # ENVIRONMENT
 
 *HUGEKEEP_RUNTIME_DIR*
-	As *--runtime-dir*.
+	This is the default of *--runtime-dir*.
 
 *HUGEKEEP_TIMEOUT*
-	The seconds that a PostgreSQL unit's start, or the library, waits for pages.
-
-*HUGEKEEP_TOUCH*
-	Whether the library proves each page by touching it: *auto* (where a cgroup
-	limit may be hidden), *always* or *never*.
-
-*HUGEKEEP_TEXT*
-	*1* is *--huge-text*, for a library that is loaded through LD_PRELOAD.
-
-*HUGEKEEP_TUNE*
-	The same for *--tune*.
+	A PostgreSQL unit's start waits this many seconds for its pages. The
+	default is 60.
 
 *NO_COLOR*
-	No colour, also on a terminal.
+	Print no colour, also on a terminal.
+
+The library's variables are in *libhugekeep*(7).
 
 # FILES
 
 _/etc/hugekeep/hugekeep.conf_, _/etc/hugekeep/hugekeep.conf.d/_
 	The config.
 
-_/run/hugekeep/hugekeep.sock_
-	The Varlink socket, with the interface io.hugekeep.
-
-_/run/hugekeep/hugekeep.pid_
-	The daemon's process id.
+_/run/hugekeep/hugekeep.sock_, _/run/hugekeep/hugekeep.pid_
+	The daemon's socket and its process id.
 
 _/var/lib/hugekeep/_
 	The clusters that it remembers across boots, and the last good config.
 
 _/usr/lib/hugekeep/libhugekeep.so_
-	The library that *exec* preloads.
+	The library.
 
-# EXIT STATUS
+_/usr/share/hugekeep/_
+	Prometheus alerts, a Grafana dashboard, SQL views, an Ansible playbook and
+	an SELinux module.
 
-*0*
-	Done, or it fits.
-
-*1*
-	A pool is short, it does not fit, or *convert* left a part.
-
-*2*
-	Bad usage or config. Nothing was changed.
-
-*3*
-	Any other failure.
-
-*check* uses the monitoring plugins' codes instead: 0 OK, 1 warning, 2 critical
-and 3 unknown. *exec* has its program's, or 127 or 126 if that is not found or
-cannot run.
-
-# EXAMPLES
-
-What a larger shared_buffers would need:
-
-	hugekeep plan -D /srv/postgresql/data -c shared_buffers=16GB
-
-The line that makes an initscript ask before it starts a cluster:
-
-	hugekeep ask --reserve -D "$PGDATA" || true
+After *make install*, the last two are below _/usr/local_.
 
 # SEE ALSO
 
-*hugekeep.conf*(5), *postgres*(1), *sysctl.d*(5)
+*hugekeep.conf*(5), *hugekeep-clusters*(7), *hugekeep-interface*(7), *libhugekeep*(7), *postgres*(1)

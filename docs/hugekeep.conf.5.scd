@@ -21,13 +21,32 @@ _/usr/local/lib/hugekeep_ and _/usr/lib/hugekeep_, and of files with one name
 only the first is read. A later file overrides single keys, and an empty value
 brings the default back.
 
-A line is a *[section]* or *key = value*, and *#* or *;* starts a comment. A
-_size_ is binary and needs a unit unless it is 0: 512M, 512MB, 512 MiB, 3.7G. A
-_share_ is a percentage of RAM.
+An empty file of the same name in _/etc_, or a link to _/dev/null_, masks a
+package's drop-in.
 
-An unknown key, a bad value, or a key that one file sets twice is an error, which
-is reported with its file and line. Commands then change nothing, and the daemon
-goes on with the last good config, also after a reboot.
+An unknown key, a bad value, a key that one file sets twice and a file that
+cannot be read are errors. Each is reported with its file and line. Commands
+then change nothing, and the daemon goes on with the last good config, also
+after a reboot.
+
+# SYNTAX
+
+A line is a *[section]* or *key = value*. No line continues another. *#* or
+*;* starts a comment; in a path or in *options* it needs a blank before it,
+and does not count inside quotes.
+
+A _size_ is binary, and needs a unit unless it is 0: 512M, 512MB, 512 MiB,
+512Mi, 3.7G. A _share_ is a percentage of RAM, with at most two decimals.
+For *yes* and *no* you may also write true and false, on and off, or 1 and
+0. A _path_ is absolute, and has at most 1023 bytes. Letter case matters
+only in paths, in *options*, and in the names of sections, users and groups.
+
+A pair of quotes around a whole value is removed. Inside them, double the
+quote or put a backslash before it.
+
+A file is UTF-8, with or without a byte order mark, and with any line ends.
+Non-breaking spaces and curly quotes are read as plain ones, also in a path.
+A file may have 1MB, and there may be 1024 sections of a kind.
 
 # POOL SECTION
 
@@ -38,10 +57,12 @@ goes on with the last good config, also after a reboot.
 	What growth leaves of the available memory. The default is 5%.
 
 *adopt* = *no* | *yes*
-	With *yes*, a pool that was there before hugekeep may be trimmed too.
+	With *yes*, a pool that was there before hugekeep may be trimmed too. The
+	default is *no*.
 
 *follow* = *yes* | *no*
 	Grow when a cluster's config changes, and repair what other tools change.
+	The default is *yes*.
 
 *on_demand* = *pending* | *always* | *never*
 	When the daemon lets the kernel make pages during a start that did not
@@ -55,7 +76,8 @@ goes on with the last good config, also after a reboot.
 	*starting*, means at boot, or for a stopped cluster that is asked for.
 
 *nodes* = *all* | _list_
-	The NUMA nodes to take pages from, such as 0-1.
+	The NUMA nodes to take pages from, such as 0-1 or 0,2. The highest is 63.
+	After a change, *hugekeep apply* moves unused pages there.
 
 # KERNEL SECTION
 
@@ -80,7 +102,9 @@ it in this boot.
 	With *no*, only the configured clusters are served.
 
 *users* = _user_...
-	Whose clusters get pages, and who may reserve them. The default is postgres.
+	Whose clusters get pages, and who may ask for them: names or uids, with
+	commas or blanks between. The default is postgres. An empty value names
+	nobody. For EDB's server, add enterprisedb.
 
 # CLUSTER SECTIONS
 
@@ -89,7 +113,7 @@ or data directory. The same keys before any section describe the host's one
 cluster, and never make a second.
 
 *data_directory* = _path_
-	The cluster's data directory.
+	The cluster's data directory. No two sections may have the same.
 
 *postgresql_conf* = _path_
 	Its config, where that is not in the data directory.
@@ -101,7 +125,8 @@ cluster, and never make a second.
 	Whom it runs as. The default is the owner of the data directory.
 
 *options* = _arguments_
-	As on the server's command line: -c max_connections=500
+	As on the server's command line, such as -c max_connections=500. They are
+	split as a shell would, without expansion.
 
 *shared_buffers* = _size_
 	Plan for at least this, also before the cluster exists.
@@ -122,7 +147,7 @@ cluster, and never make a second.
 *[reserve* _name_*]* keeps pages for something else: virtual machines, DPDK, pods.
 
 *size* = _size_
-	How much. It is required.
+	How much. It is required. 0 switches off a reserve from an earlier file.
 
 *page_size* = _size_
 	From which pool. The default is the kernel's.
@@ -151,4 +176,4 @@ page_size = 1GB
 
 # SEE ALSO
 
-*hugekeep*(8)
+*hugekeep*(8), *hugekeep-clusters*(7)

@@ -72,10 +72,13 @@ copy 644 conf/prometheus/alerts.yml "$PREFIX/share/hugekeep/alerts.yml"
 copy 644 conf/grafana/dashboard.json "$PREFIX/share/hugekeep/dashboard.json"
 copy 644 conf/sql/hugekeep.sql "$PREFIX/share/hugekeep/hugekeep.sql"
 copy 644 conf/ansible/hugekeep.yml "$PREFIX/share/hugekeep/hugekeep.yml"
+copy 644 conf/selinux/hugekeep.cil "$PREFIX/share/hugekeep/hugekeep.cil"
 copy 644 systemd/sysusers.conf "$PREFIX/lib/sysusers.d/hugekeep.conf"
 [ "$INITSCRIPT" = none ] || relocate 755 "conf/init/hugekeep.$INITSCRIPT" /etc/init.d/hugekeep
 
-copy 644 "$BUILD/hugekeep.8" "$PREFIX/share/man/man8/hugekeep.8"
-copy 644 "$BUILD/hugekeep.conf.5" "$PREFIX/share/man/man5/hugekeep.conf.5"
+for page in docs/*.scd; do
+    page=$(basename "$page" .scd)
+    copy 644 "$BUILD/$page" "$PREFIX/share/man/man${page##*.}/$page"
+done
 copy 644 conf/completions/hugekeep.bash "$PREFIX/share/bash-completion/completions/hugekeep"
 copy 644 conf/completions/hugekeep.zsh "$PREFIX/share/zsh/site-functions/_hugekeep"

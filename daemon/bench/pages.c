@@ -80,10 +80,9 @@ static int borrow(const PageSupply *supply, const Request *request, PoolPages *p
     CLEANUP(report_free) Report report = { 0 };
 
     if (supply->caller.uid != 0)
-        return error_set(error, -EPERM, "too few are unclaimed; run this as root, which can add some");
+        return error_set(error, -EPERM, "too few are spare; run this as root, which can add some");
     if (kernel_says_off(kernel_real()))
-        return error_set(error, -EPERM,
-                         "too few are unclaimed, and hugekeep=off is on the kernel command line");
+        return error_set(error, -EPERM, "too few are spare, and hugekeep=off is on the kernel command line");
 
     int r = run_keeper(supply, OCCASION_BORROW, request, &report, error);
     /* Pages may have been added even so, unless it never had the lock. */

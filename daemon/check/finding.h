@@ -1,4 +1,4 @@
-/* One thing that is wrong with a host, and a list of them. docs/troubleshooting.md has each finding. */
+/* One thing that is wrong with a host, and a list of them. hugekeep(8) has each finding. */
 #pragma once
 
 #include "report/report.h"

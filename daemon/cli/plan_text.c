@@ -14,7 +14,7 @@ static void add_granted(Table *table, bool granted, Count pages)
 static void print_clusters(const Report *report)
 {
     Table table =
-        table_new("llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ REST|PAGES|SIZED|GRANTED");
+        table_new("llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ REST|PAGES|SIZED|SET ASIDE");
 
     FOR_EACH_IN(cluster, report->clusters) {
         uint64_t segment_bytes = cluster->segment_bytes.value;
@@ -34,7 +34,7 @@ static void print_clusters(const Report *report)
 
 static void print_reserves(const Report *report)
 {
-    Table table = table_new("lrrl", "RESERVE|SIZE|PAGES|GRANTED");
+    Table table = table_new("lrrl", "RESERVE|SIZE|PAGES|SET ASIDE");
 
     FOR_EACH_IN(reserve, report->reserves) {
         table_add(&table, PLAIN, "%s", reserve->name);
@@ -68,7 +68,7 @@ static void add_node(Table *table, const NodeReport *node, uint64_t page_bytes)
 
 static void print_pools(const Report *report)
 {
-    Table table = table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|GRANTED|OTHERS USE|THERE BEFORE");
+    Table table = table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|SET ASIDE|OTHERS USE|THERE BEFORE");
 
     FOR_EACH_IN(pool, report->pools) {
         if (!pool->is_default && !pool->current && !pool->target)

@@ -58,7 +58,7 @@ static Path what_it_has(const Demand *demand)
 {
     uint64_t held = demand->held.in[demand->pool];
     return held ? path_format("it keeps the %" PRIu64 " that it had", held)
-                : path_format("reserved none for it");
+                : path_format("none are set aside for it");
 }
 
 Path explain_taker(const Demand *demands, size_t count, size_t index)
@@ -68,7 +68,7 @@ Path explain_taker(const Demand *demands, size_t count, size_t index)
 
     if (!taker)
         return (Path){ "" };
-    return path_format("; %s has mapped %" PRIu64 " pages more than it was granted", taker->name,
+    return path_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", taker->name,
                        taker->mapped.in[p] - taker->promised.in[p]);
 }
 
@@ -105,7 +105,7 @@ static Reason explain_limit(const Host *host, const Demand *demands, size_t coun
     } else if (demand->kind == CONSUMER_CLUSTER && blockers.count &&
                size_add(demand->room_bytes, blockers.bytes) >= need_bytes) {
         Path names = path_format("%s%s", blockers.largest->name, blockers.count > 1 ? " and others" : "");
-        neighbours = path_format(", with %s kept for %s", SIZE(blockers.bytes), names.text);
+        neighbours = path_format(", with %s set aside for %s", SIZE(blockers.bytes), names.text);
         outrank = path_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, demand->name);

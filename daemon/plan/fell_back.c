@@ -18,7 +18,7 @@ static const char *why_no_growth(ReasonId shortfall)
     case REASON_DEADLINE:
         return "the pool's growth had run out of time";
     case REASON_NOT_FOLLOWING:
-        return "the daemon was not following changes";
+        return "the daemon was not growing the pool by itself";
     default:
         return NULL;
     }
@@ -70,7 +70,7 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     if (start->available < start->pages)
         return explain_short_pool(start, verdict, demand, conditions->others.in[p], counts.text);
     if (verdict->now.unclaimed + verdict->mapped.in[p] < start->pages)
-        return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were kept for others",
+        return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were set aside for others",
                            counts.text, size_sub(verdict->now.available, verdict->now.unclaimed));
     return reason_make(REASON_NOT_SEEN, "",
                        "%s, and the pool had enough again when hugekeep looked, %" PRIu64 " s later",

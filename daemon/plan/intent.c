@@ -88,7 +88,7 @@ const char *occasion_name(Occasion occasion)
         [OCCASION_LOOK] = "look",
         [OCCASION_APPLY] = "apply",
         [OCCASION_START] = "start",
-        [OCCASION_FOLLOW] = "follow",
+        [OCCASION_FOLLOW] = "noticed change",
         [OCCASION_RESERVE] = "reserve",
         [OCCASION_BORROW] = "borrow",
         [OCCASION_RETURN] = "return",

@@ -77,7 +77,7 @@ show() { ratio "$1" "$2" "" "${3:-}"; }
 
 ratio() {
     awk -F '\t' -v figure="$1" -v variant="$2" -v base="$3" -v target="${4:-}" -v chart="${CHART:-}" \
-        -f "$HERE/summary.awk" "$SAMPLES"
+        -v label="${LABEL:-}" -f "$HERE/summary.awk" "$SAMPLES"
 }
 
 # configure_only: like configure, for the clusters of its sections and no others.

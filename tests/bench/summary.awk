@@ -40,7 +40,9 @@ END {
         exit 1
     }
     median = (sorted[int((count + 1) / 2)] + sorted[int(count / 2) + 1]) / 2
-    if (chart)
+    if (label)
+        printf "%s\t%f\t%f\t%f\n", label, median, sorted[1], sorted[count]
+    else if (chart)
         printf "  %-14s %.2f  %s\n", variant, median, whiskers()
     else
         printf "%-64s %8s [%s, %s] of %d%s\n", figure ": " variant (base == "" ? "" : " / " base),

@@ -15,10 +15,6 @@ build() {
     make -s BUILD="$BUILD" "$@"
 }
 
-commands() {
-    "$HUGEKEEP" --help | sed -nE 's/^  ([a-z]+) .*/\1/p'
-}
-
 @test "install: honours DESTDIR and PREFIX, and uninstall removes every file" {
     build install DESTDIR="$stage" PREFIX=/opt/hk
     "$stage/opt/hk/bin/hugekeep" --version
@@ -73,17 +69,6 @@ builds_only_unchecked() {
     builds_only_unchecked rpm
 }
 
-@test "manual: hugekeep(8) has the commands and options of --help, and no others" {
-    diff <(commands | sort) <(sed -nE '/^# COMMANDS/,/^# OPTIONS/ s/^\*([a-z]+)\*$/\1/p' docs/hugekeep.8.scd | sort)
-    diff <(commands | xargs -I{} "$HUGEKEEP" {} --help | sed -nE 's/^  (-.,|   ) (--[-a-z]+).*/\2/p' | sort -u) \
-        <(sed -n '/^# OPTIONS/,/^# SIGNALS/ {/^\*/p}' docs/hugekeep.8.scd | grep -oE -- '--[-a-z]+' | sort -u)
-}
-
-@test "manual: hugekeep.conf(5) has the keys of the sample config, and no others" {
-    diff <(sed -nE 's/^#([a-z_]+) =.*/\1/p' conf/hugekeep.conf | sort -u) \
-        <(sed -nE 's/^\*([a-z_]+)\* = .*/\1/p' docs/hugekeep.conf.5.scd | sort -u)
-}
-
 bash_offers() {
     # shellcheck source=conf/completions/hugekeep.bash
     source conf/completions/hugekeep.bash
@@ -96,6 +81,7 @@ bash_offers() {
     [ "$(bash_offers rel)" = release ]
     [ "$(bash_offers ask --re)" = --reserve ]
     [ "$(bash_offers plan --re)" = '' ]
+    [ "$(bash_offers adv) $(bash_offers plan --fi) $(bash_offers plan --cl)" = 'advise --fit --cluster' ]
     [ "$(bash_offers plan --format s)" = sysctl ]
     [ "$(bash_offers plan -D syst)" = systemd ]
 }

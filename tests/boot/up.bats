@@ -2,6 +2,7 @@
 # make up, make down and make install, from a copy of the tree, on a machine with no init.
 
 load inits
+load pages
 
 setup_file() {
     add_package
@@ -26,24 +27,17 @@ as_in_the_readme() {
     MAKEFLAGS=NEED=true bash -ec "sudo() { \"\$@\"; }; $1"
 }
 
-# shellcheck disable=SC2016 # the backquotes are Markdown's
+# make test is what CI is running, and a running server would keep its pages through make down.
+follow_readme() {
+    case $1 in
+        'sudo make test') grep -qx 'stage test' "$TOP/.ci/run" ;;
+        'sudo make down') guest as_in_the_readme "pg_ctlcluster 15 main stop; $1" ;;
+        *) guest as_in_the_readme "$1" ;;
+    esac
+}
+
 @test "README: its commands work, and print what it shows" {
-    local commands shown line
-    commands=$(sed -n '/^```sh$/,/^```$/ { /^```/!p }' "$TOP/README.md")
-    # That one is what CI is running.
-    grep -q '^sudo make test ' <<<"$commands"
-    grep -qx 'stage test' "$TOP/.ci/run"
-
-    run -0 guest as_in_the_readme "$(grep -v '^sudo make \(test\|down\)' <<<"$commands")"
-    shown=$(sed -n '/^CLUSTER /,/^```$/ { /^```/!p }' "$TOP/README.md")
-    [[ $shown == *15/main* ]]
-    # Sizes and ids vary with the machine.
-    while read -r line; do
-        tr -d '0-9 ' <<<"$output" | grep -qxF "$line"
-    done < <(tr -d '0-9 ' <<<"$shown")
-
-    guest pg_ctlcluster 15 main stop
-    guest as_in_the_readme "$(grep '^sudo make down' <<<"$commands")"
+    follow_page follow_readme "$TOP/README.md"
     guest nothing_is_left
 }
 

@@ -1,8 +1,9 @@
 #!/usr/bin/env bats
-# The manifests under a real kubelet and containerd, in a guest. The control plane runs on this machine, and
+# docs/kubernetes.md and its manifests, under a real kubelet and containerd, in a guest. The control plane runs on this machine, and
 # the guest's network reaches nothing else. There is no registry, so postgres:17 is made from conda-forge's build.
 
 load ../boot/inits
+load ../boot/pages
 load ../system/kubernetes
 
 export GUEST_TIMEOUT=900 GUEST_MEMORY=4G GUEST_CPUS=2 GUEST_CMDLINE='lsm=capability,apparmor'
@@ -86,7 +87,7 @@ add_node_files() {
         'ExecStartPre=sh -c "mountpoint /var/lib/containerd || { mkdir -p /var/lib/containerd && mount /dev/nvme0n2 /var/lib/containerd; }"'
     put /etc/systemd/system/kubelet.service '[Unit]' After=containerd.service '[Service]' Restart=always \
         'ExecStartPre=sh -c "modprobe -a virtio_pci virtio_net; ip link set eth0 up; ip address replace 10.0.2.15/24 dev eth0"' \
-        'ExecStart=/var/lib/containerd/kubelet --config /etc/kubernetes/kubelet.yaml --kubeconfig /etc/kubernetes/kubeconfig --node-ip 10.0.2.15' \
+        'ExecStart=/var/lib/containerd/kubelet --config /etc/kubernetes/kubelet.yaml --kubeconfig /etc/kubernetes/kubeconfig --node-ip 10.0.2.15 --hostname-override db1' \
         '[Install]' WantedBy=multi-user.target
     put /etc/postgresql/15/main/start.conf manual
 }
@@ -94,6 +95,7 @@ add_node_files() {
 setup_file() {
     [[ -x $KUBERNETES_BIN/kubelet && -d /opt/hugekeep-test/postgresql-17 ]] || skip "needs the programs that .ci/run installs"
     build_image >/dev/null
+    buildah tag localhost/base docker.io/library/debian:12-slim
     build_other_images >/dev/null
     start_control_plane
     make_node_disk >/dev/null
@@ -114,8 +116,8 @@ teardown() {
     [[ ${BATS_TEST_COMPLETED-} ]] || guest sh -c 'journalctl -qn 30 -u kubelet; tail -n 20 /var/log/pods/*/*/*' || true
 }
 
-node_offers() { [ "$(kubectl get node guest -o 'jsonpath={.status.allocatable.hugepages-2Mi}')" = "$1" ]; }
-node_has_booted() { [ "$(kubectl get node guest -o 'jsonpath={.status.nodeInfo.bootID}')" = "$1" ]; }
+node_offers() { [ "$(kubectl get node db1 -o 'jsonpath={.status.allocatable.hugepages-2Mi}')" = "$1" ]; }
+node_has_booted() { [ "$(kubectl get node db1 -o 'jsonpath={.status.nodeInfo.bootID}')" = "$1" ]; }
 
 # The rest runs in the guest.
 
@@ -136,19 +138,16 @@ pod_is_on() {
     same "$(grep -c anon_hugepage "/proc/$server/maps")" "$([[ $1 == huge ]] && echo 1 || echo 0)"
 }
 
-@test "kubelet: the DaemonSet makes the pool, and the restarted kubelet offers it" {
-    patiently kubectl label node guest hugekeep=enabled
-    kubectl apply -f "$MANIFESTS/daemonset.yaml"
-    patiently guest daemon_keeps_the_pool
-    node_offers 0
-    guest systemctl restart kubelet
-    patiently node_offers 1Gi
-}
+ssh() { guest "${@:3}"; }
+hugekeep() { "$BUILD/hugekeep" "$@"; }
 
-@test "kubelet: the example pod is scheduled, and runs on huge pages" {
-    kubectl create secret generic postgres --from-literal=password=test
-    kubectl apply -f "$MANIFESTS/postgres.yaml"
-    patiently kubectl wait --for condition=Ready --timeout 5s pod/postgres
+as_the_administrator() { (cd "$SOURCE" && eval "$1"); }
+
+@test "kubelet: as the manual has it, the DaemonSet makes the pool and the example pod runs on it" {
+    patiently node_offers 0
+    follow_page as_the_administrator "$TOP/docs/kubernetes.md"
+    node_offers 1Gi
+    guest daemon_keeps_the_pool
     patiently guest pod_is_on huge
 }
 

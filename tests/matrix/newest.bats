@@ -116,11 +116,16 @@ runs_under_library() {
     systemctl daemon-reload
     echo "LD_PRELOAD = '/usr/lib/hugekeep/libhugekeep.so'" >>/etc/postgresql/18/main/environment
     configure 'shared_buffers = 260MB'
+    if systemctl restart postgresql@18-main; then false; fi
+    grep 'hugekeep: .*Permission denied' /var/log/postgresql/*.log
+
+    semodule -i /usr/share/hugekeep/hugekeep.cil
+    systemctl restart hugekeep.socket hugekeep
     systemctl restart postgresql@18-main
     grep libhugekeep "/proc/$(postmaster)/maps"
     is_served
 }
 
-@test "SELinux: a server under the library asks for its own pages" {
-    guest runs_under_library
+@test "SELinux: a server under the library asks for its own pages, once the policy module is loaded" {
+    GUEST_TIMEOUT=900 guest runs_under_library
 }

@@ -19,6 +19,7 @@ bootstrap() {
 
 build_patroni() { bootstrap '' patroni,python3-etcd,etcd-server; }
 build_fleet() { bootstrap '' ansible-core,python3-apt,rpm; }
+build_manual() { bootstrap '' sudo,man-db,patroni,python3-etcd,etcd-server,prometheus-node-exporter; }
 build_kubernetes() { bootstrap '' containerd,crun,containernetworking-plugins,iptables,apparmor; }
 
 # Debian's newest suite with its SELinux policy, and the newest PostgreSQL beside that suite's own. Its index

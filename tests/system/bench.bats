@@ -71,7 +71,7 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
     hugekeep apply
     pages=$(pool)
     as "$OWNER" "$T/hugekeep" bench --config "$T/hugekeep.conf" --json --up-to 4MB >"$T/bench.json"
-    contains "$(column 2MB missing)" "too few are unclaimed"
+    contains "$(column 2MB missing)" "too few are spare"
     is "$(column 2MB random)" null
 
     bench

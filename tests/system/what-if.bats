@@ -111,10 +111,10 @@ restart_main() {
 @test "what if: a change that would cost a neighbour its pages is refused, as the restart is" {
     two_clusters
     run -1 hugekeep plan --cluster main -c shared_buffers=450MB
-    contains "$output" 'kept for two'
+    contains "$output" 'set aside for two'
     is "$(field plan two granted --cluster main -c shared_buffers=450MB)" true
     run -1 restart_main 'shared_buffers = 450MB'
-    contains "$output" 'kept for two'
+    contains "$output" 'set aside for two'
 }
 
 @test "what if: a bare -c is a new cluster, and bad input exits 2" {

@@ -264,7 +264,7 @@ static void withdraw_allowance(Daemon *daemon)
 
     runtime_keep_account(&daemon->runtime);
     if (local_run(&keeper, (Intent){ .occasion = OCCASION_STOP, .is_daemon = true }, &report, &error) < 0)
-        log_line(LOG_ERR, "cannot withdraw the allowance for pages on demand: %s", error.text);
+        log_line(LOG_ERR, "cannot stop the kernel from making pages on demand: %s", error.text);
 }
 
 static int serve(Daemon *daemon, Error *error)

@@ -64,7 +64,7 @@ static void reply_to_each(Jobs *jobs, const Job *job, ResultFile *file, const ch
 /* `result_fd` is -1 for a job that did not get to its end. */
 static void finish(Jobs *jobs, Job *job, int result_fd)
 {
-    AUTO_FREE char *lost = varlink_text(varlink_failure(-EAGAIN, "the keeper could not finish; see its log"));
+    AUTO_FREE char *lost = varlink_text(varlink_failure(-EAGAIN, "the daemon could not finish; see its log"));
     CLEANUP(result_close) ResultFile file = { 0 };
     bool is_large = job->calls.count >= BATCH_WORTH_TRIMMING;
 
@@ -99,7 +99,7 @@ static int on_job_exit(sd_event_source *source, const siginfo_t *end, void *user
 
     (void)source;
     if (process->job && !has_result)
-        log_line(LOG_ERR, "a job of the keeper's died (%s)",
+        log_line(LOG_ERR, "a job of the daemon's died (%s)",
                  has_exited ? strerror(end->si_status) : strsignal(end->si_status));
     /* sd-event reaps the child after this call, but not if its source is gone. */
     waitpid(process->pid, NULL, WNOHANG);
@@ -117,7 +117,7 @@ static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata)
 
     (void)usec;
     if (!TAKE(process->is_overdue, true)) {
-        log_line(LOG_ERR, "a job of the keeper's (process %d) is not done after %u s; ending it",
+        log_line(LOG_ERR, "a job of the daemon's (process %d) is not done after %u s; ending it",
                  process->pid, (unsigned)((now_usec() - process->job->started_usec) / SECONDS(1)));
         kill(process->pid, SIGTERM);
         sd_event_source_set_time(source, now_usec() + jobs->limits.grace_usec);

@@ -1,5 +1,7 @@
 /* Asks a server binary for the size of its segment. It is started on a scratch directory with shared memory
- * refused, and says in its error how much it wanted. For a child that has become the owner. */
+ * refused, and says in its error how much it wanted. For a child that has become the owner.
+ * `postgres -C` would take the real postmaster.pid, and can break a start at that moment. It also needs a
+ * stopped server of 15 or later, and counts one page too many where the segment is a whole number of them. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,0 +1,224 @@
+hugekeep-clusters(7)
+
+# NAME
+
+hugekeep-clusters - how hugekeep finds clusters, sizes them, and has their
+pages ready
+
+# FINDING CLUSTERS
+
+hugekeep looks in these places.
+
+- Every running server that is not in a container. Its program is named
+  postgres, postmaster, edb-postgres or edb-postmaster.
+- The directory that a systemd unit starts a server in. See UNITS.
+- Debian's and Ubuntu's /etc/postgresql/VERSION/NAME.
+- The RPMs' /var/lib/pgsql/VERSION/data and /var/lib/pgsql/data.
+- SUSE's POSTGRES_DATADIR in /etc/sysconfig/postgresql.
+- Arch's /var/lib/postgres/data.
+- Alpine's /var/lib/postgresql/VERSION/data, or what /etc/conf.d/postgresql
+  says.
+- The Docker image's /var/lib/postgresql/data and
+  /var/lib/postgresql/VERSION/docker.
+- Postgres Pro's /var/lib/pgpro/EDITION-VERSION/data, which is also that of
+  its build for 1C.
+- EDB's /var/lib/edb/asVERSION/data. On Debian, EDB's cluster is found once
+  it has run.
+- Any cluster that ran in this boot or the last.
+- The [cluster] sections of *hugekeep.conf*(5).
+
+A cluster has the name of its section, or else Debian's name such as
+15/main, or else that of its data directory. Configured clusters get pages,
+and so do the others that belong to one of the *users* under [discovery].
+
+A cluster outside these places is unknown until it first runs. For that
+first start to be on huge pages, give it a section or start it under the
+library.
+
+## Clusters that do not start at boot
+
+Nothing is set aside for a stopped cluster of these kinds until it is
+started or asked for.
+
+- Debian's start.conf says manual or disabled, and no enabled unit starts it.
+- Its unit is disabled or masked.
+- It is at a packaged path, but the host's units and init scripts all name
+  other directories. That is the copy which is left when the data is moved.
+- It is the old cluster of a pg_upgrade, and the new one has run. Before
+  that it only comes last, since pg_upgrade --check leaves the same traces.
+
+The second and third do not hold for a Patroni member, or while a Patroni
+unit is enabled.
+
+# UNITS
+
+hugekeep reads the units' files as systemd does, with masks, aliases,
+templates and drop-ins. It goes by a change at once, where systemd waits for
+daemon-reload. A unit is enabled if it has a link in a .wants, .requires or
+\.upholds directory. A Wants= in another unit does not count.
+
+The server's command is the first ExecStart= that starts postgres,
+postmaster or pg_ctl. It may be behind hugekeep exec, env, numactl, nice,
+ionice, taskset, chrt, nohup, setpriv, runuser, sudo, su -c or sh -c. The
+directory is data_directory from the command line or the config, or else -D,
+\--pgdata or PGDATA. The owner is User=, or else the directory's.
+
+Environment=, EnvironmentFile= and UnsetEnvironment= count. The manager's
+DefaultEnvironment= does not, and neither do specifiers of the running host
+such as %H.
+
+A unit that runs a script of its own counts only if its name starts with
+postgresql, and then by its PGDATA. An enabled unit that cannot be made out
+gets a warning with its file and line.
+
+# SETTINGS
+
+The size is that of the next start. These are read in order, and later ones win.
+
+. postgresql.conf with its includes, and then postgresql.auto.conf.
+. The options that the cluster's unit or init script gives the server.
+. Without those, the command line of its running server or of its last start.
+. Debian's pg_ctl.conf.
+. *options* in its section, and then *shared_buffers* there if that is larger.
+. *plan -c*.
+
+A past command line counts only where it needs more, since pg_ctl restart
+repeats it and pg_ctl start does not. So a rescue start with -c
+huge_pages=off does not cost a cluster its pages. Under Patroni, the pending
+values count.
+
+hugekeep refuses a config file that is a FIFO or a device, or that has over
+16MB. One cluster's config may have 1,000 includes and 64MB in all.
+
+# SIZING
+
+*exact*
+	The cluster's own binary has told the size, with its preloaded extensions.
+	As the cluster's owner, hugekeep starts that binary in a scratch directory
+	with the real config, and refuses it shared memory. The server exits at
+	once, naming the bytes that it wanted. The data directory is only read.
+	This has 10 s, and the daemon repeats a failed try every minute.
+
+*estimate*
+	No binary could be asked, so the size is added up from the settings. It
+	also stands where the binary failed and the changed settings need more than
+	the last size.
+
+*last*
+	The cluster cannot be sized now, so its last size stands.
+
+Only the main segment is on the pool. Dynamic shared memory is not, beyond
+min_dynamic_shared_memory.
+
+## The estimate
+
+The estimate knows PostgreSQL 10 to 19, for 64-bit builds with blocks of
+8kB. An unknown version is taken as 19. A newer one gets a margin on top of
+that, and a warning.
+
+It knows these extensions and their settings: pg_stat_statements,
+pg_stat_kcache, pg_stat_monitor, pg_qualstats, plpgsql_check, plprofiler,
+citus and timescaledb. The last two are sized from their source, and have
+not been measured. Where an extension's releases differ, the larger need
+counts.
+
+It knows that these take next to nothing: auth_delay, auto_explain,
+basebackup_to_shell, basic_archive, passwordcheck, pg_cron, pg_partman_bgw,
+pg_prewarm, pg_wait_sampling, pgaudit, pglogical, plpgsql and repmgr.
+
+Any other extension gets 64MB and a warning. If it takes more, set
+*extension_overhead*.
+
+# STARTS THAT ASK
+
+At boot, hugekeep runs before every ordinary service and before the kubelet.
+It passes over clusters on paths that are not mounted yet or are on the
+network. Those ask when they start.
+
+Drop-ins make the units postgresql, postgresql@NAME and postgresql-NN ask
+for their cluster's pages before each start. The answer never fails a start,
+and delays it by HUGEKEEP_TIMEOUT at most. For a unit of another name, add
+this:
+
+```
+[Unit]
+Wants=hugekeep.service hugekeep.socket
+After=hugekeep.socket
+
+[Service]
+ExecStartPre=-hugekeep ask --reserve --cluster %n
+```
+
+Under sysvinit and OpenRC, /etc/init.d/hugekeep starts before postgresql,
+patroni and the kubelet, and logs to syslog. This line makes any init script
+ask, just before the start:
+
+```
+hugekeep ask --reserve -D "$PGDATA" || true
+```
+
+If hugekeep hangs at boot, systemd goes on after 30 s, and the init scripts
+after 100 s. While the kernel is still making pages, the boot waits 90 s at
+most. With a broken config the daemon serves the last good one. If there
+never was one, it exits with 2.
+
+# PAGES ON DEMAND
+
+The kernel can make huge pages during a server's start, up to the number in
+nr_overcommit_hugepages. The daemon raises that number while a cluster could
+start and the pool does not cover it. That costs no memory until something
+maps the pages. Once a server has mapped them, the daemon makes them part of
+the pool and lowers the number again.
+
+For a cluster that runs on small pages or does not start at boot, it allows
+what that cluster needs. After a change to a config, and while a data
+directory is empty or being filled, it allows all that *max_memory* and
+*keep_available* leave.
+
+The daemon adds to your own value of nr_overcommit_hugepages, which comes
+back when it stops. After a daemon was killed, the next one puts it back,
+and so do *apply* and *release*.
+
+Nothing is allowed while a container's server could map the pages and die of
+SIGBUS, and *check* says so. *on_demand = always* overrides that. While a
+cluster is refused for its neighbour's sake, only needs that are known and
+fit are allowed.
+
+Another user can map these pages too. That cannot take the pools past
+*max_memory*, and the pages go back to the kernel when they are unmapped. An
+*apply* or a cluster's own request makes room for them in the pool, as for
+any holder.
+
+# A POOL THAT IS LOWERED
+
+sysctl --system and tuned apply a stale vm.nr_hugepages again. A running
+server keeps its pages. But after a backend's crash it frees them and maps
+them again, and the kernel would not give them back.
+
+The daemon sees the write at once. It first allows the lost pages on demand,
+and then makes the pool whole. It runs at a high priority for this, since it
+races the server's own restart.
+
+It does not see a writer that has a /proc or /sys of its own, such as a
+container. So while a server is on the pool, it also reads the pool's size
+once a second. A crash within that second is not covered.
+
+After five repairs with less than ten minutes between them, the daemon backs
+off for 2 to 64 minutes. Meanwhile it protects only the pages that are in
+use.
+
+# WHAT THE DAEMON DOES BY ITSELF
+
+When a config changes, the daemon grows the pool only while a quarter of RAM
+stays available. It does not grow it for a cluster that runs on small pages,
+since that memory would be taken twice. It does not replace pages that
+another holder took. It takes no cluster's pages back. *apply* does all of
+these, within the limits, and a cluster that asks gets its own pages.
+
+On a NUMA host the kernel reserves pages for the whole machine. hugekeep
+counts the free pages of a cluster's nodes, and cannot know where other
+holders' untouched pages will land.
+
+# SEE ALSO
+
+*hugekeep*(8), *hugekeep.conf*(5), *libhugekeep*(7)

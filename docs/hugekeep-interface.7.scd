@@ -1,0 +1,245 @@
+hugekeep-interface(7)
+
+# NAME
+
+hugekeep-interface - hugekeep's JSON, metrics and socket
+
+# DESCRIPTION
+
+Keys, ids, metrics and methods are added to, and never renamed or removed.
+The wording of messages and the text format may change.
+
+In JSON, what is not known is null. A path or a name need not be UTF-8, so a
+stray byte B travels as the code point U+10FF00 + B, in both directions.
+
+# STATUS AND PLANS
+
+The socket's interface description lists every member. These are the ones
+whose names do not say it all.
+
+## A cluster
+
+*pages*, *page_bytes*, *rounding_bytes*
+	What its next start needs, and what rounding up to whole pages wastes.
+
+*next_start_fits*, *lacking_pages*
+	The pool holds those pages for it now, or how many it lacks.
+
+*next_start_on_demand*
+	It does not fit, but the kernel may make the rest on demand.
+
+*next_start_fails*
+	Its config or its missing data is sure to stop its next start.
+
+*granted*, *fits_after_apply*
+	Its pages would be set aside after *apply*. A plan has the first, and a
+	status the second.
+
+*managed*, *wants_pages*
+	It is hugekeep's to serve, and it is to have pages now.
+
+*backing*, *on_huge_pages*
+	What its server is on: pool, mixed, thp or small. mixed is partly on the
+	pool. thp means most of what it has touched. The second is true only for
+	pool.
+
+*fell_back*
+	The running server's start, if hugekeep saw it miss the pool. It has the
+	*time* in UTC, the *pages* that it needed, those that were *available*, and
+	a *reason* and *reason_id*.
+
+*processes*, *page_table_bytes*
+	Its server's processes, and the sum of their page tables.
+
+*can_convert*
+	*convert* would move its server onto THP.
+
+*has_passing_options*
+	Its server's command line asks for less than an ordinary start does.
+
+*sizing*, *sizing_problem*, *sizing_warning*
+	How it was sized, why that is not exact, and what an estimate had to guess.
+
+*reason*, *reason_id*, *reason_cause*, *reason_remedy*
+	Why it has no pages. The last two are the parts of the first.
+
+*what_if*, *largest_rest*
+	In a plan, the options are about this cluster; and the largest part of its
+	segment beside buffers and extensions.
+
+*cgroup*
+	The tightest limit on its huge pages. With *is_memory* that is memory.max,
+	less the *other_bytes* of private memory.
+
+## A pool
+
+Counts are in pages.
+
+*total*, *free*, *reserved*, *surplus*, *available*
+	The kernel's counters. total includes surplus, free includes reserved, and
+	available is free less reserved.
+
+*current*, *target*
+	In a plan, its size without surplus, now and after *apply*.
+
+*others*, *inherited*
+	What other holders use, and the size of a pool that is not hugekeep's to trim.
+
+*needed*, *idle*, *on_demand*
+	What clusters and reserves need, what nothing needs, and what the kernel
+	may still make.
+
+*holders*
+	Only in *hugekeep status*. Each has *pages*, and a *kind* of mapping, sysv,
+	file or unknown. It may have a *pid*, *user*, *command*, *unit*, *place*
+	and *cluster*. The 100 largest are listed, and the rest count as unknown.
+	An untouched file that no process maps is listed only if its size is left
+	over.
+
+## The rest
+
+*changes*, *changed*, *short*, *errors*
+	In a plan: each setting that changes, whether any does, whether something
+	goes without, and the writes that the kernel refused.
+
+*alone*
+	The plan is for one cluster, as if the host had no other.
+
+*problems*
+	The places that could not be looked at.
+
+*units*
+	The enabled units that start a server. With *asks*, one asks for its pages
+	first.
+
+*on_demand_withheld_for*
+	The server for whose sake no pages are made on demand.
+
+# OTHER COMMANDS
+
+*advise*
+	Each of *clusters* has *name*, *processes*, *max_connections*,
+	*new_backends_per_minute* and *pinned_bytes*. *page_table_bytes* is what
+	its processes have now, and *page_table_bytes_on_huge_pages* what they
+	would have on the pool. *page_table_bytes_at_most* and
+	*page_table_bytes_at_most_on_huge_pages* are the same at max_connections.
+	*verdict* is worth-it, marginal or not-worth-it, with a *reason*, a *next*
+	step and its *next_command*.
+
+*check*
+	*status* is ok, warning, critical or unknown. Each of *findings* has *id*,
+	*severity*, *cluster*, *message* and *remedy*, with the worst first.
+	*error* is why the host could not be looked at. As text, its perfdata has
+	findings, running and on_huge_pages, and each pool's total, available,
+	surplus and idle bytes.
+
+*convert*
+	It has *name*, *pid*, *complete*, *page_bytes*, *segment_bytes*,
+	*pool_bytes*, *touched_bytes*, *moved_bytes*, *added_bytes*,
+	*page_table_bytes_before*, *page_table_bytes_after*, *reason_id* and
+	*reason*.
+
+*bench*
+	It has *cache_bytes*, *clusters* and *pages*. Each of pages has the lists
+	*sequential*, *random* and *first_touch*, with a row for each
+	*working_set_bytes*. *missing* and *first_touch_missing* say why a list
+	could not be measured.
+
+# METRICS
+
+*hugekeep status --format prometheus* prints these gauges. Each name starts
+with hugekeep\_. What is not known has no sample.
+
+*check_status*, *findings*
+	The exit code of *check*, and the findings by id, severity and cluster.
+
+*daemon_up*, *info*
+	1 if the daemon answered; and 1, with the labels version and thp.
+
+*pool_size_bytes*, *pool_free_bytes*, *pool_reserved_bytes*, *pool_surplus_bytes*, *pool_available_bytes*
+	The kernel's counters, by page_size.
+
+*pool_needed_bytes*, *pool_idle_bytes*, *pool_on_demand_bytes*
+	As a pool's members of those names.
+
+*node_size_bytes*, *node_free_bytes*, *node_surplus_bytes*
+	A NUMA node's share of a pool.
+
+*cluster_running*, *cluster_wants_huge_pages*, *cluster_on_huge_pages*, *cluster_next_start_fits*, *cluster_next_start_on_demand*
+	1 or 0, by cluster.
+
+*cluster_backing*
+	1 for what a running server is on, and 0 for the other three.
+
+*cluster_segment_bytes*, *cluster_needed_bytes*, *cluster_mapped_bytes*
+	Its next start's segment, that in whole pages, and what it has now.
+
+*cluster_processes*, *cluster_page_table_bytes*
+	Its server's processes, and their page tables.
+
+# THE SOCKET
+
+The daemon answers Varlink on _/run/hugekeep/hugekeep.sock_. The interface
+is io.hugekeep. For example:
+
+```
+varlinkctl call /run/hugekeep/hugekeep.sock io.hugekeep.Ask '{"cluster": "15/main"}'
+```
+
+*GetPools*
+	Returns the kernel's counters. Anyone may call it.
+
+*GetStatus*
+	Returns what *hugekeep status --json* prints, without the holders. Anyone
+	may call it.
+
+*Ask*
+	Tells whether an allocation would get huge pages now. Anyone may call it,
+	but only those who may reserve can have an unknown directory looked at.
+
+*Reserve*
+	Does the same after growing the pool. Root may call it, and so may the
+	*users* under [discovery] and the owners of configured clusters, for their
+	own clusters.
+
+*Apply*
+	Returns what *hugekeep apply --json* prints. Only root may call it.
+
+Ask and Reserve take *size_bytes*, or one of *cluster* and *data_directory*,
+or a size with one of those. *page_bytes* names another page size, and
+*nodes* the caller's NUMA nodes. With *partial*, a pool that cannot grow by
+the whole size grows as far as it may.
+
+Their answer has *fits*, *on_demand*, *pages*, *page_bytes*, *sizing*,
+*warning* and the reason. *granted* means that the pages are set aside for
+the caller. *available* is the kernel's count, and *unclaimed* is the part
+of that which is not set aside for others. An allocation that does not fit
+is an answer, and not an error.
+
+## Errors
+
+Besides Varlink's own, these carry a *message*: *PermissionDenied*,
+*NoSuchCluster*, *InvalidRequest*, *Busy* and *Failed*. After Busy, and
+after Failed with *try_again*, the same call may well succeed. *hugekeep
+ask* calls again in those cases and after a hang-up, until its timeout.
+
+## Limits
+
+A connection may carry any number of calls, which are answered in order. A
+call may have 64KiB and 8 levels of nesting. A client has 30 s to take a
+reply and send its next call.
+
+One user may have 160 connections, 192 unanswered calls, 8 running jobs, and
+32 reservations that are not mapped yet. All users together may have 512
+connections and 512 unanswered calls. Beyond these, a call waits or gets
+Busy. Root's calls do not count.
+
+A user other than root has a question running for at most half of the time,
+after a burst of 5 s. A question has 35 s, and a call that writes has 175 s.
+
+If the runtime directory is deleted, the daemon puts it back within 20 s, or
+at a reload.
+
+# SEE ALSO
+
+*hugekeep*(8), *varlinkctl*(1)

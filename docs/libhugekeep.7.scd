@@ -1,0 +1,151 @@
+libhugekeep(7)
+
+# NAME
+
+libhugekeep - guard a PostgreSQL server's huge pages from inside it
+
+# SYNOPSIS
+
+*hugekeep exec* [*--tune*] [*--huge-text*] *--* _program_ [_argument_...]
+
+LD_PRELOAD=/usr/lib/hugekeep/libhugekeep.so
+
+# DESCRIPTION
+
+The library replaces mmap, mmap64 and shmget. It acts only in a server's own
+program, so initdb's children count and archive_command does not. It takes
+these steps for each request for huge pages, also after a backend's crash.
+
+. If a cgroup's limit leaves too little, the request fails cleanly.
+. It asks the daemon to set exactly that size aside. With no daemon it goes on.
+. It makes the request.
+. Where a limit may be hidden, it touches every page to prove it.
+
+A limit is hidden inside a cgroup namespace. The library also touches where
+the server may not use all NUMA nodes. If the kernel refuses one page, it
+gives them all back, and the request fails cleanly.
+
+Touching decides which NUMA node each page is on. The library spreads them
+over the allowed nodes, unless the server has a memory policy of its own.
+Where seccomp forbids set_mempolicy, they fill the postmaster's node first.
+
+# LOADING IT
+
+*hugekeep exec* adds the library to the end of LD_PRELOAD and becomes the
+program, so it can be a container's process 1. If it does not find the
+library, it warns and runs the program without. sudo and su drop LD_PRELOAD,
+so put them before it.
+
+Debian's pg_ctlcluster clears the environment. Set LD_PRELOAD in
+/etc/postgresql/VERSION/NAME/environment instead. For Patroni and for the
+RPMs' units, set it with Environment= in a drop-in.
+
+The packaged library needs glibc 2.28 or later. For musl, build it with
+CC=musl-gcc.
+
+# THE FALLBACK
+
+When its request fails, a server with huge_pages = try asks for small pages.
+The library answers with one segment that starts on the pool and goes on
+with transparent huge pages (THP). So a pool that is 7 pages short of 140
+still serves 95%. One line in the server's log says what it got.
+
+huge_pages = on still gets all of its pages or fails. off is left alone, and
+so are initdb and single-user mode.
+
+PostgreSQL's huge_pages_status says off for such a server, since it knows
+only that its first request failed. *hugekeep status* tells what the server
+has.
+
+The fallback takes no page that is set aside for a neighbour, and no more
+than its cgroup and its NUMA nodes allow. When no daemon answers, it uses
+the pool only if it can see that hugekeep has set nothing aside. A container
+cannot see that without the host's /run/hugekeep. On a host that does not
+run hugekeep, mount any empty directory there.
+
+Most kernels start with THP off for shared memory, and hugekeep turns it on
+for programs that ask. Where it is off, the rest of the segment is on small
+pages, and the line gives the remedy. Unlike the pool, THP can be swapped
+out.
+
+# CODE ON HUGE PAGES
+
+With *--huge-text*, the library moves the server's own code onto THP before
+the server begins. It takes no pages from the pool and needs no daemon.
+Extensions and shared libraries stay on small pages. Where it fails, the
+server runs as it would have, and one line says why.
+
+The code is then a copy, which takes 6 to 8MB for each server. perf shows
+addresses in place of names for a copy, and uprobes do not fire in it. gdb
+works. Up to 2MB of read-only data on each side of the code becomes
+executable. MemoryDenyWriteExecute= and SELinux's ban on execmem forbid a
+copy. It does not work on ARM with base pages of 64K.
+
+To keep the symbols, link PostgreSQL so that its code fills whole huge pages:
+
+```
+./configure LDFLAGS_EX='-Wl,-z,separate-code,-z,max-page-size=2097152,-z,common-page-size=2097152'
+```
+
+The library then uses the file's own pages. That needs Linux 6.1, and a file
+system that can cache huge pages. A tmpfs that is mounted with huge=always
+can.
+
+# CHEAPER BACKENDS
+
+*--tune* puts the code on huge pages, and takes three more steps. A step is
+left out where the system lacks what it needs.
+
+- It fills a backend's first 768kB of heap in one call. That needs Linux
+  5.14 and glibc's malloc.
+- It turns off OpenSSL's cleanup at exit.
+- It ends a backend without the destructors of the libraries that the server
+  is linked with. That needs glibc.
+
+PostgreSQL's own exit callbacks and the handlers of atexit() still run. A
+backend that has loaded a library with a destructor of its own ends in the
+usual way.
+
+An idle connection takes 170 to 280kB more, and a background process about
+700kB more. A library that is preloaded after this one loses its destructors
+in backends. Leave the option off to look for leaks.
+
+It does not set GLIBC_TUNABLES=glibc.malloc.hugetlb=1. That helps large hash
+joins but not new connections, and lets each backend grow in steps of 2MB.
+
+# ENVIRONMENT
+
+*HUGEKEEP_TOUCH*
+	*always* or *never* overrides when the pages are touched. The default is
+	*auto*.
+
+*HUGEKEEP_TIMEOUT*
+	Wait this many seconds for the pool to grow. The default is 30, and 0 does
+	not ask. A daemon that gives no sign of life gets 5 s at most, and 0.8 s if
+	the pages are there already.
+
+*HUGEKEEP_RUNTIME_DIR*
+	Look for the daemon's socket here. The default is _/run/hugekeep_.
+
+*HUGEKEEP_TEXT*
+	*1* is *--huge-text*. *0* keeps *--tune* from moving the code.
+
+*HUGEKEEP_TUNE*
+	*1* is *--tune*.
+
+# LIMITS
+
+A limit that is lowered after the start still kills a server whose pages are
+not all touched. So does a later neighbour under the same limit.
+HUGEKEEP_TOUCH=always prevents both.
+
+A request that the free pages cover whole succeeds, even if they were set
+aside for a neighbour.
+
+A library that comes after this one in LD_PRELOAD does not see the three
+calls. Private huge pages are only touched. Requests with MAP_FIXED or
+MAP_NORESERVE, and files on hugetlbfs, are left to the kernel.
+
+# SEE ALSO
+
+*hugekeep*(8), *ld.so*(8)
