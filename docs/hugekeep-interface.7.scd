@@ -23,7 +23,8 @@ whose names do not say it all.
 	What its next start needs, and what rounding up to whole pages wastes.
 
 *next_start_fits*, *lacking_pages*
-	The pool holds those pages for it now, or how many it lacks.
+	The pool holds those pages for it now, or how many it lacks. Where a
+	limit is in the way, that is what it lacks beyond the limit.
 
 *next_start_on_demand*
 	It does not fit, but the kernel may make the rest on demand.

@@ -73,10 +73,11 @@ Reason holders_blame(const Report *report, const ClusterReport *cluster, const C
     Path who = holder->kind == HOLDER_UNKNOWN ? path_format("something else") : name_of(holder);
     const char *otherwise = cluster->fits_after_apply
                                 ? "Or run " RUN_APPLY ", which adds as many pages again."
-                                : "The pool may not grow for both; `hugekeep plan` names the limit.";
+                                : "Then run " RUN_APPLY
+                                  ". The pool may not grow for both, and `hugekeep plan` names the limit.";
     return reason_make(cluster->reason.id, PATH("%s. %s", how_to_free(holder, context).text, otherwise),
-                       "needs %" PRIu64 " pages of %s and lacks %" PRIu64 ", since %s holds %" PRIu64 "%s%s",
-                       cluster->pages.value, SIZE(pool->page_bytes), cluster->lacking_pages, who.text, held,
+                       "needs %" PRIu64 " pages of %s, and is short of them since %s holds %" PRIu64 "%s%s",
+                       cluster->pages.value, SIZE(pool->page_bytes), who.text, held,
                        more ? PATH(", and others %" PRIu64, more) : "",
                        cluster->next_start_on_demand
                            ? "; a start now depends on pages that the kernel makes on demand"

@@ -129,6 +129,7 @@ static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const R
         fit.on_demand = allowance_is_for(verdict) && views->on_demand[i].covered &&
                         views->conditions->ledgers[p].allowance.most;
     }
+    fit.lacking = MIN(fit.lacking, demand_lacks_within_limits(&views->planned[i], host));
     if (fit.on_demand)
         SET(fit.reason.cause,
             PATH("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));

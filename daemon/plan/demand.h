@@ -42,3 +42,11 @@ static inline bool demand_is_served(const Demand *demand)
 
 /* Pointers to the demands, in the order in which they are served (rule 2). To be freed. */
 Demand **demands_rank(Demand *demands, size_t count);
+
+/* Where a limit is in its way, how many pages it needs beyond what that leaves; else its whole need. */
+static inline uint64_t demand_lacks_within_limits(const Demand *demand, const Host *host)
+{
+    if (demand->shortfall == REASON_NONE)
+        return demand->pages;
+    return size_sub(demand->pages, demand->room_bytes / host->pools[demand->pool].page_bytes);
+}

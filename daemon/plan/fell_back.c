@@ -37,13 +37,16 @@ static Reason explain_by_settings(const Size *size)
 }
 
 static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Demand *demand,
-                                 uint64_t others, const char *counts)
+                                 const Conditions *conditions, size_t p, const char *counts)
 {
     /* The last plan's shortfall is the one that the start met. */
     ReasonId shortfall =
         why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : demand->shortfall;
+    uint64_t others = conditions->others.in[p], lacking = start->pages - start->available;
 
-    if (start->available + others >= start->pages)
+    if (why_no_growth(demand->shortfall))
+        lacking = MIN(lacking, demand_lacks_within_limits(demand, conditions->host));
+    if (others && others >= lacking)
         return reason_make(REASON_PAGES_TAKEN, "", "%s, since other processes had mapped %" PRIu64, counts,
                            others);
     if (why_no_growth(shortfall))
@@ -68,7 +71,7 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     if (in_the_way == REASON_NUMA_SHORT)
         return reason_make(in_the_way, "", "%s; too few were on its NUMA nodes", counts.text);
     if (start->available < start->pages)
-        return explain_short_pool(start, verdict, demand, conditions->others.in[p], counts.text);
+        return explain_short_pool(start, verdict, demand, conditions, p, counts.text);
     if (verdict->now.unclaimed + verdict->mapped.in[p] < start->pages)
         return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were set aside for others",
                            counts.text, size_sub(verdict->now.available, verdict->now.unclaimed));

@@ -12,7 +12,7 @@ typedef struct {
     bool fits;
     uint64_t available; /* on the nodes that it may use */
     uint64_t unclaimed; /* of those, what is not granted to another */
-    uint64_t lacking;   /* where the pool is short for it */
+    uint64_t lacking;   /* beyond what the pool has for it, or what a limit in its way leaves */
     bool on_demand;     /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
     Reason reason;
 } Fit;

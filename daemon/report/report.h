@@ -137,7 +137,7 @@ typedef struct {
     Count page_bytes, pages, rounding_bytes;
     bool next_start_fails;  /* it is due to start, and its config or its missing data is sure to stop that */
     Truth next_start_fits;  /* the kernel holds its pages now, where it may use them */
-    uint64_t lacking_pages; /* how many more the pool would have to hold for that */
+    uint64_t lacking_pages; /* beyond what the pool has for it, or what a limit in its way leaves */
     bool next_start_on_demand; /* it does not, but the kernel may make the rest during the start */
     bool fits_after_apply;     /* the pool would hold them; a plan calls this `granted` */
 

@@ -200,6 +200,18 @@ summarise() {
     compare "$1" converted pool ">= 0.90"
 }
 
+draw_chart() {
+    local variant
+    local -A labels=([control]="Small pages again, as a control" [no-pool]="No pool, under the library"
+        [converted]="Converted to THP" [pool]="On the pool" [mixed]="The pool 5% short, under the library"
+        [best]="On the pool, with --tune")
+    for variant in control no-pool converted pool mixed best; do
+        LABEL=${labels[$variant]} compare per-request "$variant" small
+    done | awk -F '\t' -v title="Requests a second with a connection for each request: median and range" \
+        -f "$HERE/chart.awk" >"$BUILD/bench/benchmark.svg"
+    echo "The chart is $BUILD/bench/benchmark.svg; the manual has a copy."
+}
+
 echo madvise >"$THP"
 echo advise >"$THP_SHMEM"
 # The backends of 200 clients take about as much as one more server.
@@ -225,6 +237,7 @@ if [[ $LOADS != convert ]]; then
     done
 fi
 for load in $LOADS; do [[ $load == convert ]] || summarise "$load"; done
+if among per-request "$LOADS" && [[ $VARIANTS == "$ALL_VARIANTS" ]]; then draw_chart; fi
 
 if among convert "$LOADS"; then
     for round in $(rounds 2); do

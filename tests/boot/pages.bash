@@ -13,12 +13,12 @@ steps_of() {
 # Sizes, ids and times vary with the machine, and with them the columns' widths and the bars.
 without_figures() { sed -E 's/\[[#.]+\]//; s/[0-9.]+[kMG]?B?//g; s/[[:space:]]+//g'; }
 
-# shows OUTPUT LINES: each of the lines starts one of the output's.
+# shows OUTPUT LINES: each of the lines is a part of one of the output's, so a page may wrap a long one.
 shows() {
     local line printed
-    printed=$'\n'$(without_figures <<<"$1")
+    printed=$(without_figures <<<"$1")
     while read -r line; do
-        [[ $printed == *$'\n'"$line"* ]] || return
+        [[ $printed == *"$line"* ]] || return
     done < <(without_figures <<<"$2")
 }
 

@@ -296,3 +296,24 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     sed -i 's/"retry_usec": [0-9]*/"retry_usec": 1/' "$HUGEKEEP_RUNTIME_DIR/account.json"
     eventually pool_is_planned
 }
+
+@test "a job that began with the old config does not undo an apply" {
+    make_cluster db
+    printf '#!/bin/sh\n[ ! -e %s ] || { rm %s; sleep 2; }\nexec %s/postgres "$@"\n' "$T"/home/slow{,} "$DEBIAN_BIN" >slow
+    chmod 755 slow
+    local cluster=("[cluster db]" "data_directory = $T/home/db" "postgres = $T/slow") server job
+    printf '%s\n' "${cluster[@]}" '[reserve vm]' 'size = 20MB' | configure
+    start_daemon
+    server=$(pgrep -oP "$DAEMON")
+    touch home/slow
+    append_conf db 'max_connections = 101'
+    eventually test ! -e home/slow
+    job=$(pgrep -P "$DAEMON" | grep -vx "$server")
+    kill -STOP "$job"
+
+    printf '%s\n' "${cluster[@]}" | configure
+    hugekeep apply
+    kill -CONT "$job"
+    eventually is_gone "$job"
+    PATIENCE=10 eventually pool_is "$(field plan db pages)"
+}

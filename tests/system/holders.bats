@@ -115,10 +115,19 @@ short_for_a_holder() {
     run -1 grep '[[:cntrl:]]' text
     is "$(grep -cF 'a\x1b[0m' text)" 2
 
+    # The pages that were left are of no use to it, and go back.
+    run -1 hugekeep apply
+    pool_is 60
+    contains "$(finding next-start-short message)" "process $HOLDER (a"
+
     contains "$(CHECKER=$OWNER finding next-start-short message)" "something else holds 60"
     lacks "$(CHECKER=$OWNER findings)" "process $HOLDER"
+    local apply
+    apply=$(quoted next-start-short 'hugekeep apply')
     $(quoted next-start-short kill)
-    eventually finds
+    eventually grep -q 'HugePages_Rsvd: *0' /proc/meminfo
+    $apply
+    finds
 }
 
 @test "check's remedies for a file and for a segment work" {

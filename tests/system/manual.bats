@@ -15,7 +15,7 @@ alike() { [[ $1 ]] && diff <(sort -u <<<"$1") <(sort -u <<<"$2"); }
 
 @test "hugekeep(8) has each command, option, exit code, finding and reason, and no other" {
     alike "$(commands)" "$(terms hugekeep.8 COMMANDS OPTIONS)"
-    alike "$(commands | xargs -I{} "$HUGEKEEP" {} --help | grep -oP '^  \K-.(?=,)|^  (-.,|   ) \K--[-a-z]+')" \
+    alike "$(commands | xargs -I{} "$HUGEKEEP" {} --help | grep -oP '^  (-.,|   ) --[-a-z]+' | tr -s ', ' '\n' | grep .)" \
         "$(terms hugekeep.8 OPTIONS EXIT | grep ^-)"
     alike "$("$HUGEKEEP" --help | grep ^Exit | grep -o '[0-9]')" "$(terms hugekeep.8 EXIT FINDINGS | grep '^[0-9]')"
     alike "$(grep -oP '\[FINDING_\w+\] = "\K[^"]+' daemon/check/finding.c)" "$(terms hugekeep.8 FINDINGS REASONS | grep -vx check)"

@@ -180,9 +180,11 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
 
     (void)source;
     if (signal->ssi_signo == SIGUSR1) {
-        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. */
-        reload_config(daemon);
-        jobs_want(&daemon->jobs, TASK_FOLLOW);
+        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. A job that
+         * began with the old config may put back what that has just given up, and only a whole plan takes it
+         * again. */
+        bool may_be_undone = reload_config(daemon) == 0 && queue_runs_own_job(&daemon->jobs.queue);
+        jobs_want(&daemon->jobs, may_be_undone ? TASK_APPLY : TASK_FOLLOW);
     } else if (signal->ssi_signo == SIGHUP) {
         reload(daemon);
     } else {

@@ -168,11 +168,18 @@ static Job *start_sign_job(Queue *queue, uint64_t now_usec)
     return NULL;
 }
 
-static Job *start_own_job(Queue *queue, uint64_t now_usec)
+bool queue_runs_own_job(const Queue *queue)
 {
     FOR_EACH_IN(job, queue->running)
         if (task_is_own((*job)->first.task))
-            return NULL;
+            return true;
+    return false;
+}
+
+static Job *start_own_job(Queue *queue, uint64_t now_usec)
+{
+    if (queue_runs_own_job(queue))
+        return NULL;
 
     for (Task task = TASK_START; task <= TASK_FOLLOW; task++) {
         if (TAKE(queue->is_wanted[task], false))

@@ -100,3 +100,5 @@ void queue_end(Queue *queue, Job *job, uint64_t now_usec);
 
 /* Frees what is the queue's own, which the calls' data is not. */
 void queue_free(Queue *queue);
+
+bool queue_runs_own_job(const Queue *queue);
