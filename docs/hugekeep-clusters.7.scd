@@ -209,6 +209,9 @@ use.
 
 # WHAT THE DAEMON DOES BY ITSELF
 
+A cluster that asks and cannot have its whole need gives back the free pages
+that are of no use to it.
+
 When a config changes, the daemon grows the pool only while a quarter of RAM
 stays available. It does not grow it for a cluster that runs on small pages,
 since that memory would be taken twice. It does not replace pages that

@@ -21,6 +21,9 @@ these steps for each request for huge pages, also after a backend's crash.
 . It makes the request.
 . Where a limit may be hidden, it touches every page to prove it.
 
+A memory limit counts where the kernel charges huge pages to it, and only if the
+whole segment is larger than that limit.
+
 A limit is hidden inside a cgroup namespace. The library also touches where
 the server may not use all NUMA nodes. If the kernel refuses one page, it
 gives them all back, and the request fails cleanly.

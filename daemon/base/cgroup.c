@@ -122,7 +122,8 @@ static CgroupLimit hugetlb_limit(const char *stem, bool v1)
     return limit;
 }
 
-/* The page cache gives way, and a segment on small pages is gone by the next start. Private memory stays. */
+/* The page cache gives way, and a segment on small pages is gone by the next start. Private memory and the
+ * kernel's stay. */
 static CgroupLimit memory_limit(const char *directory, const char *stem)
 {
     uint64_t max = read_bytes(PATH("%s/memory.max", directory), UINT64_MAX), touched = 0;
@@ -134,8 +135,13 @@ static CgroupLimit memory_limit(const char *directory, const char *stem)
     LINES(lines, PATH("%s/memory.stat", directory));
     for (char *line; (line = next_line(&lines));) {
         const char *key = strsep(&line, " ");
-        if (line && (text_equal(key, "anon") || text_equal(key, "hugetlb")))
-            number_parse(line, text_equal(key, "anon") ? &limit.other_bytes : &touched);
+        uint64_t bytes = 0;
+        if (!line || number_parse(line, &bytes) < 0)
+            continue;
+        if (text_equal(key, "anon") || text_equal(key, "kernel"))
+            limit.other_bytes += bytes;
+        else if (text_equal(key, "hugetlb"))
+            touched = bytes;
     }
     uint64_t mapped = read_bytes(PATH("%s.rsvd.current", stem), 0);
     limit.limit_bytes = size_sub(max, limit.other_bytes);
@@ -153,9 +159,9 @@ static void keep_tighter(CgroupLimit *tightest, CgroupLimit limit, const char *r
     SET(tightest->file, limit.file + strlen(root));
 }
 
-CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
+CgroupLimits cgroup_limits(const char *root, pid_t pid, uint64_t page_bytes)
 {
-    CgroupLimit tightest = CGROUP_NO_LIMIT;
+    CgroupLimits tightest = { CGROUP_NO_LIMIT, CGROUP_NO_LIMIT };
     Membership member;
     Place place = { 0 };
 
@@ -172,15 +178,23 @@ CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
         /* A directory that is covered or closed to us may hold a limit. */
         sees_all &= file_exists(PATH("%s/cgroup.procs", directory.text));
         Path stem = path_format("%s/hugetlb.%s", directory.text, size.text);
-        keep_tighter(&tightest, hugetlb_limit(stem.text, member.v1), root);
+        keep_tighter(&tightest.hugetlb, hugetlb_limit(stem.text, member.v1), root);
         if (place.memory_counts_huge_pages)
-            keep_tighter(&tightest, memory_limit(directory.text, stem.text), root);
+            keep_tighter(&tightest.memory, memory_limit(directory.text, stem.text), root);
         if (strlen(directory.text) <= place.mount_length)
             break;
     }
 
     /* Only the true root has release_agent (v1), and only it lacks cgroup.type (v2). */
-    tightest.sees_root = sees_all && (member.v1 ? file_exists(PATH("%s/release_agent", directory.text))
-                                                : !file_exists(PATH("%s/cgroup.type", directory.text)));
+    tightest.hugetlb.sees_root =
+        sees_all && (member.v1 ? file_exists(PATH("%s/release_agent", directory.text))
+                               : !file_exists(PATH("%s/cgroup.type", directory.text)));
     return tightest;
+}
+
+CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes)
+{
+    CgroupLimits limits = cgroup_limits(root, pid, page_bytes);
+
+    return limits.memory.room_bytes < limits.hugetlb.room_bytes ? limits.memory : limits.hugetlb;
 }

@@ -19,5 +19,12 @@ typedef struct {
 
 #define CGROUP_NO_LIMIT ((CgroupLimit){ .limit_bytes = UINT64_MAX, .room_bytes = UINT64_MAX })
 
+typedef struct {
+    CgroupLimit hugetlb, memory; /* only the first tells whether it `sees_root` */
+} CgroupLimits;
+
 /* For a process (0: this one), over its cgroup and every visible ancestor. Paths start at `root`. */
+CgroupLimits cgroup_limits(const char *root, pid_t pid, uint64_t page_bytes);
+
+/* The tighter of those two. */
 CgroupLimit cgroup_limit(const char *root, pid_t pid, uint64_t page_bytes);

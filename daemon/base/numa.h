@@ -7,6 +7,7 @@
 /* Of <linux/mempolicy.h>, which musl's compiler does not have. */
 enum {
     MPOL_DEFAULT = 0,
+    MPOL_PREFERRED = 1,
     MPOL_BIND = 2,
     MPOL_INTERLEAVE = 3,
     MPOL_F_MEMS_ALLOWED = 1 << 2,

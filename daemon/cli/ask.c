@@ -112,10 +112,8 @@ static void print_answer(Format format, const Answer *answer)
     if (format == FORMAT_JSON)
         print_json(answer_to_json(answer));
     else if (answer->fits)
-        printf("fits: %" PRIu64 " pages of %s; %" PRIu64 " are available, %" PRIu64
-               " of them set aside for others\n",
-               answer->pages.value, SIZE(answer->page_bytes.value), answer->available,
-               size_sub(answer->available, answer->unclaimed));
+        printf("fits: %" PRIu64 " pages of %s are there for it\n", answer->pages.value,
+               SIZE(answer->page_bytes.value));
     else
         print_line("does not fit", reason_text(&answer->reason).text);
     if (answer->warning[0])

@@ -27,6 +27,8 @@ void warn_user(const char *format, ...)
     char text[4096];
     va_list arguments;
 
+    /* Both may go to one pipe. */
+    fflush(stdout);
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);

@@ -27,9 +27,14 @@ static void tell_what_was_imagined(const Options *options, const Report *report)
 
     if (!cluster || options->format == FORMAT_KUBERNETES)
         return;
+    uint64_t room = size_sub(cluster->pages.value, cluster->lacking_pages);
     if (!report->alone)
         tell(options, PATH("This is the plan for the whole host at the restart of %s.", cluster->name));
-    else if (options->what_if.data_directory || options->what_if.conf)
+    if (!report->alone && !cluster->fits_after_apply && room)
+        tell(options,
+             PATH("`hugekeep plan --cluster %s --fit %" PRIu64 "MB` gives the most that it can have.",
+                  path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
+    if (report->alone && (options->what_if.data_directory || options->what_if.conf))
         tell(options,
              "This looks at one cluster alone, as if the host had no other; `hugekeep plan --cluster "
              "NAME` has the plan for the whole host.");
@@ -150,8 +155,12 @@ static int plan_to_fit(const Options *options, LocalKeeper keeper)
         }
     }
 
-    Path answer = path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s.", search.fits,
-                              SIZE(options->fit_bytes));
+    const ClusterReport *fitted = report_find_what_if(&best);
+    bool is_refused =
+        options->format != FORMAT_KUBERNETES && fitted && fitted->wants_pages && !fitted->fits_after_apply;
+    Path answer =
+        path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits,
+                    SIZE(options->fit_bytes), is_refused ? ", but this host cannot set that much aside" : "");
     if (options->format == FORMAT_KUBERNETES)
         printf("# %s\n", answer.text);
     else
@@ -169,6 +178,7 @@ int command_plan(const Options *options)
 
     keeper.what_if = options->what_if;
     keeper.what_if.cluster = options->cluster;
+    keeper.what_if.keeps_least = options->cluster && !options->fit_bytes;
     if (options->cluster && what_if_names_cluster(&keeper.what_if))
         return fail(EXIT_USAGE,
                     "--cluster plans the whole host, and -D, --postgresql-conf and --postgres plan "

@@ -103,6 +103,8 @@ static void print_changes(const Report *report, bool is_done)
         print_line(NULL, PATH("%s %s: %s -> %s", verb, change->path, change->from, change->to));
     if (!report->changes.count)
         print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
+    if (report->is_short)
+        print_line(NULL, "Not everything gets its pages; the reason is above.");
 }
 
 void plan_print_text(const Report *report, bool is_done)

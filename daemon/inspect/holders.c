@@ -121,6 +121,9 @@ void holders_add(Report *report)
     /* Another tree's pools are not held by this machine's processes. */
     if (any_is_used && !*tree_root())
         children_run(&child, 1, (Inheritance){ -1, -1 });
+    if (child.error < 0)
+        words_add(&report->warnings,
+                  "not every process could be looked at, so some holders are not attributed");
     FOR_EACH_IN(pool, report->pools)
         attribute(pool, objects, report);
 }

@@ -75,8 +75,9 @@ void unmapped_find_segments(Objects *objects, uint64_t page_bytes, uint64_t most
                    &bytes, &uid, &touched_bytes) != 4)
             continue;
         /* PostgreSQL does not start while its last segment is attached. That has 56 bytes, or has been
-         * touched in small pages, so it is never tried. */
-        if (bytes < (uint64_t)getpagesize() || touched_bytes % page_bytes || touched_bytes > most_bytes ||
+         * touched in small pages, so it is never tried. Nor is one too large to have its pages already, since
+         * older kernels would reserve them now. */
+        if (bytes < (uint64_t)getpagesize() || touched_bytes % page_bytes || bytes > most_bytes ||
             !may_be_told(uid) || objects_find(objects, 0, (uint64_t)id, true))
             continue;
         if (page_bytes_of_segment(id) == page_bytes)

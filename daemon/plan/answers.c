@@ -94,6 +94,13 @@ static Reason explain_short_pool(const Views *views, const Verdict *verdict, siz
                        explain_taker(views->planned, views->count, i).text);
 }
 
+/* No server runs as root, so none starts under the memory limit of root's login. */
+static bool is_roots_session(const Request *request, size_t p)
+{
+    const CgroupLimit *limit = &request->cgroups[p];
+    return request->caller.uid == 0 && limit->is_memory && strstr(limit->file, "/user.slice/");
+}
+
 /* `request` may be NULL. */
 static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const Request *request,
                    bool by_itself)
@@ -111,7 +118,7 @@ static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const R
         attempt.nodes = consumer->usage.nodes;
     } else if (request) {
         /* A stopped cluster has no cgroup yet; its caller, as a unit's ExecStartPre=, is in the one to be. */
-        attempt.cgroup = &request->cgroups[p];
+        attempt.cgroup = is_roots_session(request, p) ? NULL : &request->cgroups[p];
         attempt.nodes = request->nodes;
     }
     if (request && by_itself) {

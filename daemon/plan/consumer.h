@@ -69,7 +69,7 @@ typedef struct {
 /* Its running server. */
 typedef struct {
     pid_t pid;                      /* 0: stopped */
-    uint64_t started_sec, seen_sec; /* by the wall clock */
+    uint64_t started_sec, seen_sec; /* by the wall clock; the first is when it mapped its segment */
     bool visible;                   /* its mappings could be read */
     bool settled;            /* its segment is there: false while it starts, or starts over after a crash */
     bool touches_huge_pages; /* which the kernel tells anyone, also where the mappings are hidden */

@@ -4,7 +4,7 @@
 
 #include "plan/neighbours.h"
 
-#define WHEN_ASKED "It gets them when it asks at its next start, or from " RUN_APPLY "."
+#define WHEN_ASKED "Run " RUN_APPLY ". A start through its unit asks for the pages too."
 
 /* The neighbours whose free pages a higher priority would bring. */
 typedef struct {
@@ -89,10 +89,14 @@ static void describe_limit(const Demand *demand, ReasonId limit, const char **re
     }
 }
 
-static Reason explain_limit(const Host *host, const Demand *demands, size_t count, size_t index,
+static Reason explain_limit(const Conditions *conditions, const Demand *demands, size_t count, size_t index,
                             const Verdict *verdict, ReasonId limit, const char *need)
 {
+    const Host *host = conditions->host;
     const Demand *demand = &demands[index], *taker = neighbours_find_taker(demands, count, demand);
+    uint64_t others = conditions->others.in[demand->pool];
+    uint64_t max_bytes = amount_bytes(conditions->policy->max_memory, host->memory_bytes);
+    Path in_all = { "" }, holders = { "" };
     Blockers blockers = find_blockers(host, demands, count, demand);
     uint64_t need_bytes = size_mul(demand->pages, host->pools[demand->pool].page_bytes);
     Path less = how_to_need_less(verdict), neighbours = explain_taker(demands, count, index),
@@ -110,10 +114,16 @@ static Reason explain_limit(const Host *host, const Demand *demands, size_t coun
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, demand->name);
     }
+    if (limit == REASON_MAX_MEMORY && demand->room_bytes + host->pools[demand->pool].page_bytes <= max_bytes)
+        in_all = path_format(" (of %s in all)", SIZE(max_bytes));
+    if (!taker && demand->kind == CONSUMER_CLUSTER && others >= demand_lacks_within_limits(demand, host)) {
+        holders = path_format("; other processes have mapped %" PRIu64 " pages", others);
+        less = path_format("See whether the pool's other holders should have their pages. %s", less.text);
+    }
     const char *then = demand->kind == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
     return reason_make(limit, PATH("%s or %s.%s%s", less.text, lift, outrank.text, then),
-                       "%s, but %s %s for it%s; %s", need, cause, SIZE(demand->room_bytes), neighbours.text,
-                       what_it_has(demand).text);
+                       "%s, but %s %s for it%s%s%s; %s", need, cause, SIZE(demand->room_bytes), in_all.text,
+                       neighbours.text, holders.text, what_it_has(demand).text);
 }
 
 static Path remedy_for_short_kernel(const Conditions *conditions, const Demand *demand)
@@ -176,7 +186,7 @@ Reason explain_shortfall(const Conditions *conditions, const Demand *demands, si
                            "%s, but something else has taken or removed pages, which leaves %s for it%s",
                            need.text, SIZE(demand->room_bytes), explain_taker(demands, count, index).text);
     default:
-        return explain_limit(conditions->host, demands, count, index, verdict, shortfall, need.text);
+        return explain_limit(conditions, demands, count, index, verdict, shortfall, need.text);
     }
 }
 

@@ -47,8 +47,9 @@ static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, 
     if (why_no_growth(demand->shortfall))
         lacking = MIN(lacking, demand_lacks_within_limits(demand, conditions->host));
     if (others && others >= lacking)
-        return reason_make(REASON_PAGES_TAKEN, "", "%s, since other processes had mapped %" PRIu64, counts,
-                           others);
+        return reason_make(REASON_PAGES_TAKEN, "", "%s, since other processes had mapped %" PRIu64 "%s%s",
+                           counts, others, why_no_growth(shortfall) ? " and " : "",
+                           why_no_growth(shortfall) ?: "");
     if (why_no_growth(shortfall))
         return reason_make(shortfall, "", "%s; %s", counts, why_no_growth(shortfall));
     return reason_make(REASON_POOL_SHORT, "", "%s; it started before the pool had grown for it", counts);
@@ -62,7 +63,7 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     uint64_t delay_sec = size_sub(usage->seen_sec, start->time_sec);
     Path need = path_format("it needed %" PRIu64 " pages of %s", start->pages,
                             SIZE(conditions->host->pools[p].page_bytes));
-    Path counts = path_format("%s, and the pool had %" PRIu64, need.text, start->available);
+    Path counts = path_format("%s, and the pool had %" PRIu64 " available", need.text, start->available);
 
     if (delay_sec > FRESH_SEC)
         return reason_make(REASON_NOT_SEEN, "", "%s, and hugekeep was not watching the pool then", need.text);
@@ -93,11 +94,9 @@ void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *co
     if (!usage->ordinary_bytes || record->fell_back.pid == usage->pid)
         return;
 
-    /* After a backend's crash, the same postmaster maps its segment anew. */
-    bool has_started_over = record->pid == usage->pid && record->mapped.in[p] > verdict->mapped.in[p];
     const Pool *pool = &conditions->host->pools[p];
     FellBack start = { .pid = usage->pid,
-                       .time_sec = has_started_over ? usage->seen_sec : usage->started_sec,
+                       .time_sec = usage->started_sec,
                        .pages =
                            pages_for(size_add(usage->huge_bytes, usage->ordinary_bytes), pool->page_bytes),
                        .available = pool_available(pool) + verdict->mapped.in[p] };

@@ -22,6 +22,7 @@ void imagine_restarts(Consumers *consumers, Host *host)
         uint64_t total = pool->total;
         give_back(pool, MIN(pages_for(usage->huge_bytes, pool->page_bytes), pool_in_use(pool)));
         host->available_bytes += (total - pool->total) * pool->page_bytes;
+        consumer->cgroups[p].used_bytes = size_sub(consumer->cgroups[p].used_bytes, usage->huge_bytes);
         usage->huge_bytes = 0;
         usage->touches_huge_pages = false;
     }

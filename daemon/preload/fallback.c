@@ -15,10 +15,12 @@ typedef struct {
 
 static Share find_share(const Segment *refused)
 {
-    CgroupLimit limit = cgroup_limit("", 0, refused->page_bytes);
+    CgroupLimits limits = cgroup_limits("", 0, refused->page_bytes);
+    CgroupLimit limit = limits.hugetlb;
     uint64_t most = MIN(refused->pages - 1, limit.room_bytes / refused->page_bytes), unclaimed = UINT64_MAX;
 
-    if (!most)
+    /* Under a memory limit that the segment does not fit, only pages that can be swapped give it a chance. */
+    if (!most || refused->pages > limits.memory.room_bytes / refused->page_bytes)
         return (Share){ 0 };
     bool is_told = reserve_part(refused, &unclaimed) == 0;
     uint64_t available = pool_free_pages(refused->page_bytes);

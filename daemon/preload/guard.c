@@ -39,13 +39,6 @@ static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
 {
     if (segment->pages <= limit->room_bytes / segment->page_bytes)
         return true;
-    if (limit->is_memory) {
-        say("PostgreSQL needs %s, but they count against %s, which leaves %s; raise that limit (MemoryMax= "
-            "in a "
-            "unit, or memory in a pod's `resources`), or lower shared_buffers",
-            describe(segment).text, limit->file, SIZE(limit->room_bytes));
-        return false;
-    }
     say("PostgreSQL needs %s, but %s is %s%s; raise that limit (in a pod, the hugepages "
         "limit in `resources`), or set huge_pages = off",
         describe(segment).text, limit->file, limit->limit_bytes ? SIZE(limit->limit_bytes) : "0",
@@ -53,21 +46,37 @@ static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
     return false;
 }
 
+/* By the whole limit, since what others use of it comes and goes. */
+static bool memory_allows(const Segment *segment, const CgroupLimit *memory)
+{
+    uint64_t max_bytes = size_add(memory->limit_bytes, memory->other_bytes);
+
+    if (segment->pages <= max_bytes / segment->page_bytes)
+        return true;
+    say("PostgreSQL needs %s, but they count against %s, which is %s; raise that limit (MemoryMax= in a "
+        "unit, "
+        "or memory in a pod's `resources`), or lower shared_buffers",
+        describe(segment).text, memory->file, SIZE(max_bytes));
+    return false;
+}
+
 /* Before the kernel is asked, since the new segment would count as used. */
 static bool admit(Segment *segment)
 {
-    CgroupLimit limit = cgroup_limit("", 0, segment->page_bytes);
+    CgroupLimits limits = cgroup_limits("", 0, segment->page_bytes);
 
     segment->deadline_usec = reserve_deadline();
     segment->touch = touch_setting();
-    if (!limit_allows(segment, &limit))
+    if (!limit_allows(segment, &limits.hugetlb) || !memory_allows(segment, &limits.memory))
         return false;
 
     if (reserve_pages(segment, &segment->daemon_problem) == -ETIMEDOUT) {
         say("going on without the daemon: %s", TAKE(segment->daemon_problem, (Path){ "" }).text);
         segment->deadline_usec = 0;
     }
-    segment->needs_touch = touch_is_wanted(segment->touch, !limit.sees_root);
+    /* To touch more than the memory limit leaves would bring on the kill that may otherwise never come. */
+    segment->needs_touch = touch_is_wanted(segment->touch, !limits.hugetlb.sees_root) &&
+                           segment->pages <= limits.memory.room_bytes / segment->page_bytes;
     return true;
 }
 

@@ -30,11 +30,18 @@ static CgroupReport cgroup_report(const CgroupLimit *limit)
     return report;
 }
 
+/* The pool may grow for it, but it could not use the pages. */
+static bool restart_breaks_limit(const Verdict *verdict)
+{
+    return verdict->consumer->is_imagined && verdict->wants_pages &&
+           verdict->now.reason.id == REASON_CGROUP_LIMIT;
+}
+
 /* A status tells why it does not fit now, and a plan why it will not. */
 static Reason reason_for(const Verdict *verdict, const Intent *intent)
 {
     if (intent->occasion != OCCASION_LOOK)
-        return verdict->reason;
+        return restart_breaks_limit(verdict) ? verdict->now.reason : verdict->reason;
     if (!verdict->now.fits)
         return verdict->now.reason;
     return verdict->wants_pages ? explain_doubt(&verdict->size) : verdict->skipped;
@@ -208,7 +215,7 @@ static void add_consumers(Report *report, const Consumers *consumers, const Host
             *ADD_TO(report->clusters) = cluster_report(verdict, host, intent, plan);
         else
             *ADD_TO(report->reserves) = reserve_report(verdict, host, intent);
-        report->is_short |= verdict_goes_without(verdict);
+        report->is_short |= verdict_goes_without(verdict) || restart_breaks_limit(verdict);
     }
     FOR_EACH_IN(container, consumers->containers) {
         const Usage *usage = &container->usage;

@@ -34,7 +34,7 @@ static void warn_of_container(Words *warnings, const Container *container)
 
     if (usage_is_on_pool(usage))
         return;
-    if (limit->limit_bytes == UINT64_MAX)
+    if (limit->limit_bytes == UINT64_MAX || limit->is_memory)
         words_add_format(
             warnings,
             "the PostgreSQL in a container (process %d) is not planned for, and may take free pool "

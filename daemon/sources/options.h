@@ -9,7 +9,8 @@ typedef struct {
     const char *data_directory, *conf, *binary;
     Words settings; /* NAME=VALUE, over all else */
     unsigned version;
-    bool estimate; /* run no binary */
+    bool keeps_least; /* a section's shared_buffers still counts, as it will at the restart */
+    bool estimate;    /* run no binary */
 } WhatIf;
 
 /* Whether the flags describe one cluster, in place of discovery. */

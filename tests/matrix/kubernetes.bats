@@ -52,14 +52,14 @@ build_other_images() {
 
 # Unpacking the images takes minutes under emulation, so this machine's containerd does it.
 make_node_disk() {
-    local disk=$BATS_FILE_TMPDIR/node socket=$BATS_FILE_TMPDIR/containerd.sock image pid
+    local disk=$BATS_FILE_TMPDIR/node socket=$BATS_FILE_TMPDIR/containerd.sock name pid
     printf '%s\n' 'version = 2' 'disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]' \
         >"$disk.toml"
     containerd --config "$disk.toml" --root "$disk" --state "$disk.state" --address "$socket" &>"$disk.log" 3>&- &
     pid=$!
     echo $pid >>"$PLANE/pids"
-    for image in localhost/pause:1 "$IMAGE" docker.io/library/postgres:17; do
-        buildah push --quiet "$image" "docker-archive:$disk.tar:$image"
+    for name in localhost/pause:1 "$IMAGE" docker.io/library/postgres:17; do
+        buildah push --quiet "$name" "docker-archive:$disk.tar:$name"
         ctr --address "$socket" --namespace k8s.io images import "$disk.tar"
         rm "$disk.tar"
     done

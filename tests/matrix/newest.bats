@@ -81,6 +81,27 @@ outgrows_its_memory_limit() {
     guest outgrows_its_memory_limit
 }
 
+# under_library MEMORY_MAX HUGE_PAGES: prints what the library said, and then whether the server answers.
+under_library() {
+    local bin=/usr/lib/postgresql/18/bin
+    systemd-run --quiet --scope --property "MemoryMax=$1" --uid postgres hugekeep exec -- $bin/pg_ctl -sw \
+        -D /etc/postgresql/18/main -l "/tmp/$1-$2.log" -o "-c huge_pages=$2" start || true
+    grep ^hugekeep: "/tmp/$1-$2.log" || true
+    sql "select 'answers'" && runuser -u postgres -- $bin/pg_ctl -s -D /var/lib/postgresql/18/main stop || true
+}
+
+library_knows_the_limit() {
+    systemctl stop postgresql@18-main
+    [[ $(under_library 120M try) == *memory.max*'memory has '*[0-9]'MB on transparent'*answers ]]
+    [[ $(under_library 120M on) == *'lower shared_buffers' ]]
+    same "$(under_library 400M on)" answers
+    systemctl start postgresql@18-main
+}
+
+@test "newest: the library falls back under a memory limit that is too small, and only then" {
+    GUEST_FUNCTIONS+=' under_library' guest library_knows_the_limit
+}
+
 is_served_enforcing() {
     same "$(getenforce)" Enforcing
     [[ $(ps -o label= -p "$(postmaster)") == *:postgresql_t:* ]]

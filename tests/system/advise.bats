@@ -35,8 +35,8 @@ connect() {
     make_cluster db '' 'shared_buffers = 700MB' 'max_connections = 64' 'max_parallel_workers_per_gather = 0' autovacuum=off
     section db | configure
     pg db start
-    sql db 'create extension pg_prewarm;
-        create unlogged table t with (fillfactor = 10) as select repeat($$x$$, 700) from generate_series(1, 80000)'
+    sql db "create extension pg_prewarm;
+        create unlogged table t with (fillfactor = 10) as select repeat('x', 700) from generate_series(1, 80000)"
     connect 60
     local before
     before=$(advice .)

@@ -33,7 +33,7 @@ fell_back_is() { field_is status db 'fell_back | [.reason_id, .pages, .available
     fell_back_is pages-taken "$PAGES" $((PAGES - 30))
     for text in "$(hugekeep status)" "$(finding fell-back message)" "$(<daemon.log)"; do
         contains "$text" "at its start at $time"
-        contains "$text" "the pool had $((PAGES - 30)), since other processes had mapped 30"
+        contains "$text" "the pool had $((PAGES - 30)) available, since other processes had mapped 30"
     done
     is "$(grep -c 'fell back' daemon.log)" 1
 

@@ -37,7 +37,7 @@ end_holder() {
 
 mount_huge() {
     mkdir huge
-    mount -t hugetlbfs -o "mode=1777${1:+,$1}" none huge
+    mount -t hugetlbfs -o mode=1777 none huge
 }
 
 # holders FILTER [USER]
@@ -85,14 +85,14 @@ holders() {
     set_pool $(($(pool) + 9))
     mount_huge
     hold "$NEIGHBOUR" shared 5 0 secret
-    local neighbour=$HOLDER pages
+    local other=$HOLDER pages
     hold root "$T/huge/secret" 4 4 && end_holder
     pages=$(field status db pages)
     start_daemon
     is "$(holders '[.pid, .pages, .user, .command, .cluster]')" \
-        "[[$(postmaster db),$pages,\"$OWNER\",\"postgres\",\"db\"],[$neighbour,5,\"$NEIGHBOUR\",\"secret\",null],[null,4,\"root\",null,null]]"
+        "[[$(postmaster db),$pages,\"$OWNER\",\"postgres\",\"db\"],[$other,5,\"$NEIGHBOUR\",\"secret\",null],[null,4,\"root\",null,null]]"
     is "$(holders '[.pid, .pages]' "$OWNER")" "[[$(postmaster db),$pages],[null,9]]"
-    is "$(holders '[.pid, .pages]' "$NEIGHBOUR")" "[[$neighbour,5],[null,$((pages + 4))]]"
+    is "$(holders '[.pid, .pages]' "$NEIGHBOUR")" "[[$other,5],[null,$((pages + 4))]]"
     lacks "$(call io.hugekeep.GetStatus '{}' "$OWNER")" secret
 }
 
@@ -124,7 +124,7 @@ short_for_a_holder() {
     lacks "$(CHECKER=$OWNER findings)" "process $HOLDER"
     local apply
     apply=$(quoted next-start-short 'hugekeep apply')
-    $(quoted next-start-short kill)
+    eval "$(quoted next-start-short kill)"
     eventually grep -q 'HugePages_Rsvd: *0' /proc/meminfo
     $apply
     finds
@@ -137,7 +137,7 @@ short_for_a_holder() {
     eval "$(quoted next-start-short rm)"
     finds
     hold root sysv 60 1 && end_holder
-    $(quoted next-start-short ipcrm)
+    eval "$(quoted next-start-short ipcrm)"
     finds
 }
 
@@ -147,4 +147,22 @@ short_for_a_holder() {
     append_conf db 'shared_buffers = 400MB'
     contains "$(finding next-start-short remedy)" shared_buffers
     lacks "$(findings)" "process $HOLDER"
+}
+
+@test "the remedy for a mapped file removes the file too, and none ends a reserve's user" {
+    short_for_a_holder
+    mount_huge
+    hold root "$T/huge/file" 60 1
+    local remove
+    remove=$(quoted next-start-short rm)
+    end_holder
+    $remove
+    finds
+
+    printf '[reserve vm]\nsize = 40MB\n' >>hugekeep.conf
+    hugekeep apply
+    hold root shared 20 0
+    hold "$NEIGHBOUR" shared 10 0
+    contains "$(finding next-start-short message)" 'and other holders 10'
+    lacks "$(finding next-start-short remedy)" kill
 }

@@ -119,4 +119,7 @@ arguments_for() {
     [[ $(finding cgroup-limit remedy) =~ Write\ at\ least\ ([0-9]+)\ to\ ([^,]+), ]]
     put "${BASH_REMATCH[2]}" "${BASH_REMATCH[1]}"
     finds
+    run -0 hugekeep plan --root "$TREE" --cluster db -c shared_buffers=300MB
+    run -1 hugekeep plan --root "$TREE" --cluster db -c shared_buffers=1GB
+    contains "$output" memory.max
 }

@@ -112,6 +112,13 @@ restart_main() {
     two_clusters
     run -1 hugekeep plan --cluster main -c shared_buffers=450MB
     contains "$output" 'set aside for two'
+    # The command that it offers gives a value that is served.
+    local offered=${lines[-1]#\`}
+    # shellcheck disable=SC2086 # a command line
+    run -0 ${offered%\`*}
+    contains "${lines[0]}" 'is the most that fits 380MB.'
+    run -1 hugekeep plan --cluster main --fit 382MB
+    contains "${lines[0]}" 'but this host cannot'
     is "$(field plan two granted --cluster main -c shared_buffers=450MB)" true
     run -1 restart_main 'shared_buffers = 450MB'
     contains "$output" 'set aside for two'
@@ -126,4 +133,11 @@ restart_main() {
     contains "$output" 'did you mean shared_buffers'
     lacks "$output" 'last known'
     run -2 hugekeep plan --cluster main -D "$T/home/two"
+}
+
+@test "what if: a section's shared_buffers stays the least that is planned for" {
+    make_cluster db
+    section db 'shared_buffers = 256MB' | configure
+    is "$(field plan db shared_buffers_bytes --cluster db -c shared_buffers=64MB)" $((256 << 20))
+    (($(fitted --cluster db --fit 100MB) < 100))
 }

@@ -102,6 +102,8 @@ int inputs_read(const SizeQuery *query, SizeInputs *inputs, Error *error)
     for (size_t i = 0; i < query->what_if->count && r == 0; i++)
         r = add_arguments(inputs, (char *[]){ "-c", query->what_if->items[i] }, 2, "-c",
                           asks_binary ? 0 : known_version, error);
+    if (r == 0 && query->keeps_least)
+        add_least_shared_buffers(query, inputs);
     inputs->wal_segment_bytes = find_wal_segment_bytes(location);
     return r < 0 ? r : read_memory(location, inputs, error);
 }

@@ -100,6 +100,23 @@ static void take_usage(Consumer *consumer, const Location *location, const Host 
     }
 }
 
+/* memory.max is charged only as pages are touched, and servers that share one will touch all of theirs. */
+static void add_up_shared_limits(Consumer *clusters, size_t count, const Host *host)
+{
+    FOR_EACH(cluster, clusters, count)
+        for (size_t p = 0; p < host->pool_count; p++) {
+            CgroupLimit *limit = &cluster->cgroups[p];
+            uint64_t mapped_bytes = 0;
+            FOR_EACH(other, clusters, limit->is_memory ? count : 0)
+                if (text_equal(other->cgroups[p].file, limit->file))
+                    mapped_bytes = size_add(mapped_bytes, other->usage.huge_bytes);
+            if (mapped_bytes <= limit->used_bytes)
+                continue;
+            limit->used_bytes = mapped_bytes;
+            limit->room_bytes = size_sub(limit->limit_bytes, mapped_bytes);
+        }
+}
+
 static void observe_container_as_owner(void *result, const void *argument)
 {
     Usage *usage = result;
@@ -165,6 +182,7 @@ static void add_clusters(Postgres *postgres, const Host *host, const State *stat
         return;
 
     Consumer *own = &consumers->items[postgres->first];
+    add_up_shared_limits(own, survey->clusters.count, host);
     AUTO_FREE Pairing *pairings = state_pair(state, own, survey->clusters.count);
     for (size_t i = 0; i < survey->clusters.count && !what_if_names_cluster(what_if); i++)
         own[i].exclusion = describe_exclusion(&survey->clusters.items[i],
@@ -232,6 +250,8 @@ static void observe(Source *source, const Host *host, Consumers *consumers)
         location_sanitize(child->result, child->error);
     for (size_t i = 0; i < survey->clusters.count; i++)
         take_usage(&consumers->items[postgres->first + i], &survey->clusters.items[i].location, host);
+    if (survey->clusters.count)
+        add_up_shared_limits(&consumers->items[postgres->first], survey->clusters.count, host);
 }
 
 static bool is_server(Source *source, pid_t pid)

@@ -7,6 +7,7 @@
 #include "base/server_name.h"
 #include "kernel/kernel.h"
 #include "sources/postgres/child.h"
+#include "sources/postgres/family.h"
 #include "sources/postgres/mappings.h"
 #include "sources/postgres/scratch.h"
 #include "sources/postgres/settings.h"
@@ -160,11 +161,22 @@ uint64_t process_age_usec(pid_t pid)
     return size_sub(clock_usec(CLOCK_BOOTTIME), ticks * (SECONDS(1) / (uint64_t)sysconf(_SC_CLK_TCK)));
 }
 
+/* After a backend's crash the segment is new, and so is every child but the first, which may be the logger.
+ */
+static uint64_t segment_age_usec(pid_t pid)
+{
+    CLEANUP(pids_free) Pids children = family_children(pid);
+    uint64_t of_server = process_age_usec(pid);
+    uint64_t of_child = children.count > 1 ? process_age_usec(children.items[1]) : UINT64_MAX;
+
+    return MIN(of_server, of_child);
+}
+
 Usage usage_of_process(pid_t pid)
 {
     uint64_t wall_usec = clock_usec(CLOCK_REALTIME);
     Usage usage = { .pid = pid,
-                    .started_sec = size_sub(wall_usec, process_age_usec(pid)) / SECONDS(1),
+                    .started_sec = size_sub(wall_usec, segment_age_usec(pid)) / SECONDS(1),
                     .seen_sec = wall_usec / SECONDS(1),
                     .touches_huge_pages = process_touches_huge_pages(pid),
                     .nodes = kernel_process_nodes(kernel_real(), pid) };

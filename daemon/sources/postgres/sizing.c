@@ -133,6 +133,7 @@ static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const 
         .what_if = cluster->is_imagined ? &what_if->settings : &no_settings,
         .named_binary = what_if->binary ? what_if->binary : config->postgres,
         .named_conf = what_if->conf ? what_if->conf : config->postgresql_conf,
+        .keeps_least = what_if->keeps_least,
         .may_run_binary = is_ours_to_run && !*tree_root() && !what_if->estimate,
         .split_extensions = intent->occasion == OCCASION_PLAN,
         .default_owner = default_owner(survey->config),

@@ -1,4 +1,5 @@
 # What every guest's disk is made with.
+# shellcheck disable=SC2034 # the variables are for the scripts that build the disks
 export LC_ALL=C.UTF-8 DEBIAN_FRONTEND=noninteractive
 
 HARNESS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
