@@ -82,9 +82,8 @@ Reason holders_blame(const Report *report, const ClusterReport *cluster, const C
 
     uint64_t held = MIN(holder->pages, pool->others.value), more = pool->others.value - held;
     Path who = holder->kind == HOLDER_UNKNOWN ? path_format("something else") : name_of(holder);
-    const char *otherwise = cluster->fits_after_apply ? "Or run " RUN_APPLY
-                                                        ", which adds as many pages again."
-                                                      : "Then run " RUN_APPLY ".";
+    const char *otherwise =
+        cluster->fits_after_apply ? "Or run " RUN_APPLY " to add more." : "Then run " RUN_APPLY ".";
     return reason_make(
         cluster->reason.id,
         PATH("%s. %s", how_to_free(holder, reserved_pages(report, pool), context).text, otherwise),

@@ -130,7 +130,7 @@ static void read_smaps(Scan *scan, pid_t pid)
 
     for (size_t capacity = 0; smaps && getline(&text, &capacity, smaps) > 0;) {
         if (maps_parse(text, &line)) {
-            entry = (Entry){ line, .object = { kind_of(&line), line.device, line.inode } };
+            entry = (Entry){ line, .object = { kind_of(&line), line.device, .inode = line.inode } };
             SET(entry.object.path, entry.object.kind == HOLDER_FILE ? line.path : "");
         }
         entry.object.page_bytes += KiB(field_number(text, "KernelPageSize"));

@@ -9,6 +9,7 @@
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"
 
 static bool to_journal, to_syslog;
+static pid_t daemon_pid;
 
 void log_open(bool also_syslog)
 {
@@ -18,6 +19,7 @@ void log_open(bool also_syslog)
     to_journal = stream && fstat(STDERR_FILENO, &status) == 0 &&
                  text_equal(stream, PATH("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino));
     to_syslog = also_syslog;
+    daemon_pid = getpid();
     if (to_syslog)
         openlog("hugekeep", LOG_PID, LOG_DAEMON);
 }
@@ -25,11 +27,14 @@ void log_open(bool also_syslog)
 static int send_to_journal(const Notice *notice, const char *line)
 {
     CLEANUP(words_free) Words fields = { 0 };
-    struct iovec parts[8];
+    struct iovec parts[9];
 
     words_add_format(&fields, "MESSAGE=%s", line);
     words_add_format(&fields, "PRIORITY=%d", notice->level);
     words_add(&fields, "SYSLOG_IDENTIFIER=hugekeep");
+    /* A job may be gone before the journal has looked up its unit. */
+    if (to_journal)
+        words_add_format(&fields, "OBJECT_PID=%d", daemon_pid);
     if (notice->cluster)
         words_add_format(&fields, "HUGEKEEP_CLUSTER=%s", notice->cluster);
     if (notice->page_bytes) {

@@ -36,7 +36,7 @@ is_served() {
 }
 
 starts_under_library() {
-    pg_ctlcluster --skip-systemctl-redirect 15 main stop
+    systemctl stop postgresql@15-main
     setpriv --reuid postgres --regid postgres --clear-groups hugekeep exec --tune -- \
         /usr/lib/postgresql/15/bin/pg_ctl -w -D /etc/postgresql/15/main -l /tmp/server.log -o '-B 80000' start ||
         cat /tmp/server.log

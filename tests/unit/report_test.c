@@ -49,7 +49,7 @@ static Report full_report(void)
         .running = TRUTH_YES,
         .has_passing_options = true,
         .nodes = { true, UINT64_C(1) << 63 | 1 },
-        .cgroup = { true, "/sys/fs/cgroup/" ODD_NAME, 0, MiB(4), true },
+        .cgroup = { true, "/sys/fs/cgroup/" ODD_NAME, 0, MiB(4), true, true, MiB(1) },
     };
     *ADD_TO(report.clusters) = (ClusterReport){ .name = "unknown" };
     *ADD_TO(report.reserves) = (ReserveReport){ "vm", MiB(200), .granted_after_apply = true };
