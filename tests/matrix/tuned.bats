@@ -2,7 +2,7 @@
 # Under the shipped unit, the real tuned applies a stale sysctl.d line again and lowers the pool.
 # REPEATS=20 does that 20 times.
 
-load inits
+load ../boot/inits
 
 setup_file() {
     add_package

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Under OpenRC: the Debian package, with its LSB initscript, and then make up, with OpenRC's own.
 
-load inits
+load ../boot/inits
 
 setup_file() {
     add_package
