@@ -43,7 +43,7 @@ build_image() {
     buildah add --quiet "$container" "$base" /
     buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
     buildah commit --quiet --rm "$container" localhost/base
-    buildah build --layers --pull-never --build-arg BASE=localhost/base -f "$MANIFESTS/Containerfile" -t "$IMAGE" "$SOURCE"
+    buildah build --pull-never --build-arg BASE=localhost/base -f "$MANIFESTS/Containerfile" -t "$IMAGE" "$SOURCE"
 }
 
 # control_plane_files DIRECTORY PORT: the keys of an API server on loopback, and its one user's kubeconfig.

@@ -175,9 +175,9 @@ END
 @test "kubernetes: the API server accepts the printed resources, and refuses them when spoilt" {
     needs_api_server
     set -- -c shared_buffers=3GB -c huge_pages=on
-    is "$(resources "$@" -c huge_page_size=1GB | admitted_limits)" '{"hugepages-1Gi":"4Gi","memory":"1Gi"}'
+    is "$(resources "$@" -c huge_page_size=1GB | admitted_limits)" '{"hugepages-1Gi":"4Gi","memory":"5Gi"}'
     run -0 resources "$@"
-    is "$(admitted_limits <<<"$output")" "{\"hugepages-2Mi\":\"$(limit hugepages-2Mi)\",\"memory\":\"1Gi\"}"
+    is "$(admitted_limits <<<"$output")" "{\"hugepages-2Mi\":\"$(limit hugepages-2Mi)\",\"memory\":\"$(limit memory)\"}"
     is "$(resources -c huge_pages=off | admitted_limits | jq -c keys)" '["memory"]'
 
     run -1 admit < <(figures "$@" | grep -v memory)
