@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "base/file.h"
 #include "base/mman.h"
 #include "sources/postgres/process.h"
 
@@ -87,14 +86,6 @@ void server_close(Server *server)
 bool server_is_alive(const Server *server)
 {
     return poll(&(struct pollfd){ .fd = server->pidfd, .events = POLLIN }, 1, 0) == 0;
-}
-
-bool server_refuses_thp(const Server *server)
-{
-    AUTO_FREE char *status = NULL;
-
-    file_read(PATH("/proc/%d/status", server->pid), &status, NULL);
-    return field_find(status, "THP_enabled") && !field_number(status, "THP_enabled");
 }
 
 void server_map_page(const Server *server, uint64_t address)

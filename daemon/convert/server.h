@@ -20,9 +20,6 @@ void server_close(Server *server);
 
 bool server_is_alive(const Server *server);
 
-/* By prctl(PR_SET_THP_DISABLE), its own or an ancestor's. */
-bool server_refuses_thp(const Server *server);
-
 /* Has the postmaster map the page at that address. It should exist, since a hole would be filled. */
 void server_map_page(const Server *server, uint64_t address);
 

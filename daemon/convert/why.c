@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kernel/kernel.h"
+#include "sources/postgres/process.h"
 
 int why_misaligned(const Host *host, Error *error)
 {
@@ -18,7 +19,7 @@ int why_misaligned(const Host *host, Error *error)
 
 int why_refused(const Host *host, const Server *server, Error *error)
 {
-    if (server_refuses_thp(server))
+    if (process_refuses_thp(server->pid))
         return error_set(error, -ENOTSUP,
                          "transparent huge pages are off for its processes (THP_enabled in /proc/%d/status). "
                          "Start it without PR_SET_THP_DISABLE. " POOL_REMEDY,

@@ -77,6 +77,7 @@ typedef struct {
     uint64_t ordinary_bytes; /* of its segment, not on a pool */
     uint64_t ordinary_address;
     bool is_on_thp; /* most of what it has touched of those */
+    bool refuses_thp;
     uint64_t text_bytes, text_huge_bytes;
     NodeSet nodes; /* of its cpuset and memory policy */
 } Usage;

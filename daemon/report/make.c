@@ -121,7 +121,7 @@ static Backing backing_of(const Usage *usage)
 static bool can_convert(const Usage *usage, const Host *host)
 {
     return host->can_collapse && !host_may_refuse_collapse(host) && usage->settled && usage->ordinary_bytes &&
-           !usage->is_on_thp && usage->ordinary_address % host->thp_bytes == 0;
+           !usage->is_on_thp && !usage->refuses_thp && usage->ordinary_address % host->thp_bytes == 0;
 }
 
 /* For the pages that it is on, or else for those of its next start. */

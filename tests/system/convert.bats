@@ -228,6 +228,9 @@ meanwhile() {
     "$TOOLS/deny" thp setpriv --reuid "$OWNER" --regid "$OWNER" --init-groups \
         "$DEBIAN_BIN/pg_ctl" -s -w -D "$T/home/main" -l "$T/home/main.log" start 3>&-
     refuses PR_SET_THP_DISABLE
+    is "$(field status main can_convert)" false
+    pg main restart
+    is "$(field status main can_convert)" true
 }
 
 @test "convert refuses a server that started under never, and its remedy works" {

@@ -61,6 +61,12 @@ static bool process_touches_huge_pages(pid_t pid)
     return field_number(status, "HugetlbPages") > 0;
 }
 
+bool process_refuses_thp(pid_t pid)
+{
+    AUTO_FREE char *status = read_status(pid);
+    return field_find(status, "THP_enabled") && !field_number(status, "THP_enabled");
+}
+
 size_t postmasters_find(Postmaster **ret)
 {
     DIR *proc = opendir(TREE("/proc"));
@@ -179,6 +185,7 @@ Usage usage_of_process(pid_t pid)
                     .started_sec = size_sub(wall_usec, segment_age_usec(pid)) / SECONDS(1),
                     .seen_sec = wall_usec / SECONDS(1),
                     .touches_huge_pages = process_touches_huge_pages(pid),
+                    .refuses_thp = process_refuses_thp(pid),
                     .nodes = kernel_process_nodes(kernel_real(), pid) };
     AddressRange code = { 0 };
 
@@ -217,6 +224,7 @@ void usage_sanitize(Usage *usage)
     sanitize_bool(&usage->settled);
     sanitize_bool(&usage->touches_huge_pages);
     sanitize_bool(&usage->is_on_thp);
+    sanitize_bool(&usage->refuses_thp);
     usage->pid = MAX(usage->pid, 0);
     usage->huge_bytes = MIN(usage->huge_bytes, SIZE_BYTES_MAX);
     usage->text_huge_bytes = MIN(usage->text_huge_bytes, usage->text_bytes);

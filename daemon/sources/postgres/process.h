@@ -29,6 +29,9 @@ int process_data_directory(pid_t pid, char ret[PATH_BYTES]);
 /* -EXDEV where that path is another directory in our mount namespace, -ENOEXEC where it has been deleted. */
 int process_confirm_directory(pid_t pid, const char *data_directory);
 
+/* It, or what started it, has called PR_SET_THP_DISABLE. */
+bool process_refuses_thp(pid_t pid);
+
 Usage usage_of_process(pid_t pid);
 
 /* Of the server that runs in that directory, if any. `likely_pid` counts where postmaster.pid cannot be read.
