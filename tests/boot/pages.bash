@@ -30,7 +30,8 @@ run_step() {
         status=0
         output=$("$1" "$2" 2>&1) || status=$?
         if [[ $3 ]]; then shows "$output" "$3" && return; else ((status)) || return 0; fi
-        [[ $2 =~ hugekeep\ (status|check)|kubectl\ get ]] && ((SECONDS < deadline)) || break
+        [[ $2 =~ hugekeep\ (status|check)|kubectl\ get ]] || break
+        ((SECONDS < deadline)) || break
         sleep 2
     done
     printf '%s\n' "$output" "It exited with $status. The page has:" "$3"

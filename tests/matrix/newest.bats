@@ -87,7 +87,8 @@ under_library() {
     systemd-run --quiet --scope --property "MemoryMax=$1" --uid postgres hugekeep exec -- $bin/pg_ctl -sw \
         -D /etc/postgresql/18/main -l "/tmp/$1-$2.log" -o "-c huge_pages=$2" start || true
     grep ^hugekeep: "/tmp/$1-$2.log" || true
-    sql "select 'answers'" && runuser -u postgres -- $bin/pg_ctl -s -D /var/lib/postgresql/18/main stop || true
+    sql "select 'answers'" || return 0
+    runuser -u postgres -- $bin/pg_ctl -s -D /var/lib/postgresql/18/main stop
 }
 
 library_knows_the_limit() {
