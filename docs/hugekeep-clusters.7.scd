@@ -54,8 +54,8 @@ unit is enabled.
 
 hugekeep reads the units' files as systemd does, with masks, aliases,
 templates and drop-ins. It goes by a change at once, where systemd waits for
-daemon-reload. A unit is enabled if it has a link in a .wants, .requires or
-\.upholds directory. A Wants= in another unit does not count.
+daemon-reload. A unit is enabled if it has a link in a .wants, .requires
+or .upholds directory. A Wants= in another unit does not count.
 
 The server's command is the first ExecStart= that starts postgres,
 postmaster or pg_ctl. It may be behind hugekeep exec, env, numactl, nice,
