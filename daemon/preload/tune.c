@@ -15,6 +15,8 @@ static bool switch_is_on(const char *name, bool otherwise)
     return otherwise;
 }
 
+/* The libraries' code and the postmaster's data and heap are left to fault in: a backend touches too few of
+ * their pages to pay for mapping them all. */
 static void after_fork(void)
 {
     static bool is_backend; /* what a backend forks is left alone */
