@@ -30,7 +30,7 @@ same() {
 }
 
 eventually() {
-    local deadline=$((SECONDS + 90))
+    local deadline=$((SECONDS + 300))
     until "$@" &>/dev/null; do
         ((SECONDS < deadline)) || { "$@"; return; }
         sleep 0.5

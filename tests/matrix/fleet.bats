@@ -17,7 +17,6 @@ setup_file() {
 
 # The rest runs in the guest.
 GUEST_FUNCTIONS+=' play'
-export GUEST_TIMEOUT=900
 
 # play MAX_MEMORY [FLAG...]: prints the counts of changed and failed tasks.
 play() {

@@ -6,7 +6,7 @@ load ../boot/inits
 load ../boot/pages
 load ../system/kubernetes
 
-export GUEST_TIMEOUT=900 GUEST_MEMORY=4G GUEST_CPUS=2 GUEST_CMDLINE='lsm=capability,apparmor'
+export GUEST_MEMORY=4G GUEST_CPUS=2 GUEST_CMDLINE='lsm=capability,apparmor'
 PLANE=$BATS_FILE_TMPDIR/plane
 PORT=16443
 

@@ -149,5 +149,5 @@ runs_under_library() {
 }
 
 @test "SELinux: a server under the library asks for its own pages, once the policy module is loaded" {
-    GUEST_TIMEOUT=900 guest runs_under_library
+    guest runs_under_library
 }

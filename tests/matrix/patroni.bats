@@ -46,9 +46,7 @@ member_is_on_huge_pages() {
 
 both_have_the_pool() {
     # shellcheck disable=SC2016 # expanded at each try
-    for _ in 1 2 3; do
-        eventually eval 'member_is_on_huge_pages one 1 && member_is_on_huge_pages two 2' && break
-    done
+    eventually eval 'member_is_on_huge_pages one 1 && member_is_on_huge_pages two 2'
     # shellcheck disable=SC2016
     eventually eval 'same "$(pool) $(pool surplus) $(pool nr_overcommit)" "$(($(mapped_pages one) + $(mapped_pages two))) 0 0"'
     same "$(journalctl -qb --grep 'could not map anonymous shared memory')" ''
@@ -59,17 +57,17 @@ bootstrap_and_clone() {
     install -d -o postgres -g postgres /var/lib/postgresql/15
     dpkg -i /root/hugekeep.deb
     add_member one 1
-    eventually member_is_on_huge_pages one 1 || eventually member_is_on_huge_pages one 1
+    eventually member_is_on_huge_pages one 1
     add_member two 2
 }
 
 @test "Patroni's units: the first member bootstraps and the second is cloned, both on huge pages" {
-    GUEST_TIMEOUT=600 guest bootstrap_and_clone
-    GUEST_TIMEOUT=600 guest both_have_the_pool
+    guest bootstrap_and_clone
+    guest both_have_the_pool
 }
 
 @test "Patroni's units: with no section left, both members are on huge pages after a reboot" {
     guest rm /etc/hugekeep/hugekeep.conf.d/new.conf
     GUEST_MEMORY=1536M guest_reboot
-    GUEST_TIMEOUT=600 guest both_have_the_pool
+    guest both_have_the_pool
 }

@@ -9,7 +9,8 @@
 #
 # COMMAND may be a function of the test file: it is sent over, with the functions that GUEST_FUNCTIONS
 # names, and runs under errexit and pipefail. Settings, read at each use:
-#   GUEST_MEMORY (1G), GUEST_CPUS (1), GUEST_CMDLINE (kernel arguments), GUEST_TIMEOUT (300 s)
+#   GUEST_MEMORY (1G), GUEST_CPUS (1), GUEST_CMDLINE (kernel arguments), GUEST_TIMEOUT (900 s)
+# The timeout only ends a hang. On a slow and busy machine, a sound initdb takes five minutes.
 
 GUEST_HARNESS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 TOP=$(realpath "$GUEST_HARNESS/../../..")
@@ -108,7 +109,7 @@ _guest_runs() {
 }
 
 _guest_wait_for_exit() {
-    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-300}))
+    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-900}))
     while _guest_runs; do
         ((SECONDS < deadline)) || return 1
         sleep 0.2
@@ -117,7 +118,7 @@ _guest_wait_for_exit() {
 
 # Replies to other ids are those of commands that had timed out.
 _guest_reply() {
-    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-300})) fields=() field part
+    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-900})) fields=() field part
     while ((SECONDS < deadline)); do
         if ! IFS= read -r -d '' -t 2 part; then
             field+=$part
@@ -134,7 +135,7 @@ _guest_reply() {
         fi
         fields=()
     done <>"$GUEST/agent.out"
-    _guest_fail "did not finish $2 in ${GUEST_TIMEOUT:-300} s"
+    _guest_fail "did not finish $2 in ${GUEST_TIMEOUT:-900} s"
 }
 
 _guest_fail() {
