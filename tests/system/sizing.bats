@@ -134,6 +134,27 @@ check_major() {
     is "$(ls -A "$T/scratch")" ""
 }
 
+# server_whose_version COMMAND: runs that when it is asked for its version.
+server_whose_version() {
+    # shellcheck disable=SC2016 # for the script
+    printf '#!/bin/sh\n[ "$1" != -V ] || %s\nexec %s/postgres "$@"\n' "$1" "$DEBIAN_BIN" >"$T/postgres"
+    chmod +x "$T/postgres"
+    ln -sf "$DEBIAN_BIN/pg_resetwal" "$T/pg_resetwal"
+}
+
+@test "a server that is slow to tell its version still sizes a new cluster exactly" {
+    server_whose_version 'sleep 3'
+    contains "$(sized --postgres "$T/postgres")" exact
+    is "$(sized --postgres "$T/postgres")" "$(sized --postgres "$DEBIAN_BIN/postgres")"
+}
+
+@test "a server that tells no version is named as the cause of an estimate" {
+    server_whose_version '{ echo "libssl.so.3 is missing"; exit 127; }'
+    run --separate-stderr hugekeep plan --json --postgres "$T/postgres"
+    is "$(jq -r '.clusters[0].sizing' <<<"$output")" estimate
+    contains "$output" "$T/postgres gave no version (exit status 127): libssl.so.3 is missing"
+}
+
 @test "an owner plans its own cluster without root" {
     make_cluster a
     run -0 as "$OWNER" "$T/hugekeep" plan --config /dev/null --json -D "$T/home/a"

@@ -102,7 +102,7 @@ static int run_start(const Probe *probe, Run *run, char *const *arguments, Error
     return run->pid < 0 ? error_set(error, -errno, "cannot start %s: %s", arguments[0], strerror(errno)) : 0;
 }
 
-static int run_finish(Run *run, uint64_t deadline_usec)
+static int run_finish(const Probe *probe, Run *run)
 {
     sigset_t child_ended;
     int r = 0;
@@ -110,7 +110,7 @@ static int run_finish(Run *run, uint64_t deadline_usec)
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
     while (r == 0 && waitpid(run->pid, &run->status, WNOHANG) == 0) {
-        int msec = msec_until(deadline_usec);
+        int msec = msec_until(probe->deadline_usec);
         sigtimedwait(&child_ended, NULL, &(struct timespec){ msec / 1000, msec % 1000 * 1000000L });
         r = msec ? 0 : -ETIME;
     }
@@ -155,16 +155,17 @@ static bool lacked_resources(const Run *run)
     return false;
 }
 
-static int explain_failure(const Probe *probe, Run *run, const char *program, int r, Error *error)
+static int explain_failure(Run *run, const char *program, const char *wanted, int r, Error *error)
 {
     if (r == -ETIME)
-        error_set(error, r, "%s gave no answer in %d s", program, (int)(probe->timeout_usec / SECONDS(1)));
+        error_set(error, r, "%s gave no answer in %d s", program, (int)(PROBE_USEC / SECONDS(1)));
     else if (WIFSIGNALED(run->status))
         r = error_set(error, -ECHILD, "%s crashed (%s)", program, strsignal(WTERMSIG(run->status)));
     else if (WEXITSTATUS(run->status) == 1 && run->output[0])
         r = error_set(error, lacked_resources(run) ? -ECHILD : -EINVAL, "%s says", program);
     else
-        r = error_set(error, -ECHILD, "%s gave no size (exit status %d)", program, WEXITSTATUS(run->status));
+        r = error_set(error, -ECHILD, "%s gave no %s (exit status %d)", program, wanted,
+                      WEXITSTATUS(run->status));
     add_own_words(run, error);
     return r;
 }
@@ -221,7 +222,7 @@ Path probe_reset_tool(const char *binary)
 }
 
 /* pg_resetwal makes a control file in a twentieth of initdb's time. */
-static int invent_control_file(const Probe *probe, Run *run, uint64_t deadline_usec, Error *error)
+static int invent_control_file(const Probe *probe, Run *run, Error *error)
 {
     Path tool = probe_reset_tool(probe->binary);
 
@@ -232,14 +233,14 @@ static int invent_control_file(const Probe *probe, Run *run, uint64_t deadline_u
         r = run_start(probe, run, (char *[]){ tool.text, "-f", run->scratch.path, NULL }, error);
     if (r < 0)
         return r;
-    r = run_finish(run, deadline_usec);
+    r = run_finish(probe, run);
     if (r == 0 && run->status == 0)
         return 0;
-    explain_failure(probe, run, tool.text, r, error);
+    explain_failure(run, tool.text, "control file", r, error);
     return -ECHILD;
 }
 
-static int prepare(const Probe *probe, Run *run, uint64_t deadline_usec, Error *error)
+static int prepare(const Probe *probe, Run *run, Error *error)
 {
     AUTO_FREE char *version = text_format("%u\n", probe->version);
 
@@ -253,12 +254,12 @@ static int prepare(const Probe *probe, Run *run, uint64_t deadline_usec, Error *
     if (r < 0)
         return r;
     if (!probe->data_directory)
-        return invent_control_file(probe, run, deadline_usec, error);
+        return invent_control_file(probe, run, error);
     r = copy_control_file(probe, run, error);
     return r < 0 ? r : include_auto_conf(probe, run, error);
 }
 
-static int start_server(const Probe *probe, Run *run, bool bare, uint64_t deadline_usec, Error *error)
+static int start_server(const Probe *probe, Run *run, bool bare, Error *error)
 {
     /* Nothing here changes the size; all of it keeps the probe off what the real server owns. */
     static const char *const isolation[] = {
@@ -277,7 +278,7 @@ static int start_server(const Probe *probe, Run *run, bool bare, uint64_t deadli
     };
     CLEANUP(words_free) Words arguments = { 0 };
 
-    int r = prepare(probe, run, deadline_usec, error);
+    int r = prepare(probe, run, error);
     if (r < 0)
         return r;
 
@@ -298,42 +299,43 @@ static int start_server(const Probe *probe, Run *run, bool bare, uint64_t deadli
     return run_start(probe, run, arguments.items, error);
 }
 
-static int await_size(const Probe *probe, Run *run, uint64_t deadline_usec, uint64_t *ret_bytes, Error *error)
+static int await_size(const Probe *probe, Run *run, uint64_t *ret_bytes, Error *error)
 {
     static const char marker[] = "(currently ";
 
-    int r = run_finish(run, deadline_usec);
+    int r = run_finish(probe, run);
     const char *refusal = strstr(run->output, "could not map anonymous shared memory");
     const char *size = refusal ? strstr(refusal, marker) : NULL;
     *ret_bytes = size ? strtoull(size + strlen(marker), NULL, 10) : 0;
-    return *ret_bytes ? 0 : explain_failure(probe, run, probe->binary, r, error);
+    return *ret_bytes ? 0 : explain_failure(run, probe->binary, "size", r, error);
 }
 
 int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_bytes, Error *error)
 {
     CLEANUP(run_free) Run whole = { .output_fd = -1 };
     CLEANUP(run_free) Run bare = { .output_fd = -1 };
-    uint64_t deadline_usec = now_usec() + probe->timeout_usec;
     Error ignored;
 
-    int r = start_server(probe, &whole, false, deadline_usec, error);
+    int r = start_server(probe, &whole, false, error);
     if (r < 0)
         return r;
-    bool has_bare = ret_bare_bytes && start_server(probe, &bare, true, deadline_usec, &ignored) == 0;
-    r = await_size(probe, &whole, deadline_usec, ret_bytes, error);
+    bool has_bare = ret_bare_bytes && start_server(probe, &bare, true, &ignored) == 0;
+    r = await_size(probe, &whole, ret_bytes, error);
     if (r == 0 && has_bare)
-        await_size(probe, &bare, deadline_usec, ret_bare_bytes, &ignored);
+        await_size(probe, &bare, ret_bare_bytes, &ignored);
     return r;
 }
 
-unsigned probe_version(const Probe *probe)
+int probe_version(const Probe *probe, unsigned *ret, Error *error)
 {
     static const char marker[] = ") "; /* "postgres (PostgreSQL) 17.2", or a fork's name in there */
     CLEANUP(run_free) Run run = { .output_fd = -1 };
 
-    if (run_start(probe, &run, (char *[]){ (char *)probe->binary, "-V", NULL }, NULL) < 0 ||
-        run_finish(&run, now_usec() + SECONDS(2)) < 0)
-        return 0;
+    int r = run_start(probe, &run, (char *[]){ (char *)probe->binary, "-V", NULL }, error);
+    if (r < 0)
+        return r;
+    r = run_finish(probe, &run);
     const char *version = strstr(run.output, marker);
-    return version ? (unsigned)strtoul(version + strlen(marker), NULL, 10) : 0;
+    *ret = r == 0 && version ? (unsigned)strtoul(version + strlen(marker), NULL, 10) : 0;
+    return *ret ? 0 : explain_failure(&run, probe->binary, "version", r, error);
 }

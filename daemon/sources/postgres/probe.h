@@ -8,13 +8,15 @@
 #include "base/file.h"
 #include "sources/postgres/settings.h"
 
+#define PROBE_USEC SECONDS(10)
+
 typedef struct {
     const char *binary;
     unsigned version;
     const char *data_directory; /* NULL: not created yet */
     const char *conf;           /* NULL: only `options` */
     const Settings *options;
-    uint64_t timeout_usec;
+    uint64_t deadline_usec;   /* PROBE_USEC from its start, for all that it runs */
     const char *library_path; /* LD_LIBRARY_PATH, or NULL */
 } Probe;
 
@@ -22,8 +24,8 @@ typedef struct {
  * -EINVAL, with PostgreSQL's own message, if it refuses its settings. */
 int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_bytes, Error *error);
 
-/* The major version that the binary prints, or 0. */
-unsigned probe_version(const Probe *probe);
+/* The major version that the binary prints. */
+int probe_version(const Probe *probe, unsigned *ret, Error *error);
 
 /* The pg_resetwal beside a server, which the probe runs for a cluster that is not created yet. */
 Path probe_reset_tool(const char *binary);

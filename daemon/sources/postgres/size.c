@@ -93,9 +93,10 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
         .data_directory = location->exists ? location->data_directory : NULL,
         .conf = inputs->uses_conf ? location->conf : NULL,
         .options = &inputs->options,
-        .timeout_usec = PROBE_USEC,
+        .deadline_usec = now_usec() + PROBE_USEC,
         .library_path = library_path,
     };
+    Error error;
 
     /* A claim of its own, so that a probe that hangs keeps no one from reading the cluster's files. */
     child_claim(PATH("probe %s", location_path(location)), query->uid);
@@ -105,19 +106,20 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
         probe.options = &inputs->all;
         owner_become(query->default_owner);
     }
-    if (!location->exists)
-        probe.version = probe_version(&probe);
-    if (!location->exists && probe.version && location->version && probe.version != location->version) {
+    if (!location->exists && probe_version(&probe, &probe.version, &error) < 0) {
+        size->problem = problem(REASON_PROBE_FAILED, error.text);
+        return;
+    }
+    if (!location->exists && location->version && probe.version != location->version) {
         size->problem =
             problem(REASON_NO_BINARY, PATH("%s is not PostgreSQL %u", location->binary, location->version));
         return;
     }
-    size->version = probe.version ? probe.version : size->version;
+    size->version = probe.version;
 
     const Setting *preloads = settings_find(&inputs->all, "shared_preload_libraries");
     bool split = query->split_extensions && preloads && preloads->value[0];
     uint64_t bytes = 0, bare_bytes = 0;
-    Error error;
     int r = probe_segment(&probe, &bytes, split ? &bare_bytes : NULL, &error);
     if (r < 0) {
         size->problem = problem(r == -EINVAL ? REASON_CONFIG_ERROR : REASON_PROBE_FAILED, error.text);

@@ -1,10 +1,7 @@
 /* The next start's segment: from the cluster's own binary, or failing that by estimate. */
 #pragma once
 
-#include "base/clock.h"
 #include "sources/postgres/inputs.h"
-
-#define PROBE_USEC SECONDS(10)
 
 /* A Child's `run`, for a zeroed Size and a SizeQuery. */
 void size_as_owner(void *size, const void *query);

@@ -1,5 +1,6 @@
 #include "sources/postgres/sizing.h"
 
+#include "sources/postgres/probe.h"
 #include "sources/postgres/requests.h"
 #include "sources/postgres/size.h"
 
