@@ -4,6 +4,7 @@
 #include "keeper/collect.h"
 #include "keeper/execute.h"
 #include "plan/imagine.h"
+#include "report/answers.h"
 #include "report/make.h"
 
 /* Each plan but the first only answers a short growth, a move or a race, and each pool can have few of those.

@@ -5,7 +5,7 @@
 #include "keeper/last_good.h"
 #include "keeper/lock.h"
 #include "plan/fit.h"
-#include "report/make.h"
+#include "report/answers.h"
 #include "sources/sources.h"
 
 static KnobValue find_configured_gid(const char *group)

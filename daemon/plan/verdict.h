@@ -58,6 +58,11 @@ static inline bool verdict_is_managed(const Verdict *verdict)
     return !verdict->consumer || verdict->consumer->is_managed;
 }
 
+static inline uint64_t verdict_page_bytes(const Verdict *verdict, const Host *host)
+{
+    return verdict->pool >= 0 ? host->pools[verdict->pool].page_bytes : verdict->size.memory.page_bytes;
+}
+
 /* It should be on the pool, and its running server is known to have started without. */
 static inline bool verdict_fell_back(const Verdict *verdict)
 {

@@ -1,5 +1,6 @@
 /* What hugekeep knows and did, for people and programs. Text, JSON, metrics and findings are all views of
- * this. A new JSON field is a member here, a row in fields.c, and a line in make.c. */
+ * this. A new JSON field is a member here, a row in fields.c, and a line where its
+ * struct is filled: consumers.c, answers.c, or make.c for the host and its pools. */
 #pragma once
 
 #include "base/error.h"
@@ -20,6 +21,11 @@ typedef enum {
 static inline Count count_if(bool known, uint64_t value)
 {
     return (Count){ known, known ? value : 0 };
+}
+
+static inline Count count_unless_zero(uint64_t value)
+{
+    return count_if(value != 0, value);
 }
 
 static inline Truth truth_if(bool known, bool value)
