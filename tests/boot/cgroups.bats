@@ -295,7 +295,7 @@ stop_beside_small_pages() {
     has "$(finding message)" 'no pages are made on demand'
     guest limit 0 0
     guest sh -c 'kill -USR1 "$(cat /run/hugekeep/hugekeep.pid)"'
-    guest timeout 300 sh -c 'while grep -qx 0 /proc/sys/vm/nr_overcommit_hugepages; do sleep 0.2; done'
+    guest timeout 60 sh -c 'while grep -qx 0 /proc/sys/vm/nr_overcommit_hugepages; do sleep 0.2; done'
     [ "$(finding id)" = '' ]
     guest stop_beside_small_pages
 }

@@ -24,7 +24,7 @@ shows() {
 
 # One that shows no output has to succeed. A question is asked again until the daemon has caught up.
 run_step() {
-    local output status deadline=$((SECONDS + 300))
+    local output status deadline=$((SECONDS + 120))
     echo "\$ $2"
     while true; do
         status=0

@@ -16,6 +16,7 @@ GUEST_HARNESS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 TOP=$(realpath "$GUEST_HARNESS/../../..")
 BUILD=${BUILD:-$TOP/build}
 GUEST=$BATS_FILE_TMPDIR/guest
+GUEST_TIMEOUT=${GUEST_TIMEOUT:-900}
 
 guest_add() {
     local target=$GUEST/files/${2:-$1}
@@ -109,7 +110,7 @@ _guest_runs() {
 }
 
 _guest_wait_for_exit() {
-    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-900}))
+    local deadline=$((SECONDS + GUEST_TIMEOUT))
     while _guest_runs; do
         ((SECONDS < deadline)) || return 1
         sleep 0.2
@@ -118,7 +119,7 @@ _guest_wait_for_exit() {
 
 # Replies to other ids are those of commands that had timed out.
 _guest_reply() {
-    local deadline=$((SECONDS + ${GUEST_TIMEOUT:-900})) fields=() field part
+    local deadline=$((SECONDS + GUEST_TIMEOUT)) fields=() field part
     while ((SECONDS < deadline)); do
         if ! IFS= read -r -d '' -t 2 part; then
             field+=$part
@@ -135,7 +136,7 @@ _guest_reply() {
         fi
         fields=()
     done <>"$GUEST/agent.out"
-    _guest_fail "did not finish $2 in ${GUEST_TIMEOUT:-900} s"
+    _guest_fail "did not finish $2 in $GUEST_TIMEOUT s"
 }
 
 _guest_fail() {
