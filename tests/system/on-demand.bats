@@ -252,11 +252,16 @@ stranger_maps() {
     eventually test -s "$T/held"
 }
 
+# It touches at each try, since a look that is under way clears the note before it can be seen.
+change_is_noted() {
+    touch "$T/home/db/wake"
+    jq -en 'input | .changed_usec > 0' "$HUGEKEEP_RUNTIME_DIR/account.json"
+}
+
 # Two looks, since the second is the one that goes by what the first has left.
 look_twice() {
     for _ in 1 2; do
-        touch "$T/home/db/wake"
-        eventually jq -en 'input | .changed_usec > 0' "$HUGEKEEP_RUNTIME_DIR/account.json"
+        eventually change_is_noted
         eventually jq -en 'input | .changed_usec == 0' "$HUGEKEEP_RUNTIME_DIR/account.json"
     done
 }
