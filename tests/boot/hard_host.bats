@@ -7,11 +7,12 @@ load harness/guest
 
 setup_file() {
     guest_add_hugekeep
-    # Each node has exactly one aligned gigabyte, which the boot keeps whole for the first test.
+    # Each node has exactly one aligned gigabyte, which the boot keeps whole for the first test. Once that frees
+    # them, one page of the kernel's own spoils one. The kernel takes those near its CPUs, so node 1 has none.
     export GUEST_MEMORY=4G GUEST_CPUS=2
     GUEST_CMDLINE='hugepagesz=1G hugepages=2' guest_start none -machine pc,max-ram-below-4g=512M \
-        -object memory-backend-ram,id=a,size=1792M -numa node,memdev=a,cpus=0 \
-        -object memory-backend-ram,id=b,size=2304M -numa node,memdev=b,cpus=1
+        -object memory-backend-ram,id=a,size=1792M -numa node,memdev=a,cpus=0-1 \
+        -object memory-backend-ram,id=b,size=2304M -numa node,memdev=b
     guest make_clusters
 }
 
