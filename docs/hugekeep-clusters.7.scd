@@ -185,9 +185,18 @@ cluster is refused for its neighbour's sake, only needs that are known and
 fit are allowed.
 
 Another user can map these pages too. That cannot take the pools past
-*max_memory*, and the pages go back to the kernel when they are unmapped. An
-*apply* or a cluster's own request makes room for them in the pool, as for
-any holder.
+*max_memory*, and the pages go back to the kernel when they are unmapped.
+
+Until then, the kernel takes back the next pages that anything frees in their
+place, also those of a server that stops or crashes. That server has to make
+its pages again, so the daemon leaves as many allowed as the other user has
+mapped. If a server is running when the daemon stops, that number stays, and
+the log says so. The next daemon takes it back once those pages are unmapped.
+
+An *apply*, a *release* or a cluster's own request ends that at once. Where a
+cluster shares the pool, it makes the other user's pages part of the pool, as
+for any holder. Once they are unmapped, the daemon gives them back. Without
+the daemon, the next *apply* or *release* does.
 
 # A POOL THAT IS LOWERED
 

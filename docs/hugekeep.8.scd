@@ -378,7 +378,8 @@ keep-available, cgroup-limit, kernel-short, busy, refused or segment-gone.
 
 SIGHUP makes *serve* read its config again and apply it. If the config is
 broken, the old one stays in force. SIGTERM ends the daemon. The pools stay
-as they are, and no more pages are made on demand.
+as they are, and no more pages are made on demand. *hugekeep-clusters*(7) has
+the exception, for when another user has mapped such pages.
 
 # KERNEL COMMAND LINE
 

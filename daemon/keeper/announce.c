@@ -42,6 +42,16 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
     notify(&(Notice){ .kind = NOTICE_FELL_BACK, .level = LOG_WARNING, .text = text, .cluster = name });
 }
 
+static void tell_what_stays_allowed(Notify *notify, const Allowance *allowance, const Pool *pool)
+{
+    if (!allowance->pages || allowance->ledger.is_refused)
+        return;
+    tell(notify, LOG_WARNING,
+         PATH("%s pool: %" PRIu64 " pages stay allowed on demand. Other processes have mapped them, and a "
+              "server could not recover from a crash without it. When they are gone, run " RUN_APPLY ".",
+              SIZE(pool->page_bytes), allowance->pages));
+}
+
 void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report, bool is_first_of_boot)
 {
     bool tells_all = plan->mandate.reviews_all || is_first_of_boot;
@@ -55,6 +65,8 @@ void announce(Notify *notify, const Plan *plan, const Host *host, const Report *
     }
     FOR_EACH_IN(change, report->changes)
         tell(notify, LOG_NOTICE, PATH("%s: %s -> %s", change->path, change->from, change->to));
+    for (size_t p = 0; p < host->pool_count && plan->mandate.allowance == ALLOWANCE_CLOSE; p++)
+        tell_what_stays_allowed(notify, &plan->allowances.of[p], &host->pools[p]);
     if (tells_all || report->changed)
         FOR_EACH_IN(warning, report->warnings)
             tell(notify, LOG_WARNING, *warning);

@@ -7,6 +7,7 @@
 /* What one pool's allowance is to be, as far as there is room. */
 typedef struct {
     uint64_t pages;
+    uint64_t owed;   /* stays allowed, for grants that a stranger's surplus can take away */
     bool wants_room; /* some need is not known */
 } Wish;
 
@@ -26,6 +27,28 @@ static uint64_t spent_at(const Conditions *conditions, size_t p, uint64_t target
     uint64_t surplus = pool_total_at(&conditions->host->pools[p], target) - target;
 
     return size_sub(surplus, conditions->ledgers[p].allowance.theirs);
+}
+
+/* A stranger's surplus is paid off with the next pages that are freed, also those of a server that crashes or
+ * stops. That server must be able to make them again, so what was allowed for this stays allowed. */
+static uint64_t owed_to_grants(const Conditions *conditions, const Verdicts *verdicts, const Demand *demands,
+                               size_t p, uint64_t target)
+{
+    const AllowanceLedger *ledger = &conditions->ledgers[p].allowance;
+    uint64_t others = conditions->others.in[p], granted = 0;
+
+    FOR_EACH(demand, demands, verdicts->count) {
+        if (demand->kind != CONSUMER_CLUSTER)
+            continue;
+        /* Without the daemon, it is left only where a running server depends on it. */
+        bool counts_whole = conditions->mandate.allowance != ALLOWANCE_CLOSE || demand->rule == GRANT_LIVE;
+        granted = size_add(granted, counts_whole ? demand->held.in[p] : demand->mapped.in[p]);
+    }
+    if (!granted || !conditions->had_allowance[p])
+        return 0;
+    uint64_t surplus_when_mapped = MIN(size_sub(size_add(granted, others), target), others);
+    uint64_t allowed_before = MAX(ledger->most, spent_at(conditions, p, target));
+    return MIN(size_sub(surplus_when_mapped, ledger->theirs), allowed_before);
 }
 
 /* Rule 4: what is left when the pools are at their targets and others have mapped all that they can. */
@@ -50,9 +73,8 @@ static uint64_t grant_needs(Allowances *allowances, const Conditions *conditions
     for (size_t p = 0; p < conditions->host->pool_count; p++) {
         uint64_t page_bytes = conditions->host->pools[p].page_bytes;
         uint64_t spent = spent_at(conditions, p, targets->in[p]);
-        uint64_t more = MIN(size_sub(wishes[p].pages, spent), room_bytes / page_bytes);
-        /* What a stranger has mapped stays surplus, and a crashed server's pages would pay that off. So it
-         * stays allowed, which leaves nothing more to take. */
+        uint64_t more = MIN(size_sub(MAX(wishes[p].pages, wishes[p].owed), spent), room_bytes / page_bytes);
+        /* What a stranger has mapped stays allowed, which leaves nothing more to take. */
         bool keeps_spent = conditions->had_allowance[p] || wishes[p].wants_room;
 
         allowances->of[p].pages = (keeps_spent ? spent : MIN(spent, wishes[p].pages)) + more;
@@ -83,12 +105,14 @@ static uint64_t grant_room(Allowances *allowances, const Host *host, const Wish 
     return room_bytes;
 }
 
-static uint64_t most_allowed(const Conditions *conditions, size_t p)
+static uint64_t most_allowed(const Conditions *conditions, size_t p, const Wish *wish)
 {
     const AllowanceLedger *ledger = &conditions->ledgers[p].allowance;
 
     if (conditions->mandate.allowance == ALLOWANCE_WITHDRAW)
         return 0;
+    if (conditions->mandate.allowance == ALLOWANCE_CLOSE)
+        return wish->owed;
     return conditions->mandate.allowance == ALLOWANCE_KEEP || ledger->is_refused ? ledger->most : UINT64_MAX;
 }
 
@@ -114,7 +138,7 @@ static Allowances grant_wishes(const Conditions *conditions, const Pages *target
 
         left_bytes -= overlap * pool->page_bytes;
         allowance->reach = targets->in[p] + allowance->pages + overlap;
-        allowance->pages = MIN(allowance->pages, most_allowed(conditions, p));
+        allowance->pages = MIN(allowance->pages, most_allowed(conditions, p, &wishes[p]));
         if (conditions->outcome.pools[p].allowance_refused)
             allowance->pages = allowance->found;
     }
@@ -243,6 +267,8 @@ Allowances allowances_plan(const Conditions *conditions, const Consumers *consum
     Wish wishes[POOLS_MAX] = { 0 };
     bool opens_at_change[POOLS_MAX] = { false };
 
+    for (size_t p = 0; p < host->pool_count; p++)
+        wishes[p].owed = owed_to_grants(conditions, verdicts, demands, p, targets->in[p]);
     if (!conditions->mandate.serves_needs || conditions->mandate.allowance == ALLOWANCE_WITHDRAW)
         return keep_allowances(conditions, targets, wishes);
 
@@ -255,7 +281,7 @@ Allowances allowances_plan(const Conditions *conditions, const Consumers *consum
         opens_at_change[p] &= !exposed;
         wishes[p].wants_room |= opens_at_change[p] && has_unseen_change;
         if (exposed)
-            wishes[p] = (Wish){ 0 };
+            wishes[p] = (Wish){ .owed = wishes[p].owed };
     }
 
     Allowances allowances = grant_wishes(conditions, targets, wishes);

@@ -46,8 +46,10 @@ static Mandate with_allowance_right(Mandate mandate, const Intent *intent)
 {
     const Policy *policy = &intent->policy;
 
-    if (policy->on_demand == ON_DEMAND_NEVER || !policy->follow || intent->occasion == OCCASION_STOP)
+    if (policy->on_demand == ON_DEMAND_NEVER || !policy->follow)
         mandate.allowance = ALLOWANCE_WITHDRAW;
+    else if (intent->occasion == OCCASION_STOP)
+        mandate.allowance = ALLOWANCE_CLOSE;
     else if (intent->is_daemon)
         mandate.allowance = ALLOWANCE_OPEN;
     else
@@ -66,7 +68,8 @@ Mandate intent_mandate(const Intent *intent, const State *state, bool any_has_st
         with_allowance_right(by_occasion(intent, any_has_started || state_any_has_run(state)), intent);
 
     /* Rule 3: without the allowance, a server could not get back the pages that it has made on demand. */
-    if (mandate.growth == GROW_NEVER && mandate.allowance == ALLOWANCE_WITHDRAW && state_has_allowance(state))
+    bool ends_allowance = mandate.allowance == ALLOWANCE_WITHDRAW || mandate.allowance == ALLOWANCE_CLOSE;
+    if (mandate.growth == GROW_NEVER && ends_allowance && state_has_allowance(state))
         mandate.growth = GROW_SURPLUS;
     return mandate;
 }

@@ -72,7 +72,8 @@ typedef enum {
 /* Only the daemon keeps an allowance, since only it sees when that is to end. */
 typedef enum {
     ALLOWANCE_WITHDRAW,
-    ALLOWANCE_KEEP, /* as far as there is still room and need for it */
+    ALLOWANCE_CLOSE, /* but for what a running server needs beside a stranger's surplus pages */
+    ALLOWANCE_KEEP,  /* as far as there is still room and need for it */
     ALLOWANCE_OPEN,
 } AllowanceRight;
 

@@ -30,8 +30,9 @@ static void decide_what_is_kept(Conditions *conditions, size_t p)
     const PoolOutcome *outcome = &conditions->outcome.pools[p];
     uint64_t size_found = outcome->grew_beside_allowance ? outcome->size_before : pool_persistent(pool);
     Mandate mandate = conditions->mandate;
-    bool leaves_surplus = mandate.growth != GROW_FREELY && mandate.allowance == ALLOWANCE_OPEN &&
-                          conditions->had_allowance[p] && !ledger->allowance.is_refused;
+    bool may_stay_allowed = mandate.allowance == ALLOWANCE_OPEN || mandate.allowance == ALLOWANCE_CLOSE;
+    bool leaves_surplus = mandate.growth != GROW_FREELY && may_stay_allowed && conditions->had_allowance[p] &&
+                          !ledger->allowance.is_refused;
 
     conditions->others_kept.in[p] = conditions->others.in[p];
     if (mandate.growth == GROW_GENTLY || leaves_surplus)

@@ -266,29 +266,104 @@ look_twice() {
     done
 }
 
-@test "another user who maps the allowance stays within max_memory, and keeps nothing" {
+# db runs, and another user has mapped the $ROOM pages that max_memory leaves beside it.
+stranger_takes_the_room() {
     LIMIT=200MB serve_with 'on_demand = always'
     start_daemon
     pg db start
-    room=$((100 - $(need)))
-    stranger_maps "$room"
-    look_twice
-    is "$(pool) $(<"$POOL/nr_hugepages") $(on_demand)" "$(need) 100 0"
+    ROOM=$((100 - $(need)))
+    stranger_maps "$ROOM"
+}
+
+stranger_ends() {
+    kill "$HOLDER"
+    eventually is_gone "$HOLDER"
+    rm "$T/held"
+}
+
+nothing_more_can_be_mapped() {
     run ! timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" 1
     ((status != 124))
-    crash_backend db
-    on_huge_pages db
+}
 
+# The daemon reads its config again, and applies nothing.
+go_back_to_pending() {
     LIMIT=200MB serve_with
     kill -USR1 "$DAEMON"
     look_twice
+}
+
+@test "another user who maps the allowance stays within max_memory, and keeps nothing" {
+    stranger_takes_the_room
+    look_twice
+    is "$(pool) $(<"$POOL/nr_hugepages") $(on_demand)" "$(need) 100 0"
+    nothing_more_can_be_mapped
+    crash_backend db
+    on_huge_pages db
+
+    go_back_to_pending
     pool_is "$(need)"
     crash_backend db
-    kill "$HOLDER"
-    eventually is_gone "$HOLDER"
+    stranger_ends
     touch "$T/home/db/wake"
     eventually has_settled
     is "$(<"$POOL/nr_hugepages")" "$(need)"
+}
+
+@test "a cluster whose pages paid off another user's surplus when it stopped can start again" {
+    stranger_takes_the_room
+    go_back_to_pending
+    pg db stop
+    look_twice
+    is "$(pool) $(overcommit) $(on_demand)" "$(need) $ROOM $(need)"
+    field_is status db next_start_on_demand true
+    pg db start
+    on_huge_pages db
+}
+
+@test "a daemon that stops keeps nothing that another user took, and the server still survives a crash" {
+    for next in start_daemon 'hugekeep apply' 'hugekeep release'; do
+        stranger_takes_the_room
+        stop_daemon
+        is "$(pool) $(overcommit) $(on_demand)" "$(need) $ROOM 0"
+        contains "$(<"$T/daemon.log")" "$ROOM pages stay allowed on demand"
+        nothing_more_can_be_mapped
+        crash_backend db
+        on_huge_pages db
+
+        stranger_ends
+        is "$(<"$POOL/nr_hugepages")" "$(need)"
+        serve_with
+        $next
+        has_settled
+        start_afresh
+    done
+}
+
+@test "a daemon that is restarted keeps nothing that another user took" {
+    stranger_takes_the_room
+    stop_daemon
+    start_daemon
+    is "$(pool) $(overcommit)" "$(need) $ROOM"
+}
+
+@test "with no server on the pool, a daemon that stops leaves no allowance for what another user took" {
+    start_on_small_pages
+    stranger_maps "$(need)"
+    stop_daemon
+    is "$(pool) $(overcommit)" "0 0"
+}
+
+@test "what a cluster's request took into the pool of another user's pages goes back when they are unmapped" {
+    stranger_takes_the_room
+    go_back_to_pending
+    pg db stop
+    hugekeep ask --reserve --cluster db
+    is "$(pool) $(overcommit)" "100 0"
+    pg db start
+    stranger_ends
+    PATIENCE=30 eventually pool_is "$(need)"
+    has_settled
 }
 
 @test "a cluster that was refused gets no allowance with which to take its neighbour's pages" {

@@ -26,12 +26,16 @@ static bool any_is_open(const World *world)
     return false;
 }
 
-static bool may_have_allowance(const World *world)
+static bool is_by_daemon_with_allowance(const World *world)
 {
     const Policy *policy = &world->config.policy;
 
-    return policy->on_demand != ON_DEMAND_NEVER && policy->follow && world->turn.call != CALL_STOP &&
-           world->turn.call != CALL_RELEASE;
+    return policy->on_demand != ON_DEMAND_NEVER && policy->follow && world->turn.call != CALL_RELEASE;
+}
+
+static bool may_have_allowance(const World *world)
+{
+    return is_by_daemon_with_allowance(world) && world->turn.call != CALL_STOP;
 }
 
 void allowance_rules_after_write(const World *world, const SimulatedKernel *before)
@@ -70,17 +74,21 @@ void allowance_rules_after_write(const World *world, const SimulatedKernel *befo
 }
 
 /* On a copy of the kernel that has the pages wherever there is memory. */
-static bool restarts_unasked(const World *world, const Server *server, Need need)
+static bool restarts_on(SimulatedKernel kernel, const Server *server, Need need)
 {
-    SimulatedKernel kernel = world->kernel;
     Mapping mapping = server->mapping;
 
-    EACH_POOL(p)
-        FOR_EACH(node, kernel.pools[p].nodes, SIMULATED_NODES_MAX)
+    FOR_EACH(pool, kernel.pools, kernel.pool_count)
+        FOR_EACH(node, pool->nodes, SIMULATED_NODES_MAX)
             node->reach = UINT64_MAX;
     kernel.used_bytes = 0;
     simulated_unmap(&kernel, &mapping);
     return simulated_map(&kernel, need.pool, need.pages, &mapping);
+}
+
+static bool restarts_unasked(const World *world, const Server *server, Need need)
+{
+    return restarts_on(world->kernel, server, need);
 }
 
 /* All needs fit at once on top of what there is, and nothing stands between the keeper and the facts. */
@@ -152,6 +160,49 @@ static void judge_loss(const World *world)
                  restarts_unasked(world, server, server->segment));
 }
 
+/* The pools kept their sizes, and no limit asked for a smaller allowance. */
+static bool was_free_to_keep_allowance(const World *world)
+{
+    const SimulatedKernel *before = &world->turn.before;
+    const Policy *policy = &world->config.policy;
+    uint64_t bytes = reach_bytes(before);
+
+    EACH_POOL(p) {
+        bytes += world->their_overcommit.in[p] * before->pools[p].page_bytes;
+        if (kept(world, p) != kept_before(world, p))
+            return false;
+    }
+    return !before->strict_overcommit && bytes <= limit_bytes(world, policy->max_memory) &&
+           bytes + before->used_bytes + limit_bytes(world, policy->keep_available) <= before->memory_bytes;
+}
+
+/* A stranger's surplus is paid off with a server's pages, which it then needs the allowance to get back. */
+static void judge_beside_stranger(const World *world, const Server *server)
+{
+    const Turn *turn = &world->turn;
+    Need need = server->state == STOPPED ? server->need : server->segment;
+    ReasonId reason = lot_of(world, server).reason;
+    size_t p = need.pool;
+    bool is_granted = need.pages && need.pages <= grant_of(world, server).in[p] &&
+                      kept(world, p) >= granted_to(world, CONSUMER_CLUSTER, p) &&
+                      (reason == REASON_NONE || reason == REASON_PAGES_TAKEN);
+
+    if (turn->call == CALL_STOP && server->state == STOPPED)
+        return;
+    if (is_granted && turn->had_allowance[p] && used_by_others(world, p) &&
+        restarts_on(turn->before, server, need))
+        RULE("3: a cluster could get its grant back until the daemon lowered the allowance",
+             restarts_unasked(world, server, need));
+}
+
+static bool runs_beside_stranger(const World *world, size_t p)
+{
+    EACH_SERVER(server)
+        if (used_by_others(world, p) && (mapped_by(server, p) || is_in_doubt(server)))
+            return true;
+    return false;
+}
+
 void allowance_rules_after_call(const World *world)
 {
     const Turn *turn = &world->turn;
@@ -160,15 +211,22 @@ void allowance_rules_after_call(const World *world)
     if (turn->killed || turn->refused || turn->allowance_refused || turn->raced)
         return;
     EACH_POOL(p) {
-        if (!may_have_allowance(world) && !is_sign)
-            RULE("an allowance was not withdrawn, or the administrator's value not put back",
-                 world->kernel.pools[p].overcommit == world->their_overcommit.in[p]);
-        else if (turn->had_allowance[p] && !is_attended(turn) && may_have_allowance(world) &&
-                 !world->their_overcommit.in[p])
+        uint64_t allowance = world->kernel.pools[p].overcommit - world->their_overcommit.in[p];
+        if (turn->call == CALL_STOP && is_by_daemon_with_allowance(world) && runs_beside_stranger(world, p))
+            RULE("a daemon that stopped left more of its allowance than strangers have mapped",
+                 allowance <= used_by_others(world, p));
+        else if (!may_have_allowance(world) && !is_sign)
+            RULE("an allowance was not withdrawn, or the administrator's value not put back", allowance == 0);
+        if (turn->had_allowance[p] && !is_attended(turn) && is_by_daemon_with_allowance(world) &&
+            !world->their_overcommit.in[p])
             RULE("what a stranger took of the allowance was made permanent",
                  kept(world, p) <=
                      MAX(kept_before(world, p), accounted_for(world, p, world->others_allowed_for.in[p])));
     }
+    if (is_by_daemon_with_allowance(world) && !is_attended(turn) && !turn->stopped &&
+        was_free_to_keep_allowance(world))
+        EACH_SERVER(server)
+            judge_beside_stranger(world, server);
     if (!may_have_allowance(world) || turn->stopped)
         return;
     if (turn->call == CALL_FOLLOW)
