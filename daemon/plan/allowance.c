@@ -64,22 +64,33 @@ static uint64_t room_bytes_at(const Conditions *conditions, const Pages *targets
     return bytes;
 }
 
+/* Raises an allowance towards `pages`, and returns the bytes that are left. */
+static uint64_t raise_within(Allowance *allowance, uint64_t pages, uint64_t page_bytes, uint64_t room_bytes)
+{
+    uint64_t more = MIN(size_sub(pages, allowance->pages), room_bytes / page_bytes);
+
+    allowance->pages += more;
+    return room_bytes - more * page_bytes;
+}
+
 /* Gives each pool its known needs, and returns the bytes that are left. */
 static uint64_t grant_needs(Allowances *allowances, const Conditions *conditions, const Pages *targets,
                             const Wish *wishes)
 {
+    const Host *host = conditions->host;
     uint64_t room_bytes = room_bytes_at(conditions, targets);
 
-    for (size_t p = 0; p < conditions->host->pool_count; p++) {
-        uint64_t page_bytes = conditions->host->pools[p].page_bytes;
+    /* What is owed comes first in every pool, since a cluster is counting on it already. */
+    for (size_t p = 0; p < host->pool_count; p++) {
         uint64_t spent = spent_at(conditions, p, targets->in[p]);
-        uint64_t more = MIN(size_sub(MAX(wishes[p].pages, wishes[p].owed), spent), room_bytes / page_bytes);
         /* What a stranger has mapped stays allowed, which leaves nothing more to take. */
         bool keeps_spent = conditions->had_allowance[p] || wishes[p].wants_room;
 
-        allowances->of[p].pages = (keeps_spent ? spent : MIN(spent, wishes[p].pages)) + more;
-        room_bytes -= more * page_bytes;
+        allowances->of[p].pages = keeps_spent ? spent : MIN(spent, wishes[p].pages);
+        room_bytes = raise_within(&allowances->of[p], wishes[p].owed, host->pools[p].page_bytes, room_bytes);
     }
+    for (size_t p = 0; p < host->pool_count; p++)
+        room_bytes = raise_within(&allowances->of[p], wishes[p].pages, host->pools[p].page_bytes, room_bytes);
     return room_bytes;
 }
 
@@ -183,6 +194,7 @@ static Pages admit_unasked(const Conditions *conditions, const Verdicts *verdict
     for (size_t i = 0; i < verdicts->count; i++) {
         demands[i].pages = allowance_is_for(&verdicts->items[i]) ? verdicts->items[i].pages : 0;
         demands[i].had = demands[i].held;
+        demands[i].promised = verdicts->items[i].promised;
         demands[i].rule = GRANT_LIVE;
         demands[i].takes_part = false;
     }

@@ -77,10 +77,11 @@ static inline uint64_t pool_in_use(const Pool *pool)
     return size_sub(pool->total, pool_available(pool));
 }
 
-/* Its size once it is set to `target`: surplus pages stay for as long as they are used. */
+/* Its size once it is set to `target`: pages that are surplus, or become so, stay for as long as they are
+ * used. */
 static inline uint64_t pool_total_at(const Pool *pool, uint64_t target)
 {
-    return MAX(target, MIN(target, pool_persistent(pool)) + pool->surplus);
+    return MAX(MAX(target, pool_in_use(pool)), MIN(target, pool_persistent(pool)) + pool->surplus);
 }
 
 /* How many pages to add at a time: few enough to show progress, to stop in time, and to notice memory running

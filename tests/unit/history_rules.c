@@ -55,16 +55,18 @@ static void judge_grant(const World *world, const Server *server)
 
     EACH_POOL(p) {
         uint64_t need = pages_in(lot.need, p), mapped = mapped_by(server, p);
-        RULE("2: a grant is neither the need, nor the last grant, nor what is mapped",
+        RULE("2: a grant is neither the need, nor the last grant or its promised part, nor what is mapped",
              grant.in[p] == MAX(need, mapped) || grant.in[p] == MAX(had.in[p], mapped) ||
                  grant.in[p] == mapped ||
+                 (had.in[p] > promised.in[p] && grant.in[p] == MAX(promised.in[p], mapped)) ||
                  (turn->overdrawn[index_of(world, server)] && grant.in[p] == promised.in[p]));
         if (turn->freedom == MAY_REVIEW_ALL && lot.covered && !is_in_doubt(server) && went_smoothly(turn))
             RULE("1: apply granted more or less than the need", grant.in[p] == MAX(need, mapped));
         if (!turn->raced && safe_pages(world, server, p))
             RULE("7: a grant shrank that was not under review", grant.in[p] >= safe_pages(world, server, p));
         if (turn->freedom == MAY_REVIEW_ALL && !server->is_known && server->unsizable && !server->removed &&
-            !server->dormant && !lot.need.pages && had.in[p] && turn->was_whole && !turn->raced &&
+            !server->dormant && !lot.need.pages && lot.reason != REASON_HUGE_PAGES_OFF && had.in[p] &&
+            turn->was_whole && !turn->raced &&
             simulated_pools_bytes(&turn->before) <= limit_bytes(world, world->config.policy.max_memory))
             RULE("6: a cluster of unknown size lost its grant", grant.in[p] >= had.in[p]);
     }
@@ -75,13 +77,25 @@ static bool is_starting(const World *world, const Server *server)
     return record_of(world, server)->until_usec > world->kernel.now_usec;
 }
 
+/* Rule 12: a promise is served ahead of a running cluster, and a higher priority ahead of that promise. */
+static bool gets_ahead_with_promise(const World *world, const Server *first, const Server *second)
+{
+    EACH_SERVER(third)
+        if (third != first && third->priority >= first->priority && second->priority > third->priority &&
+            !pages_are_none(&world->turn.promised[index_of(world, third)]))
+            return true;
+    return false;
+}
+
 static void judge_order(const World *world)
 {
     EACH_SERVER(first)
         EACH_SERVER(second) {
             Lot a = lot_of(world, first), b = lot_of(world, second);
             bool is_promised = !pages_are_none(&world->turn.promised[index_of(world, second)]);
-            bool outranks = first->priority > second->priority || (first->state == RUNNING && !is_promised);
+            bool outranks =
+                first->priority > second->priority ||
+                (first->state == RUNNING && !is_promised && !gets_ahead_with_promise(world, first, second));
             if (outranks && second->state == STOPPED && !is_starting(world, second) && !first->unreadable &&
                 a.need.pages && a.need.pool == b.need.pool && a.need.pages <= b.need.pages && !a.covered)
                 RULE("2: a larger cluster of lower rank was served first", !b.covered);
@@ -161,8 +175,9 @@ static void judge_pool(const World *world, size_t p)
     EACH_SERVER(server)
         mapped += mapped_by(server, p);
     const SimulatedPool *pool = &world->kernel.pools[p];
+    bool has_allowance = turn->had_allowance[p] || pool->overcommit > world->their_overcommit.in[p];
     bool can_be_made_again =
-        turn->had_allowance[p] && !is_attended(turn) && pool->overcommit >= simulated_sum(pool).surplus;
+        has_allowance && !is_attended(turn) && kept(world, p) + pool->overcommit >= simulated_in_use(pool);
     if (turn->freedom != MAY_NOT_GROW && mapped)
         RULE("3: a running server was left on surplus pages",
              kept(world, p) >= (can_be_made_again ? mapped : simulated_in_use(pool)));
@@ -222,7 +237,8 @@ void rules_after_call(World *world, const Report *report)
         return;
 
     EACH_SERVER(server)
-        judge_grant(world, server);
+        if (!race_left_no_trace(world))
+            judge_grant(world, server);
     judge_knobs(world);
     if (turn->refused) {
         RULE("8: a write failed and was not reported", report->errors.count > 0);

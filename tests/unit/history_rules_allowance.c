@@ -53,8 +53,11 @@ void allowance_rules_after_write(const World *world, const SimulatedKernel *befo
         RULE("8: an allowance was written before the intent was saved",
              overcommit >= ledger->theirs + ledger->least && overcommit <= ledger->theirs + ledger->most);
         is_raised = overcommit > before->pools[p].overcommit;
+        /* Even a daemon that stops allows what a stranger has mapped beside a running server. */
+        bool may_be_owed = world->turn.raced || used_by_others(world, p);
         if (is_raised)
-            RULE("an allowance was opened against the config", may_have_allowance(world));
+            RULE("an allowance was opened against the config",
+                 may_be_owed ? is_by_daemon_with_allowance(world) : may_have_allowance(world));
     }
     if (world->turn.raced || any_is_in_doubt(world) || !any_is_open(world) ||
         reach_bytes(kernel) <= reach_bytes(before))

@@ -322,6 +322,8 @@ static void play_history(uint64_t seed, bool is_aloud)
         server->need = any_need(&world);
         server->priority = (int)below(&world, 3);
         server->dormant = one_in(&world, 8);
+        if (is_aloud)
+            print_message("%s: priority %d, dormant %d\n", server->name, server->priority, server->dormant);
     }
     if (!one_in(&world, 4))
         apply(&world, CALL_START);
@@ -349,6 +351,20 @@ static void rules_hold_in_every_history(void **state)
     rules_were_all_tried((unsigned)(count / 1000));
 }
 
+/* Cases that the first HISTORIES seeds do not reach. A change to the events needs new seeds for them. */
+static void rules_hold_in_rare_histories(void **state)
+{
+    static const uint64_t seeds[] = {
+        21914, /* a second apply, with an allowance for a cluster that is not started at boot */
+        43312, /* a need in one pool and a grant that a stranger took in another, with room for one */
+        76515, /* a reserve beside a stranger's surplus, in a pool that is over its limit */
+    };
+
+    (void)state;
+    FOR_EACH(seed, seeds, getenv("HISTORY") ? 0 : ARRAY_SIZE(seeds))
+        play_history(*seed, false);
+}
+
 static int make_root(void **state)
 {
     (void)state;
@@ -365,7 +381,8 @@ static int remove_root(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(rules_hold_in_every_history, make_root, remove_root),
+        cmocka_unit_test(rules_hold_in_every_history),
+        cmocka_unit_test(rules_hold_in_rare_histories),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_root, remove_root);
 }
