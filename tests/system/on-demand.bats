@@ -282,8 +282,7 @@ stranger_ends() {
 }
 
 nothing_more_can_be_mapped() {
-    run ! timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" 1
-    ((status != 124))
+    run -1 timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" 1
 }
 
 # The daemon reads its config again, and applies nothing.
