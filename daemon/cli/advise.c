@@ -65,7 +65,7 @@ static void print_advice(const ClusterReport *cluster, const Activity *activity,
     if (activity->new_backends_a_minute.known)
         print_line("New backends", PATH("about %" PRIu64 " a minute", activity->new_backends_a_minute.value));
     if (advice->pinned_bytes.known)
-        print_line("Pinned by the pool", SIZE(advice->pinned_bytes.value));
+        print_line("Pool that it needs", SIZE(advice->pinned_bytes.value));
 }
 
 int command_advise(const Options *options)

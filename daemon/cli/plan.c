@@ -158,9 +158,12 @@ static int plan_to_fit(const Options *options, LocalKeeper keeper)
     const ClusterReport *fitted = report_find_what_if(&best);
     bool is_refused =
         options->format != FORMAT_KUBERNETES && fitted && fitted->wants_pages && !fitted->fits_after_apply;
-    Path answer =
-        path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits,
-                    SIZE(options->fit_bytes), is_refused ? ", but this host cannot set that much aside" : "");
+    /* "1.4GB" would hide the size that was asked about. */
+    bool is_in_mb = options->fit_bytes % GiB(1) && options->fit_bytes % MiB(1) == 0;
+    Path room = is_in_mb ? path_format("%" PRIu64 "MB", options->fit_bytes >> 20)
+                         : path_format("%s", SIZE(options->fit_bytes));
+    Path answer = path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits,
+                              room.text, is_refused ? ", but this host cannot set that much aside" : "");
     if (options->format == FORMAT_KUBERNETES)
         printf("# %s\n", answer.text);
     else

@@ -4,7 +4,7 @@
 
 #include "plan/neighbours.h"
 
-#define WHEN_ASKED "Run " RUN_APPLY ". A start through its unit asks for the pages too."
+#define WHEN_ASKED "Run " RUN_APPLY ". Where its unit asks hugekeep, a start gets the pages too."
 
 /* The neighbours whose free pages a higher priority would bring. */
 typedef struct {
@@ -41,6 +41,17 @@ static Blockers find_blockers(const Host *host, const Demand *demands, size_t co
         blockers.priority = MAX(blockers.priority, other->priority);
     }
     return blockers;
+}
+
+/* Where the rest of max_memory went. */
+static Path what_neighbours_have(const Host *host, const Demand *demands, size_t count, const Demand *demand)
+{
+    uint64_t bytes = 0;
+
+    FOR_EACH(other, demands, count)
+        for (size_t p = 0; p < host->pool_count && other != demand; p++)
+            bytes = size_add(bytes, size_mul(other->held.in[p], host->pools[p].page_bytes));
+    return bytes ? path_format(", with %s set aside for its neighbours", SIZE(bytes)) : (Path){ "" };
 }
 
 static Path how_to_need_less(const Verdict *verdict)
@@ -98,7 +109,8 @@ static Reason explain_limit(const Conditions *conditions, const Demand *demands,
     uint64_t max_bytes = amount_bytes(conditions->policy->max_memory, host->memory_bytes);
     Path in_all = { "" }, holders = { "" };
     Blockers blockers = find_blockers(host, demands, count, demand);
-    uint64_t need_bytes = size_mul(demand->pages, host->pools[demand->pool].page_bytes);
+    uint64_t page_bytes = host->pools[demand->pool].page_bytes;
+    uint64_t need_bytes = size_mul(demand->pages, page_bytes);
     Path less = how_to_need_less(verdict), neighbours = explain_taker(demands, count, index),
          outrank = { "" };
     const char *cause, *lift;
@@ -113,17 +125,20 @@ static Reason explain_limit(const Conditions *conditions, const Demand *demands,
         outrank = path_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, demand->name);
+    } else if (demand->kind == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY) {
+        neighbours = what_neighbours_have(host, demands, count, demand);
     }
-    if (limit == REASON_MAX_MEMORY && demand->room_bytes + host->pools[demand->pool].page_bytes <= max_bytes)
+    if (limit == REASON_MAX_MEMORY && demand->room_bytes + page_bytes <= max_bytes)
         in_all = path_format(" (of %s in all)", SIZE(max_bytes));
     if (!taker && demand->kind == CONSUMER_CLUSTER && others >= demand_lacks_within_limits(demand, host)) {
-        holders = path_format("; other processes have mapped %" PRIu64 " pages", others);
-        less = path_format("See whether the pool's other holders should have their pages. %s", less.text);
+        holders = path_format("other processes have mapped %" PRIu64 " pages, and ", others);
+        less = path_format("End the holders that should not have them, or lower shared_buffers,");
     }
     const char *then = demand->kind == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
     return reason_make(limit, PATH("%s or %s.%s%s", less.text, lift, outrank.text, then),
-                       "%s, but %s %s for it%s%s%s; %s", need, cause, SIZE(demand->room_bytes), in_all.text,
-                       neighbours.text, holders.text, what_it_has(demand).text);
+                       "%s, but %s%s %s for it%s%s; %s", need, holders.text, cause,
+                       SIZE(demand->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
+                       what_it_has(demand).text);
 }
 
 static Path remedy_for_short_kernel(const Conditions *conditions, const Demand *demand)

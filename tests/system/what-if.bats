@@ -124,6 +124,15 @@ restart_main() {
     contains "$output" 'set aside for two'
 }
 
+@test "what if: a refusal says what a running neighbour has, and --fit repeats a size in MB" {
+    two_clusters
+    pg two start
+    run -1 hugekeep plan --cluster main -c shared_buffers=450MB
+    contains "$output" "with $(($(field status two pages) * 2))MB set aside for its neighbours"
+    run -1 hugekeep plan --cluster main --fit 1450MB
+    contains "${lines[0]}" 'is the most that fits 1450MB,'
+}
+
 @test "what if: a bare -c is a new cluster, and bad input exits 2" {
     two_clusters
     is "$(hugekeep plan --json -c shared_buffers=64MB | jq -c '[.alone, .clusters[].name]')" '[true,"new"]'
