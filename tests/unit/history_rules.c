@@ -55,11 +55,13 @@ static void judge_grant(const World *world, const Server *server)
 
     EACH_POOL(p) {
         uint64_t need = pages_in(lot.need, p), mapped = mapped_by(server, p);
-        RULE("2: a grant is neither the need, nor the last grant or its promised part, nor what is mapped",
-             grant.in[p] == MAX(need, mapped) || grant.in[p] == MAX(had.in[p], mapped) ||
-                 grant.in[p] == mapped ||
-                 (had.in[p] > promised.in[p] && grant.in[p] == MAX(promised.in[p], mapped)) ||
-                 (turn->overdrawn[index_of(world, server)] && grant.in[p] == promised.in[p]));
+        if (!race_left_no_trace(world))
+            RULE(
+                "2: a grant is neither the need, nor the last grant or its promised part, nor what is mapped",
+                grant.in[p] == MAX(need, mapped) || grant.in[p] == MAX(had.in[p], mapped) ||
+                    grant.in[p] == mapped ||
+                    (had.in[p] > promised.in[p] && grant.in[p] == MAX(promised.in[p], mapped)) ||
+                    (turn->overdrawn[index_of(world, server)] && grant.in[p] == promised.in[p]));
         if (turn->freedom == MAY_REVIEW_ALL && lot.covered && !is_in_doubt(server) && went_smoothly(turn))
             RULE("1: apply granted more or less than the need", grant.in[p] == MAX(need, mapped));
         if (!turn->raced && safe_pages(world, server, p))
@@ -237,8 +239,7 @@ void rules_after_call(World *world, const Report *report)
         return;
 
     EACH_SERVER(server)
-        if (!race_left_no_trace(world))
-            judge_grant(world, server);
+        judge_grant(world, server);
     judge_knobs(world);
     if (turn->refused) {
         RULE("8: a write failed and was not reported", report->errors.count > 0);
