@@ -119,6 +119,8 @@ freeze_on_added_pages() {
     until (($(pool) == 32)) && CHILD=$(pgrep -P "$BENCH") && kill -STOP "$CHILD"; do
         ((SECONDS < deadline))
     done
+    # Until then, a signal that is sent later can be taken first.
+    eventually grep -q '^State:.T' "/proc/$CHILD/status"
 }
 
 @test "bench gives its pages back when it is interrupted" {
