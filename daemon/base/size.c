@@ -50,6 +50,39 @@ int size_parse(const char *text, uint64_t *ret_bytes)
     return 0;
 }
 
+int duration_parse(const char *text, uint64_t *ret_usec)
+{
+    static const struct {
+        const char *names;
+        uint64_t seconds;
+    } units[] = {
+        { " s sec secs second seconds ", 1 },
+        { " m min mins minute minutes ", 60 },
+        { " h hr hour hours ", 3600 },
+        { " d day days ", 86400 },
+    };
+    size_t digits = strspn(text, "0123456789");
+    const char *name = text + digits + strspn(text + digits, " \t");
+    char word[12];
+
+    if (!digits)
+        return -EINVAL;
+    if (!*name)
+        return -EDOM;
+    if (strchr(name, ' ') || (size_t)snprintf(word, sizeof word, " %s ", name) >= sizeof word)
+        return -EINVAL;
+    FOR_EACH(unit, units, ARRAY_SIZE(units)) {
+        uint64_t seconds = size_mul(strtoull(text, NULL, 10), unit->seconds);
+        if (!strcasestr(unit->names, word))
+            continue;
+        if (seconds > 366 * UINT64_C(86400))
+            return -ERANGE;
+        *ret_usec = seconds * 1000000;
+        return 0;
+    }
+    return -EINVAL;
+}
+
 int number_parse(const char *text, uint64_t *ret)
 {
     if (!*text || text[strspn(text, DIGITS)])

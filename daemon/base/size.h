@@ -1,4 +1,4 @@
-/* Byte counts: parsing, printing, and arithmetic that saturates instead of wrapping. */
+/* Byte counts and durations: parsing, printing, and arithmetic that saturates instead of wrapping. */
 #pragma once
 
 #include "base/base.h"
@@ -15,6 +15,10 @@ typedef struct {
 /* Binary units in any case: 512M, 512MB, 512 MiB, 512Mi, 3.7G, 4096B.
  * -EDOM for a bare number other than 0, -ERANGE above SIZE_BYTES_MAX, -EINVAL otherwise. */
 int size_parse(const char *text, uint64_t *ret_bytes);
+
+/* A whole number and a unit, in any case: 30s, 15min, 15 minutes, 2h, 1d.
+ * -EDOM for a bare number, -ERANGE above a year, -EINVAL otherwise. */
+int duration_parse(const char *text, uint64_t *ret_usec);
 
 /* Decimal digits and nothing else. */
 int number_parse(const char *text, uint64_t *ret);

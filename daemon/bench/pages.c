@@ -7,7 +7,7 @@
 
 #define PATIENCE_USEC SECONDS(10)
 
-static int run_keeper(const PageSupply *supply, Occasion occasion, const Request *request, Report *ret,
+static int run_keeper(const PageSupply *supply, const Occasion *occasion, const Request *request, Report *ret,
                       Error *error)
 {
     Intent intent = { occasion, supply->caller, .requests = request, .request_count = request != NULL };
@@ -31,7 +31,7 @@ static bool are_unclaimed(const PageSupply *supply, const Request *request)
     if (!pool || pool->idle.value < pages_for(request->size_bytes, request->page_bytes) ||
         supply->status->problems.count)
         return false;
-    return run_keeper(supply, OCCASION_LOOK, request, &report, &error) == 0 && report.answers.items[0].fits;
+    return run_keeper(supply, &OCCASION_LOOK, request, &report, &error) == 0 && report.answers.items[0].fits;
 }
 
 /* -ECONNREFUSED if there is no daemon. */
@@ -84,7 +84,7 @@ static int borrow(const PageSupply *supply, const Request *request, PoolPages *p
     if (kernel_says_off(kernel_real()))
         return error_set(error, -EPERM, "too few are spare, and hugekeep=off is on the kernel command line");
 
-    int r = run_keeper(supply, OCCASION_BORROW, request, &report, error);
+    int r = run_keeper(supply, &OCCASION_BORROW, request, &report, error);
     /* Pages may have been added even so, unless it never had the lock. */
     pages->must_return = r != -ETIMEDOUT;
     if (r < 0)
@@ -129,7 +129,7 @@ void pages_give_back(const PageSupply *supply, const PoolPages *pages)
 
     if (!pages->must_return)
         return;
-    int r = run_keeper(supply, OCCASION_RETURN, NULL, &report, &error);
+    int r = run_keeper(supply, &OCCASION_RELEASE_ONE, NULL, &report, &error);
     if (pages->origin != ORIGIN_ADDED)
         return;
     if (r == 0 && report.errors.count)

@@ -150,8 +150,11 @@ static void find_surplus_in_use(Findings *findings, const Report *report, const 
 
     if (!cluster_uses_pool(cluster) || !pool || !pool->surplus)
         return;
+    /* Within the overcommit, the kernel will most likely make the pages again. */
+    Severity severity =
+        pool->surplus <= pool->overcommit ? SEVERITY_WARNING : severity_without_pages(cluster);
     findings_add(
-        findings, FINDING_SURPLUS_IN_USE, severity_without_pages(cluster), cluster,
+        findings, FINDING_SURPLUS_IN_USE, severity, cluster,
         text_format("the pool is set %s lower than what is in use, and the kernel takes those pages away "
                     "once they are free; if one backend crashes, the server's automatic restart %s",
                     SIZE(size_mul(pool->surplus, pool->page_bytes)), fate_without_pages(cluster)),

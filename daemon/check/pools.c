@@ -61,7 +61,7 @@ static bool waits_for_holder(const Report *report, const PoolReport *pool)
 static void find_idle_pages(Findings *findings, const Report *report, const PoolReport *pool,
                             const char *config_file)
 {
-    uint64_t idle = pool->idle.value;
+    uint64_t idle = size_sub(pool->idle.value, pool->returning.value);
 
     if (idle && !waits_for_holder(report, pool))
         findings_add(findings, FINDING_IDLE_PAGES, SEVERITY_WARNING, NULL,

@@ -40,7 +40,7 @@ int command_apply(const Options *options)
     CLEANUP(config_free) Config config = { 0 };
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper keeper = direct_keeper(options, &config);
-    Intent intent = { .occasion = OCCASION_APPLY, .caller = direct_caller() };
+    Intent intent = { .occasion = &OCCASION_APPLY, .caller = direct_caller() };
     Error error;
 
     if (kernel_says_off(kernel_real()))

@@ -45,7 +45,7 @@ static int look_here(const Options *options, const Request *request, bool only_a
     CLEANUP(config_free) Config config = { 0 };
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper keeper = direct_keeper(options, &config);
-    Intent intent = { OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
+    Intent intent = { &OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
 
     keeper.only_asked = only_asked;
     /* A grant is in this boot's account, or nowhere. */

@@ -11,7 +11,10 @@ void direct_log_write(const Notice *notice)
 
 LocalKeeper direct_keeper(const Options *options, const Config *config)
 {
-    return (LocalKeeper){ .config = config, .places = options->places, .notify = direct_log_write };
+    return (LocalKeeper){ .config = config,
+                          .config_file = options->config_file,
+                          .places = options->places,
+                          .notify = direct_log_write };
 }
 
 Caller direct_caller(void)

@@ -19,7 +19,7 @@ static int look_here(const Options *options, Report *ret, Error *error)
     direct_config_or_last_good(options, &config, &problem);
     if (problem.text[0])
         keeper.config_error = problem.text;
-    return local_run(&keeper, (Intent){ .occasion = OCCASION_LOOK, .caller = direct_caller() }, ret, error);
+    return local_run(&keeper, (Intent){ .occasion = &OCCASION_LOOK, .caller = direct_caller() }, ret, error);
 }
 
 int fetch_status(const Options *options, Report *ret, Error *error)

@@ -43,7 +43,7 @@ static void tell_what_was_imagined(const Options *options, const Report *report)
 static int make_plan(const Options *options, const LocalKeeper *keeper, Report *ret, Error *error)
 {
     Intent intent = {
-        .occasion = OCCASION_PLAN,
+        .occasion = &OCCASION_PLAN,
         .caller = direct_caller(),
         .alone = what_if_names_cluster(&keeper->what_if),
         .memory_bytes = options->memory_bytes,

@@ -9,7 +9,7 @@ int command_release(const Options *options)
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper keeper = direct_keeper(options, &config);
     Request request = { .caller = direct_caller() };
-    Intent intent = { .occasion = OCCASION_RELEASE, .caller = request.caller };
+    Intent intent = { .occasion = &OCCASION_RELEASE, .caller = request.caller };
     Error error;
 
     /* It holds the daemon's lock, so `apply` takes it for the daemon. */
@@ -19,6 +19,7 @@ int command_release(const Options *options)
         warn_user("warning: %s", error.text);
     if (options->cluster) {
         SET(request.cluster, options->cluster);
+        intent.occasion = &OCCASION_RELEASE_ONE;
         intent.requests = &request;
         intent.request_count = 1;
     }

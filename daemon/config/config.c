@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/clock.h"
 #include "config/patroni.h"
 #include "config/value.h"
 
@@ -39,6 +40,7 @@ static const Key KEYS[] = {
     { "keep_available", "5%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.keep_available), 0 },
     { "adopt", "no", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.adopt), 0 },
     { "follow", "yes", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.follow), 0 },
+    { "return_after", "15min", &TYPE_WAIT, SECTION_POOL, GLOBAL(policy.return_after_usec), 0 },
     { "on_demand", "pending", &TYPE_ON_DEMAND, SECTION_POOL, GLOBAL(policy.on_demand), 0 },
     { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(policy.drop_caches), 0 },
     { "nodes", "all", &TYPE_NODES, SECTION_POOL, GLOBAL(policy.nodes), GLOBAL(policy.nodes_place) },
@@ -90,7 +92,7 @@ static void set_defaults(Section section, void *target)
 
 void config_init(Config *config)
 {
-    *config = (Config){ 0 };
+    *config = (Config){ .read_usec = now_usec() };
     for (Section section = 0; section < SECTION_KINDS; section++)
         if (!SECTIONS[section].named)
             set_defaults(section, config);

@@ -48,6 +48,7 @@ typedef struct {
     size_t reserve_count;
     ConfigSource *sources; /* what was read, in order: enough to build this config again */
     size_t source_count;
+    uint64_t read_usec; /* when its reading began */
 } Config;
 
 /* The defaults. */

@@ -75,6 +75,18 @@ static const char *parse_amount(char *text, void *member)
     return NULL;
 }
 
+static const char *parse_wait(char *text, void *member)
+{
+    *(uint64_t *)member = RETURN_NEVER;
+    int r = strcasecmp(text, "never") == 0 ? 0 : duration_parse(text, member);
+    if (r == -EDOM)
+        return "has no unit; add one, as in 30s, 15min or 2h, or write never";
+    if (r == -ERANGE)
+        return "is more than a year; write a shorter time, or never";
+    return r < 0 ? "is not a duration; write a whole number and a unit, as in 30s, 15min or 2h, or never"
+                 : NULL;
+}
+
 static const char *parse_boolean(char *text, void *member)
 {
     static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1", NULL };
@@ -223,3 +235,4 @@ const ValueType TYPE_THP = { parse_thp, VALUE_WORD };
 const ValueType TYPE_THP_SHMEM = { parse_thp_shmem, VALUE_WORD };
 const ValueType TYPE_USER = { parse_user, VALUE_WORD };
 const ValueType TYPE_USERS = { parse_users, VALUE_WORD };
+const ValueType TYPE_WAIT = { parse_wait, VALUE_WORD };

@@ -25,6 +25,7 @@ extern const ValueType TYPE_THP;         /* char * */
 extern const ValueType TYPE_THP_SHMEM;   /* bool */
 extern const ValueType TYPE_USER;        /* char * */
 extern const ValueType TYPE_USERS;       /* Words */
+extern const ValueType TYPE_WAIT;        /* uint64_t, in microseconds */
 
 /* Drops doubled and trailing slashes, in place. */
 void value_tidy_path(char *path);

@@ -2,23 +2,23 @@
 
 #include <syslog.h>
 
-#include "plan/settle.h"
+#include "plan/grants.h"
 
 static void tell(Notify *notify, int level, const char *text)
 {
     notify(&(Notice){ .kind = NOTICE_RESULT, .level = level, .text = text });
 }
 
-static void tell_verdict(Notify *notify, const Verdict *verdict, const Demand *demand, const Host *host)
+static void tell_verdict(Notify *notify, const Verdict *verdict, const Host *host)
 {
     const Identity *identity = &verdict->record.identity;
-    uint64_t page_bytes = demand->pages ? host->pools[demand->pool].page_bytes : 0;
-    Notice notice = { NOTICE_RESULT, LOG_INFO, NULL, identity->name, page_bytes, demand->pages, 0 };
+    uint64_t page_bytes = verdict->need ? host->pools[verdict->pool].page_bytes : 0;
+    Notice notice = { NOTICE_RESULT, LOG_INFO, NULL, identity->name, page_bytes, verdict->need, 0 };
 
     if (verdict->covered) {
         Path purpose = path_format(" for a segment of %s", SIZE(verdict->size.segment_bytes));
         AUTO_FREE char *text =
-            text_format("%s: has %" PRIu64 " pages of %s%s", identity->name, demand->pages, SIZE(page_bytes),
+            text_format("%s: has %" PRIu64 " pages of %s%s", identity->name, verdict->need, SIZE(page_bytes),
                         identity->kind == CONSUMER_CLUSTER ? purpose.text : "");
         notice.text = text;
         notify(&notice);
@@ -42,31 +42,30 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
     notify(&(Notice){ .kind = NOTICE_FELL_BACK, .level = LOG_WARNING, .text = text, .cluster = name });
 }
 
-static void tell_what_stays_allowed(Notify *notify, const Allowance *allowance, const Pool *pool)
+/* Whether its lot differs from the last one in a way that is worth a line. */
+static bool is_news(const Verdict *verdict)
 {
-    if (!allowance->pages || allowance->ledger.is_refused)
-        return;
-    tell(notify, LOG_WARNING,
-         PATH("%s pool: %" PRIu64 " pages stay allowed on demand. Other processes have mapped them, and a "
-              "server could not recover from a crash without it. When they are gone, run " RUN_APPLY ".",
-              SIZE(pool->page_bytes), allowance->pages));
+    const Record *old = &verdict->record, new = grants_record(verdict);
+
+    return new.shortfall != old->shortfall ||
+           (new.logged_problem &&new.logged_problem != old->logged_problem) ||
+           (verdict->covered && verdict->need > old->grant.in[verdict->pool]);
 }
 
 void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report, bool is_first_of_boot)
 {
-    bool tells_all = plan->mandate.reviews_all || is_first_of_boot;
+    bool tells_all = occasion_is_whole_plan(&plan->occasion) || is_first_of_boot;
 
-    for (size_t i = 0; i < plan->verdicts.count && plan->mandate.serves_needs; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        if (tells_all || verdict->request || settle_is_news(verdict, &plan->demands[i]))
-            tell_verdict(notify, verdict, &plan->demands[i], host);
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        if (!plan->occasion.serves_needs)
+            break;
+        if (tells_all || verdict->request || is_news(verdict))
+            tell_verdict(notify, verdict, host);
         if (verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
             tell_fell_back(notify, verdict);
     }
     FOR_EACH_IN(change, report->changes)
         tell(notify, LOG_NOTICE, PATH("%s: %s -> %s", change->path, change->from, change->to));
-    for (size_t p = 0; p < host->pool_count && plan->mandate.allowance == ALLOWANCE_CLOSE; p++)
-        tell_what_stays_allowed(notify, &plan->allowances.of[p], &host->pools[p]);
     if (tells_all || report->changed)
         FOR_EACH_IN(warning, report->warnings)
             tell(notify, LOG_WARNING, *warning);

@@ -4,5 +4,10 @@
 #include "keeper/writer.h"
 #include "plan/plan.h"
 
-/* `host` is the one that the plan was made for. Returns `so_far`, with what this plan's writes came to. */
-Outcome execute(Writer *writer, const Plan *plan, const Host *host, Outcome so_far);
+/* A plan is carried out in two parts, since only growth can take long. `host` is the one that the plan was
+ * made for, and `outcome` gathers what the writes come to. */
+
+/* Everything but growth. Returns whether a pool is to grow now. */
+bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
+
+void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);

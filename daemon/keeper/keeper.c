@@ -3,12 +3,14 @@
 #include "keeper/announce.h"
 #include "keeper/collect.h"
 #include "keeper/execute.h"
-#include "plan/imagine.h"
+#include "keeper/fell_back.h"
+#include "keeper/imagine.h"
+#include "plan/next_state.h"
 #include "report/answers.h"
 #include "report/make.h"
 
-/* Each plan but the first only answers a short growth, a move or a race, and each pool can have few of those.
- */
+/* A short growth or a refused write costs one more plan, once for each pool. Only something else that keeps
+ * changing the pools can use these up, and the last plan then takes the kernel as it is. */
 #define PLANS_MAX (3 * POOLS_MAX + 2)
 
 /* The planner's inputs, but for the intent. */
@@ -37,56 +39,95 @@ static void load_state(const Keeper *keeper, const Intent *intent, Inputs *input
         inputs->state = keeper->store->load(keeper->store, &inputs->host, problems);
 }
 
+/* An urgent plan may come in meanwhile. It changes only the allowances, which are then taken from its
+ * account. */
+static int grow_unlocked(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent,
+                         Inputs *inputs, Error *error)
+{
+    Store *store = keeper->store;
+
+    store->unlock(store, LOCK_ACCOUNT);
+    execute_growth(writer, plan, &inputs->host, &intent->outcome);
+    int r = store->lock(store, LOCK_ACCOUNT, error);
+    if (r < 0)
+        return r;
+
+    CLEANUP(state_free) State saved = store->load(store, &inputs->host, NULL);
+    if (!saved.has_account)
+        return 0;
+    inputs->state.changed_usec = saved.changed_usec;
+    for (size_t p = 0; p < inputs->host.pool_count; p++)
+        inputs->state.ledgers[p].allowance = saved.ledgers[p].allowance;
+    return 0;
+}
+
 /* Saves the intent, writes, and looks at what came of it, which is then in the inputs and in `intent`. */
 static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent, Inputs *inputs,
                     Error *error)
 {
-    CLEANUP(state_free) State intended = plan_intended_state(plan, &inputs->host);
+    State intended = state_before_writes(plan, &inputs->host, &inputs->state);
+    CLEANUP(state_free) State old = TAKE(inputs->state, intended);
 
-    int r = keeper->store->save_account(keeper->store, &inputs->host, &intended, error);
+    int r = keeper->store->save_account(keeper->store, &inputs->host, &inputs->state, error);
+    if (r == 0 && execute_all_but_growth(writer, plan, &inputs->host, &intent->outcome))
+        r = grow_unlocked(keeper, writer, plan, intent, inputs, error);
     if (r < 0)
         return r;
-    intent->outcome = execute(writer, plan, &inputs->host, intent->outcome);
 
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         if (intent->outcome.knob_refused[knob])
-            intended.knobs[knob] = inputs->state.knobs[knob];
-    state_free(&inputs->state);
-    inputs->state = TAKE(intended, (State){ 0 });
+            inputs->state.knobs[knob] = old.knobs[knob];
     return look_again(keeper, intent, inputs, error);
 }
 
 static int save_result(const Keeper *keeper, const Plan *plan, Inputs *inputs, Error *error)
 {
-    CLEANUP(state_free) State state = plan_final_state(plan, &inputs->host);
+    CLEANUP(state_free) State state = state_after_writes(plan, &inputs->host, &inputs->state);
     Error problem;
 
     int r = keeper->store->save_account(keeper->store, &inputs->host, &state, error);
-    if (r == 0 && keeper->store->save_lasting(keeper->store, &inputs->host, &state, &problem) < 0)
+    if (r < 0 || plan->occasion.is_urgent)
+        return r;
+    if (keeper->store->save_lasting(keeper->store, &inputs->host, &state, &problem) < 0)
         words_add_format(&inputs->consumers.warnings, "%s; clusters will not be remembered after a reboot",
                          problem.text);
-    return r;
+    return 0;
 }
 
-/* Plans and executes until a plan has nothing left to write. The caller holds the lock. */
+static Plan make_plan(const Inputs *inputs, const Intent *intent)
+{
+    Plan plan = plan_make(&inputs->consumers, &inputs->host, &inputs->state, intent);
+
+    fell_back_note(&plan, &inputs->host);
+    return plan;
+}
+
+/* Plans and executes until a plan has nothing left to write. The caller holds the locks. */
 static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
 {
     load_state(keeper, &intent, inputs, &inputs->consumers.problems);
+    if (intent.config_usec < inputs->state.applied_usec)
+        return error_set(error, -ESTALE, "a newer config has been applied meanwhile; try again");
+    /* Until the daemon's first plan, nothing tells which allowance would do no harm. */
+    if (intent.occasion->is_urgent && !inputs->state.has_account)
+        return 0;
     int r = look_again(keeper, &intent, inputs, error);
     if (r < 0)
         return r;
 
     const Host found = inputs->host;
     const bool is_first_of_boot = !inputs->state.has_account;
+    intent.limits = limits_read(&found, &intent.policy);
     CLEANUP(writer_free) Writer writer = writer_make(keeper->kernel, &intent, keeper->notify, keeper->stop);
-    CLEANUP(plan_free) Plan plan = plan_make(&inputs->consumers, &inputs->host, &inputs->state, &intent);
+    CLEANUP(plan_free) Plan plan = make_plan(inputs, &intent);
 
-    for (int plans = 1; plan_has_writes(&plan) && plans < PLANS_MAX; plans++) {
+    for (int plans = 2; plan_has_writes(&plan); plans++) {
         r = try_plan(keeper, &writer, &plan, &intent, inputs, error);
         if (r < 0)
             return r;
+        intent.outcome.is_final = plans == PLANS_MAX;
         plan_free(&plan);
-        plan = plan_make(&inputs->consumers, &inputs->host, &inputs->state, &intent);
+        plan = make_plan(inputs, &intent);
     }
     r = save_result(keeper, &plan, inputs, error);
     if (r < 0)
@@ -111,57 +152,23 @@ static int only_look(const Keeper *keeper, Intent intent, Inputs *inputs, Report
     if (intent.memory_bytes)
         inputs->host = host_unused(&inputs->host, intent.memory_bytes);
 
+    intent.limits = limits_read(&inputs->host, &intent.policy);
     CLEANUP(plan_free) Plan plan = plan_make(&inputs->consumers, &inputs->host, &inputs->state, &intent);
     *ret = report_make(&inputs->consumers, &inputs->host, &intent, &plan, NULL);
     return 0;
 }
 
-/* The rest of the account stays as it is, for the look that follows. The caller holds the lock. */
-static int answer_sign(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
+static int carry_out_locked(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
 {
-    Host *host = &inputs->host;
-    State *state = &inputs->state;
+    Store *store = keeper->store;
 
-    int r = kernel_read_host(keeper->kernel, host, error);
-    if (r < 0)
-        return r;
-    load_state(keeper, &intent, inputs, NULL);
-    CLEANUP(plan_free) Plan plan = plan_for_sign(host, state, &intent);
-    ret->pending = plan.is_provisional;
-    if (!plan.is_provisional || !state->has_account || plan.mandate.allowance != ALLOWANCE_OPEN)
-        return 0;
-
-    state->changed_usec = plan.changed_usec;
-    for (size_t p = 0; p < host->pool_count; p++)
-        state->ledgers[p].allowance = allowance_intended(&plan.allowances.of[p]);
-    r = keeper->store->save_account(keeper->store, host, state, error);
-    if (r < 0)
-        return r;
-
-    CLEANUP(writer_free) Writer writer = writer_make(keeper->kernel, &intent, keeper->notify, keeper->stop);
-    Outcome outcome = execute(&writer, &plan, host, intent.outcome);
-    /* One pool's refusal leaves the others unwritten, so what counts is read back. */
-    r = kernel_read_host(keeper->kernel, host, error);
-    if (r < 0)
-        return r;
-    for (size_t p = 0; p < host->pool_count; p++) {
-        AllowanceLedger *ledger = &state->ledgers[p].allowance;
-        ledger->is_refused |= outcome.pools[p].allowance_refused;
-        ledger->least = ledger->most = MIN(ledger->most, size_sub(host->pools[p].overcommit, ledger->theirs));
-    }
-    return keeper->store->save_account(keeper->store, host, state, error);
-}
-
-typedef int Step(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error);
-
-static int under_lock(Step *step, const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret,
-                      Error *error)
-{
-    int r = keeper->store->lock(keeper->store, error);
-    if (r < 0)
-        return r;
-    r = step(keeper, intent, inputs, ret, error);
-    keeper->store->unlock(keeper->store);
+    int r = intent.occasion->is_urgent ? 0 : store->lock(store, LOCK_POOLS, error);
+    if (r == 0)
+        r = store->lock(store, LOCK_ACCOUNT, error);
+    if (r == 0)
+        r = carry_out(keeper, intent, inputs, ret, error);
+    store->unlock(store, LOCK_ACCOUNT);
+    store->unlock(store, LOCK_POOLS);
     return r;
 }
 
@@ -179,12 +186,11 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     AUTO_FREE Request *requests = must(calloc(intent.request_count + 1, sizeof *requests));
 
     *ret = (Report){ 0 };
-    if (occasion_is_sign(intent.occasion))
-        return under_lock(answer_sign, keeper, intent, &inputs, ret, error);
-
     int r = kernel_read_host(keeper->kernel, &inputs.host, error);
     if (r < 0)
         return r;
+    if (intent.occasion->is_urgent)
+        return carry_out_locked(keeper, intent, &inputs, ret, error);
     for (size_t i = 0; i < intent.request_count; i++) {
         requests[i] = intent.requests[i];
         collect_caller(keeper->kernel, &inputs.host, &requests[i]);
@@ -194,7 +200,7 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     /* This can take seconds, so it comes before the lock. Another writer may save meanwhile, so the state is
      * loaded again after it, also for a look. */
     load_state(keeper, &intent, &inputs, NULL);
-    if (intent.occasion == OCCASION_STOP && !state_has_allowance(&inputs.state))
+    if (intent.occasion->only_withdraws && !state_has_allowance(&inputs.state))
         return 0;
     r = collect_consumers(keeper->sources, &inputs.host, &inputs.state, &intent, &inputs.consumers, error);
     if (r < 0)
@@ -203,7 +209,7 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
         *ret = report_of_refusals(inputs.consumers.matches, intent.request_count);
         return 0;
     }
-    if (!occasion_writes(intent.occasion))
+    if (!intent.occasion->writes)
         return only_look(keeper, intent, &inputs, ret, error);
-    return under_lock(carry_out, keeper, intent, &inputs, ret, error);
+    return carry_out_locked(keeper, intent, &inputs, ret, error);
 }

@@ -20,7 +20,8 @@ typedef struct {
 } Keeper;
 
 /* Returns 0 with a report, or a negative errno: -EINVAL for a config or flags that cannot be right,
- * -ETIMEDOUT if another writer keeps the lock. A shortfall or a refused write is in the report.
+ * -ETIMEDOUT if another writer keeps the lock, -ESTALE if a config that was read later than the intent's has
+ * been applied. A shortfall or a refused write is in the report.
  *
  * Each request gets an Answer, whose own `code` may be -ESRCH for an unknown cluster, -EPERM, -EINVAL,
  * -EBUSY, or, only among several requests, -EAGAIN: its cluster is slow, so ask again for it alone. If every

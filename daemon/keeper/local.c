@@ -1,5 +1,6 @@
 #include "keeper/local.h"
 
+#include "keeper/account_copy.h"
 #include "keeper/collect.h"
 #include "keeper/keeper.h"
 #include "keeper/last_good.h"
@@ -21,7 +22,7 @@ static KnobValue find_configured_gid(const char *group)
 /* A full release holds the daemon's own lock while it runs. */
 static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int *ret_fd, Error *error)
 {
-    if (intent->occasion != OCCASION_RELEASE || intent->request_count)
+    if (!intent->occasion->releases || intent->occasion->review != REVIEW_ALL)
         return 0;
     *ret_fd = lock_daemon(keeper->places.runtime_directory, error);
     if (*ret_fd == -EBUSY)
@@ -31,39 +32,59 @@ static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int 
     return MIN(*ret_fd, 0);
 }
 
+static int run_with(const LocalKeeper *local, const Config *config, int copy_fd, Intent intent, Report *ret,
+                    Error *error)
+{
+    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory,
+                              local->only_asked };
+    CLEANUP(sources_free) Source **sources = sources_make(config, &options);
+    FileStore files = file_store(local->places, copy_fd);
+    Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };
+
+    intent.policy = config->policy;
+    intent.configured_gid = find_configured_gid(intent.policy.shm_group);
+    int r = keeper_run(&keeper, intent, ret, error);
+    if (r < 0)
+        return r;
+
+    SET(ret->config_error, local->config_error);
+    if (!local->config_error && intent.occasion->writes && occasion_is_whole_plan(intent.occasion))
+        last_good_save(&local->places, config);
+    return 0;
+}
+
 int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error)
 {
     AUTO_CLOSE int daemon_fd = -1;
+    AUTO_CLOSE int opened_fd = -1;
 
     *ret = (Report){ 0 };
     int r = keep_daemon_out(local, &intent, &daemon_fd, error);
     if (r < 0)
         return r;
-
-    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory,
-                              local->only_asked };
-    CLEANUP(sources_free) Source **sources = sources_make(local->config, &options);
-    FileStore files = file_store(local->places);
-    Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };
-
     /* To ask for the daemon would cost a process that holds its lock that lock. */
-    if (!intent.is_daemon && daemon_fd < 0 && occasion_writes(intent.occasion))
-        intent.daemon_runs = daemon_pid(local->places.runtime_directory) != 0;
-    intent.policy = local->config->policy;
-    intent.configured_gid = find_configured_gid(intent.policy.shm_group);
-    r = keeper_run(&keeper, intent, ret, error);
-    if (r < 0)
-        return r;
+    if (!intent.is_daemon && daemon_fd < 0 && intent.occasion->writes) {
+        pid_t daemon = daemon_pid(local->places.runtime_directory);
+        intent.daemon_runs = daemon != 0;
+        opened_fd = daemon ? account_copy_open(daemon) : -1;
+    }
+    int copy_fd = local->account_copy_fd ? *local->account_copy_fd : opened_fd;
 
-    SET(ret->config_error, local->config_error);
-    if (!local->config_error && (intent.occasion == OCCASION_APPLY || intent.occasion == OCCASION_START))
-        last_good_save(&local->places, local->config);
-    return 0;
+    intent.config_usec = local->config->read_usec;
+    r = run_with(local, local->config, copy_fd, intent, ret, error);
+    /* An `apply` has overtaken this run, which must not put back what that has just given up. */
+    while (r == -ESTALE) {
+        CLEANUP(config_free) Config config = { 0 };
+        intent.config_usec = now_usec();
+        bool is_good = config_load(local->config_file, &config, &(Error){ 0 }) == 0;
+        r = run_with(local, is_good ? &config : local->config, copy_fd, intent, ret, error);
+    }
+    return r;
 }
 
 bool local_answer_quickly(const Host *counters, const char *runtime_directory, Request *request, Answer *ret)
 {
-    FileStore files = file_store((Places){ .runtime_directory = runtime_directory });
+    FileStore files = file_store((Places){ .runtime_directory = runtime_directory }, -1);
     Host host = *counters;
     CLEANUP(state_free) State state = files.store.load(&files.store, &host, NULL);
     int pool = host_find_pool(&host, request->page_bytes);

@@ -14,7 +14,9 @@
 typedef struct {
     const Config *config;
     const char *config_error; /* why `config` is the last good one, or NULL */
+    const char *config_file;  /* of --config, or NULL */
     Places places;
+    const int *account_copy_fd;        /* the daemon's own, or NULL */
     WhatIf what_if;                    /* for OCCASION_PLAN */
     bool only_asked;                   /* see SourceOptions */
     const int *watch_fd;               /* see SourceOptions */

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/user.h"
 
-#define WRITERS_LOCK "lock"
 #define DAEMON_LOCK "daemon.lock"
 
 static int take(const char *directory, const char *name, uint64_t deadline_usec, pid_t *ret_holder,
@@ -34,14 +33,14 @@ static int take(const char *directory, const char *name, uint64_t deadline_usec,
     return TAKE(fd, -1);
 }
 
-int lock_writers(const char *runtime_directory, uint64_t deadline_usec, Error *error)
+int lock_take(const char *runtime_directory, const char *name, uint64_t deadline_usec, Error *error)
 {
     pid_t holder = 0;
-    int fd = take(runtime_directory, WRITERS_LOCK, deadline_usec, &holder, error);
+    int fd = take(runtime_directory, name, deadline_usec, &holder, error);
     if (fd == -EAGAIN)
         return error_set(error, -ETIMEDOUT,
-                         "another hugekeep (process %d) still holds %s/lock; try again when it is done",
-                         holder, runtime_directory);
+                         "another hugekeep (process %d) still holds %s/%s; try again when it is done", holder,
+                         runtime_directory, name);
     return fd;
 }
 
@@ -58,7 +57,7 @@ static pid_t holder_of(const char *path, struct flock range)
 
 pid_t lock_writer_pid(const char *runtime_directory)
 {
-    return holder_of(PATH("%s/" WRITERS_LOCK, runtime_directory), (struct flock){ 0 });
+    return holder_of(PATH("%s/" POOLS_LOCK, runtime_directory), (struct flock){ 0 });
 }
 
 /* A read lock on one byte of the parent directory, chosen by the runtime directory's name. It needs no right

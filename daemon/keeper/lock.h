@@ -3,10 +3,13 @@
 
 #include "base/error.h"
 
-/* Serialises every writer. Returns the descriptor, or -ETIMEDOUT at the deadline. */
-int lock_writers(const char *runtime_directory, uint64_t deadline_usec, Error *error);
+#define POOLS_LOCK "lock"
+#define ACCOUNT_LOCK "account.lock"
 
-/* The process that holds it, or 0. Not for that process itself, which would lose the lock. */
+/* One of those two. Returns the descriptor, or -ETIMEDOUT at the deadline. */
+int lock_take(const char *runtime_directory, const char *name, uint64_t deadline_usec, Error *error);
+
+/* The process that holds the first, or 0. Not for that process itself, which would lose the lock. */
 pid_t lock_writer_pid(const char *runtime_directory);
 
 /* Held by the daemon for as long as it runs. Returns the descriptor, or -EBUSY, also where the daemon's

@@ -1,6 +1,7 @@
 #include "keeper/store.h"
 
 #include "base/clock.h"
+#include "keeper/account_copy.h"
 #include "keeper/json_file.h"
 #include "keeper/lock.h"
 #include "keeper/record_json.h"
@@ -11,17 +12,19 @@
 
 static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group", "thp_shmem" };
 
-static int take_lock(Store *store, Error *error)
+static int take_lock(Store *store, Lock lock, Error *error)
 {
     FileStore *files = (FileStore *)store;
 
-    files->lock_fd = lock_writers(files->places.runtime_directory, now_usec() + LOCK_WAIT_USEC, error);
-    return MIN(files->lock_fd, 0);
+    files->lock_fds[lock] =
+        lock_take(files->places.runtime_directory, lock == LOCK_POOLS ? POOLS_LOCK : ACCOUNT_LOCK,
+                  now_usec() + LOCK_WAIT_USEC, error);
+    return MIN(files->lock_fds[lock], 0);
 }
 
-static void drop_lock(Store *store)
+static void drop_lock(Store *store, Lock lock)
 {
-    close_descriptor(&((FileStore *)store)->lock_fd);
+    close_descriptor(&((FileStore *)store)->lock_fds[lock]);
 }
 
 static json_t *load_file(const char *directory, const char *name, Reasons *problems)
@@ -51,18 +54,46 @@ static Record *find_record(const State *state, const Identity *identity)
     return NULL;
 }
 
-static AllowanceLedger allowance_from_json(const json_t *object)
+/* Format 1 lets an account leave out what later releases have added. */
+static uint64_t count_or(const json_t *object, const char *key, uint64_t otherwise)
 {
-    return (AllowanceLedger){ json_count_at(object, "theirs"), json_count_at(object, "least"),
-                              json_count_at(object, "most"), json_true_at(object, "opens_at_change"),
-                              json_true_at(object, "refused") };
+    return json_object_get(object, key) ? json_count_at(object, key) : otherwise;
 }
 
-static json_t *allowance_to_json(const AllowanceLedger *ledger)
+static Ledger ledger_from_json(const json_t *pool)
 {
-    return json_pack("{so so so sb sb}", "theirs", json_count(ledger->theirs), "least",
-                     json_count(ledger->least), "most", json_count(ledger->most), "opens_at_change",
-                     ledger->opens_at_change, "refused", ledger->is_refused);
+    const json_t *allowance = json_object_get(pool, "allowance");
+    uint64_t ceiling = json_count_at(pool, "ceiling"), most = json_count_at(allowance, "most");
+
+    return (Ledger){
+        .known = pool != NULL,
+        .baseline = json_count_at(pool, "baseline"),
+        .floor = count_or(pool, "floor", json_count_at(pool, "baseline")),
+        .ceiling = ceiling,
+        .others = json_count_at(pool, "others"),
+        .accepted = json_count_at(pool, "neighbours"),
+        .let_in = json_count_at(pool, "let_in"),
+        .taken = json_count_at(pool, "taken"),
+        .gained = json_count_at(pool, "gained"),
+        .allowance = { json_count_at(allowance, "theirs"), json_count_at(allowance, "least"), most,
+                       count_or(allowance, "opened", most), json_true_at(allowance, "opens_at_change"),
+                       json_true_at(allowance, "refused") },
+    };
+}
+
+static json_t *ledger_to_json(const Ledger *ledger, uint64_t in_use)
+{
+    const AllowanceLedger *ours = &ledger->allowance;
+    json_t *allowance =
+        json_pack("{so so so so sb sb}", "theirs", json_count(ours->theirs), "least", json_count(ours->least),
+                  "most", json_count(ours->most), "opened", json_count(ours->opened), "opens_at_change",
+                  ours->opens_at_change, "refused", ours->is_refused);
+
+    return json_pack("{so so so so so so so so so so}", "baseline", json_count(ledger->baseline), "floor",
+                     json_count(ledger->floor), "ceiling", json_count(ledger->ceiling), "in_use",
+                     json_count(in_use), "others", json_count(ledger->others), "neighbours",
+                     json_count(ledger->accepted), "let_in", json_count(ledger->let_in), "taken",
+                     json_count(ledger->taken), "gained", json_count(ledger->gained), "allowance", allowance);
 }
 
 static void read_account(const Host *host, const json_t *account, State *state)
@@ -72,16 +103,14 @@ static void read_account(const Host *host, const json_t *account, State *state)
 
     state->has_account = true;
     state->changed_usec = json_count_at(account, "changed_usec");
+    state->applied_usec = json_count_at(account, "applied_usec");
     json_array_foreach(json_object_get(account, "records"), index, object)
         *ADD_TO(state->records) = record_from_json(host, object);
     for (size_t p = 0; p < host->pool_count; p++) {
         const json_t *pool =
             json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
-        state->ledgers[p] = (Ledger){ pool != NULL, json_count_at(pool, "baseline"),
-                                      json_count_at(pool, "ceiling"), json_count_at(pool, "neighbours"),
-                                      allowance_from_json(json_object_get(pool, "allowance")) };
+        state->ledgers[p] = ledger_from_json(pool);
         state->in_use.in[p] = json_count_at(pool, "in_use");
-        state->others.in[p] = json_count_at(pool, "others");
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         const json_t *history = json_object_get(account, KNOB_KEYS[knob]);
@@ -114,18 +143,51 @@ static void read_lasting(const Host *host, const json_t *lasting, State *state)
     }
 }
 
+static bool is_of_this_boot(const json_t *file, const Host *host)
+{
+    return text_equal(json_string_at(file, "boot_id"), host->boot_id);
+}
+
+static json_t *load_account(const FileStore *files, Reasons *problems)
+{
+    if (files->copy_fd < 0)
+        return load_file(files->places.runtime_directory, ACCOUNT_FILE, problems);
+
+    json_t *account = load_file(files->places.runtime_directory, ACCOUNT_FILE, NULL);
+    if (!account)
+        account = account_copy_load(files->copy_fd);
+    return account ? account : load_file(files->places.runtime_directory, ACCOUNT_FILE, problems);
+}
+
+/* state.json is of this boot, so there was an account. */
+static void note_lost_account(const Places *places, const Host *host, Reasons *problems)
+{
+    Path path = path_format("%s/" ACCOUNT_FILE, places->runtime_directory);
+    bool has_allowed = false;
+
+    FOR_EACH(pool, host->pools, host->pool_count)
+        has_allowed |= pool->overcommit > 0;
+    if (problems && has_allowed && !file_exists(path.text))
+        *ADD_TO(*problems) = reason_make(
+            REASON_UNREADABLE,
+            "Set nr_overcommit_hugepages back to 0 unless it is yours. Then run " RUN_APPLY ".",
+            "%s was deleted, so the pools and nr_overcommit_hugepages now count as set by hand", path.text);
+}
+
 static State load(Store *store, const Host *host, Reasons *problems)
 {
     const Places *places = &((FileStore *)store)->places;
     State state = { 0 };
 
     /* A runtime directory that is no tmpfs outlives the pools that it describes. */
-    json_auto_t *account = load_file(places->runtime_directory, ACCOUNT_FILE, problems);
-    if (account && text_equal(json_string_at(account, "boot_id"), host->boot_id))
+    json_auto_t *account = load_account((FileStore *)store, problems);
+    if (account && is_of_this_boot(account, host))
         read_account(host, account, &state);
     if (places->state_directory) {
         json_auto_t *lasting = load_file(places->state_directory, STATE_FILE, problems);
         read_lasting(host, lasting, &state);
+        if (!account && lasting && is_of_this_boot(lasting, host))
+            note_lost_account(places, host, problems);
     }
     return state;
 }
@@ -138,27 +200,27 @@ static int save_file(const char *directory, const char *name, const json_t *root
 
 static int save_account(Store *store, const Host *host, const State *state, Error *error)
 {
+    const FileStore *files = (FileStore *)store;
     json_t *pools = json_object(), *records = json_array();
     json_auto_t *account =
-        json_pack("{si ss so so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "changed_usec",
-                  json_count(state->changed_usec), "pools", pools, "records", records);
+        json_pack("{si ss so so so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "changed_usec",
+                  json_count(state->changed_usec), "applied_usec", json_count(state->applied_usec), "pools",
+                  pools, "records", records);
 
     FOR_EACH_IN(record, state->records)
         json_array_append_new(records, record_to_json(host, record, false));
-    for (size_t p = 0; p < host->pool_count; p++) {
-        const Ledger *ledger = &state->ledgers[p];
-        json_object_set_new(
-            pools, SIZE(host->pools[p].page_bytes),
-            json_pack("{so so so so so so}", "baseline", json_count(ledger->baseline), "ceiling",
-                      json_count(ledger->ceiling), "neighbours", json_count(ledger->neighbours), "in_use",
-                      json_count(state->in_use.in[p]), "others", json_count(state->others.in[p]), "allowance",
-                      allowance_to_json(&ledger->allowance)));
-    }
+    for (size_t p = 0; p < host->pool_count; p++)
+        json_object_set_new(pools, SIZE(host->pools[p].page_bytes),
+                            ledger_to_json(&state->ledgers[p], state->in_use.in[p]));
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         json_object_set_new(account, KNOB_KEYS[knob],
                             json_pack("{ss ss}", "original", state->knobs[knob].original.text, "written",
                                       state->knobs[knob].written.text));
-    return save_file(((FileStore *)store)->places.runtime_directory, ACCOUNT_FILE, account, false, error);
+
+    int r = save_file(files->places.runtime_directory, ACCOUNT_FILE, account, false, error);
+    if (r == 0 && files->copy_fd >= 0)
+        account_copy_save(files->copy_fd, account);
+    return r;
 }
 
 static int save_lasting(Store *store, const Host *host, const State *state, Error *error)
@@ -178,7 +240,8 @@ static int save_lasting(Store *store, const Host *host, const State *state, Erro
     return save_file(((FileStore *)store)->places.state_directory, STATE_FILE, lasting, true, error);
 }
 
-FileStore file_store(Places places)
+FileStore file_store(Places places, int copy_fd)
 {
-    return (FileStore){ { take_lock, drop_lock, load, save_account, save_lasting }, places, .lock_fd = -1 };
+    return (
+        FileStore){ { take_lock, drop_lock, load, save_account, save_lasting }, places, { -1, -1 }, copy_fd };
 }

@@ -53,7 +53,7 @@ static void describe_caller(Writer *writer, const Intent *intent)
 {
     const Caller *caller =
         intent->request_count && !intent->caller.pid ? &intent->requests[0].caller : &intent->caller;
-    const char *occasion = occasion_name(intent->occasion);
+    const char *occasion = intent->occasion->name;
     OwnerName user = owner_name(caller->uid);
 
     if (!caller->pid)

@@ -53,11 +53,30 @@ bool path_is_at_hand(const char *path)
     return !mounted.remote && covering_in("/etc/fstab", path).length <= mounted.length;
 }
 
-dev_t mounts_device_of(const char *path)
+/* The kernel writes a blank in a mount point as \040. */
+static void unescape(char *text)
+{
+    char *out = text;
+
+    for (const char *in = text; *in; out++) {
+        bool is_escape = in[0] == '\\' && strspn(in + 1, "01234567") >= 3;
+        *out = is_escape ? (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0')) : *in;
+        in += is_escape ? 4 : 1;
+    }
+    *out = '\0';
+}
+
+/* The mount that a path is on. */
+typedef struct {
+    bool is_known;
+    size_t length; /* of its mount point; 0 for / */
+    dev_t device;
+} Mount;
+
+static Mount mount_of(const char *path)
 {
     AUTO_FREE char *text = NULL;
-    size_t deepest = 0;
-    dev_t device = 0;
+    Mount deepest = { 0 };
 
     file_read("/proc/self/mountinfo", &text, NULL);
     for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
@@ -65,13 +84,25 @@ dev_t mounts_device_of(const char *path)
         unsigned high, low;
         if (sscanf(line, "%*u %*u %u:%u %*s %ms", &high, &low, &mount_point) != 3)
             continue;
+        unescape(mount_point);
         size_t length = covered_length(path, mount_point);
-        if (length && length >= deepest) {
-            deepest = length;
-            device = makedev(high, low);
-        }
+        deepest.is_known = true;
+        if (length && length >= deepest.length)
+            deepest = (Mount){ true, length, makedev(high, low) };
     }
-    return device;
+    return deepest;
+}
+
+dev_t mounts_device_of(const char *path)
+{
+    return mount_of(path).device;
+}
+
+uint64_t mounts_identity_of(const char *path)
+{
+    Mount mount = mount_of(path);
+
+    return mount.is_known ? (hash_bytes(HASH_START + mount.device, path, mount.length) >> 1) | 1 : 0;
 }
 
 uint64_t mounts_fingerprint(void)

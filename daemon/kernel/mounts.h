@@ -10,5 +10,9 @@ bool path_is_at_hand(const char *path);
 /* The device of the mount that a path is on, by the path's text; 0 if that is not known. */
 dev_t mounts_device_of(const char *path);
 
+/* A number for the mount that a path is on, by the path's text; 0 if that is not known. Unlike the kernel's
+ * own id, it is the same in every mount namespace, and is not reused for another mount. */
+uint64_t mounts_identity_of(const char *path);
+
 /* Changes when something is mounted or unmounted. */
 uint64_t mounts_fingerprint(void);

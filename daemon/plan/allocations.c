@@ -7,31 +7,42 @@ static Path name_for(pid_t pid)
 
 static bool is_given_back(const Record *record, const Intent *intent)
 {
-    if (intent->occasion == OCCASION_RETURN)
+    if (intent->occasion->releases)
         return text_equal(record->identity.name, name_for(intent->caller.pid).text);
+    if (!intent->occasion->reserves || !record->pid)
+        return false;
     /* A server asks anew after a backend's crash. */
-    FOR_EACH(request, intent->requests, intent->occasion == OCCASION_RESERVE ? intent->request_count : 0)
-        if (record->pid && request->caller.pid == record->pid)
+    FOR_EACH(request, intent->requests, intent->request_count)
+        if (request->caller.pid == record->pid)
             return true;
     return false;
 }
 
+static bool ends(const Verdict *verdict, const Consumers *consumers, const Host *host, const Intent *intent,
+                 uint64_t mapped_since)
+{
+    const Record *record = &verdict->record;
+    bool has_died = record->pid && !consumers_have_live_server(consumers, record->pid);
+
+    return mapped_since >= record->grant.in[verdict->pool] || record->until_usec <= host->now_usec ||
+           has_died || is_given_back(record, intent);
+}
+
 void allocations_end(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Intent *intent,
-                     Pages mapped_since, Ledger *ledgers)
+                     const Ledger *ledgers, OthersUse *use)
 {
     size_t kept = 0;
 
     FOR_EACH_IN(verdict, *verdicts) {
-        const Record *record = &verdict->record;
-        if (record->identity.kind == CONSUMER_ALLOCATION && verdict->pool >= 0) {
-            uint64_t pages = record->grant.in[verdict->pool], *mapped = &mapped_since.in[verdict->pool];
-            bool has_died = record->pid && !consumers_have_live_server(consumers, record->pid);
-            if (*mapped >= pages || record->until_usec <= host->now_usec || has_died ||
-                is_given_back(record, intent)) {
-                *mapped = size_sub(*mapped, pages);
-                ledgers[verdict->pool].neighbours += pages;
-                continue;
-            }
+        size_t p = verdict->pool;
+        uint64_t pages = verdict->record.grant.in[p];
+        uint64_t mapped_since = size_sub(use[p].others, ledgers[p].others + use[p].allocated);
+
+        if (verdict_kind(verdict) == CONSUMER_ALLOCATION &&
+            ends(verdict, consumers, host, intent, mapped_since)) {
+            use[p].allocated += pages;
+            use[p].let_in += pages > ledgers[p].baseline ? pages : 0;
+            continue;
         }
         if (verdict != &verdicts->items[kept])
             verdicts->items[kept] = *verdict;

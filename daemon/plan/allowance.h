@@ -1,15 +1,15 @@
 /* Pages on demand. The kernel makes huge pages during a server's own mmap(), up to nr_overcommit_hugepages.
- * The allowance is what the daemon adds to that number, for the starts that do not ask. */
+ * The allowance is what the daemon adds to that number, for the starts that do not ask. It is the end of the
+ * list of claims: first the DEMAND claims, and then, while some need is not known, all the room that is left.
+ */
 #pragma once
 
-#include "plan/limits.h"
-#include "plan/verdict.h"
+#include "plan/tally.h"
 
 typedef struct {
     uint64_t found, pages; /* now, and once the plan is carried out */
     uint64_t reach;        /* while the pool grows, its size and the allowance together stay within this */
-    bool was_open;         /* at the last plan, even if the administrator has overwritten it since */
-    AllowanceLedger ledger;
+    bool opens_at_change;
 } Allowance;
 
 typedef struct {
@@ -17,17 +17,8 @@ typedef struct {
     pid_t exposed; /* a server that an allowance would expose to SIGBUS, so that there is none; or 0 */
 } Allowances;
 
-/* For demands that have been admitted, and the pools' `targets` for them. `has_unseen_change`: the clusters'
- * files have changed since they were looked at. */
-Allowances allowances_plan(const Conditions *conditions, const Consumers *consumers, const Verdicts *verdicts,
-                           const Demand *demands, const Pages *targets, bool has_unseen_change);
-
-/* The same before any cluster is looked at, for a changed file and for pools that have lost pages. */
-Allowances allowances_for_change(const Conditions *conditions);
-Allowances allowances_for_loss(const Conditions *conditions, const Pages *lost);
-
-/* Rule 8: what to save before it is written. */
-AllowanceLedger allowance_intended(const Allowance *allowance);
-
-/* Whether something may start it without asking. */
-bool allowance_is_for(const Verdict *verdict);
+/* The tally has weighed every claim. `sizes` are the largest that the pools will have, and `lost` is what
+ * something else has just taken out of them. `has_unseen_change`: the clusters' files have changed since they
+ * were looked at. */
+Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const Pages *sizes,
+                           const Pages *lost, bool has_unseen_change);

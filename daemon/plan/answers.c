@@ -1,61 +1,25 @@
 #include "plan/answers.h"
 
-#include "plan/admit.h"
-#include "plan/allowance.h"
 #include "plan/explain.h"
 #include "plan/fit.h"
-#include "plan/needs.h"
 
-/* The plan's demands, and the same ones seen in three more ways. */
+/* Who is covered by the pools as they are. */
 typedef struct {
     const Conditions *conditions;
-    const Demand *planned;
-    size_t count;
-    Cover *now;         /* with today's grants, in today's pools */
-    Cover *on_demand;   /* the same, with all that the allowance lets the kernel add */
-    Demand *unattended; /* as the daemon would admit them by itself; NULL unless it is the one that looks */
+    const Verdicts *verdicts;
+    Cover *now;
+    Cover *on_demand; /* with all that the kernel may add during a start */
 } Views;
 
-static Cover *cover_now(const Verdicts *verdicts, const Demand *planned, const Conditions *conditions,
-                        bool on_demand)
+static Cover *cover_now(const Verdicts *verdicts, const Conditions *conditions, bool on_demand)
 {
-    const Host *host = conditions->host;
-    AUTO_FREE Demand *granted = must(calloc(verdicts->count + 1, sizeof *granted));
-    Pages sizes = host_pool_sizes(host);
+    CoverQuery query = { .counts_dormant = on_demand };
 
-    for (size_t i = 0; i < verdicts->count; i++) {
-        const Verdict *verdict = &verdicts->items[i];
-        granted[i] = planned[i];
-        granted[i].held = verdict->grant;
-        granted[i].mapped = verdict->mapped;
-        if (on_demand && allowance_is_for(verdict))
-            granted[i].pages = verdict->pages;
+    for (size_t p = 0; p < conditions->host->pool_count; p++) {
+        const Pool *pool = &conditions->host->pools[p];
+        query.sizes.in[p] = size_add(pool_persistent(pool), on_demand ? pool->overcommit : 0);
     }
-    for (size_t p = 0; p < host->pool_count && on_demand; p++)
-        if (conditions->ledgers[p].allowance.most)
-            sizes.in[p] = size_add(sizes.in[p], host->pools[p].overcommit);
-    return fit_cover(host, &sizes, &conditions->others, granted, verdicts->count);
-}
-
-static Demand *admit_unattended(const Verdicts *verdicts, const Consumers *consumers, const Conditions *whole,
-                                const Ledger *ledgers, const Intent *intent)
-{
-    Mandate mandate = intent_unattended_mandate(intent);
-    Conditions conditions = conditions_make(whole->host, intent, mandate, ledgers, &whole->others);
-    Demand *demands = must(calloc(verdicts->count + 1, sizeof *demands));
-
-    for (size_t i = 0; i < verdicts->count; i++)
-        demands[i] = needs_demand(&verdicts->items[i], consumers, whole->host, intent, mandate);
-    Pages targets = admit_demands(&conditions, demands, verdicts->count);
-
-    AUTO_FREE Cover *covers = fit_cover(whole->host, &targets, &whole->others, demands, verdicts->count);
-    for (size_t i = 0; i < verdicts->count; i++)
-        if (demands[i].pages && !covers[i].covered && demands[i].shortfall == REASON_NONE) {
-            demands[i].shortfall = REASON_PAGES_TAKEN;
-            demands[i].room_bytes =
-                size_mul(covers[i].usable, whole->host->pools[demands[i].pool].page_bytes);
-        }
-    return demands;
+    return fit_cover(verdicts, conditions, query);
 }
 
 static bool is_held_back(ReasonId shortfall)
@@ -68,30 +32,26 @@ static bool is_held_back(ReasonId shortfall)
 static bool last_growth_fell_short(const Verdict *verdict)
 {
     ReasonId last = verdict->record.shortfall;
-    bool is_same_need = verdict->size.is_unchanged || verdict->record.identity.kind != CONSUMER_CLUSTER;
 
-    return is_same_need &&
+    return verdict_has_same_need(verdict) &&
            (last == REASON_KERNEL_SHORT || last == REASON_INTERRUPTED || last == REASON_DEADLINE);
 }
 
 /* The pool is short for it now. What would stop `apply` too comes first, since that is what has to be mended.
  */
-static Reason explain_short_pool(const Views *views, const Verdict *verdict, size_t i, const Reason *plain)
+static Reason explain_short_pool(const Views *views, const Verdict *verdict, const Reason *plain)
 {
     if (!verdict->wants_pages)
         return verdict->skipped;
-    if (views->planned[i].shortfall != REASON_NONE)
+    if (verdict->share.shortfall != REASON_NONE)
         return verdict->reason;
-    if (last_growth_fell_short(verdict)) {
-        Demand tried = views->planned[i];
-        tried.held = tried.had;
-        return explain_shortfall(views->conditions, &tried, 1, 0, verdict, verdict->record.shortfall);
-    }
-    if (views->unattended && is_held_back(views->unattended[i].shortfall))
-        return explain_shortfall(views->conditions, views->unattended, views->count, i, verdict,
-                                 views->unattended[i].shortfall);
+    if (last_growth_fell_short(verdict))
+        return explain_shortfall(views->conditions, views->verdicts, verdict,
+                                 &(Share){ verdict->record.grant, .shortfall = verdict->record.shortfall });
+    if (is_held_back(verdict->unattended.shortfall))
+        return explain_shortfall(views->conditions, views->verdicts, verdict, &verdict->unattended);
     return reason_make(plain->id, "Run " RUN_APPLY ".", "%s%s", plain->cause,
-                       explain_taker(views->planned, views->count, i).text);
+                       explain_taker(views->verdicts, verdict).text);
 }
 
 /* No server runs as root, so none starts under the memory limit of root's login. */
@@ -102,16 +62,15 @@ static bool is_roots_session(const Request *request, size_t p)
 }
 
 /* `request` may be NULL. */
-static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const Request *request,
-                   bool by_itself)
+static Fit fit_now(const Views *views, const Verdict *verdict, const Request *request, bool by_itself)
 {
     const Host *host = views->conditions->host;
     const Consumer *consumer = verdict->consumer;
 
-    if (verdict->pool < 0)
+    if (!verdict->has_pool)
         return (Fit){ .reason = verdict->skipped };
 
-    size_t p = (size_t)verdict->pool;
+    size_t p = verdict->pool, i = (size_t)(verdict - views->verdicts->items);
     Attempt attempt = { p, verdict->pages, verdict->mapped.in[p], .cover = views->now[i] };
     if (consumer->usage.pid) {
         attempt.cgroup = &consumer->cgroups[p];
@@ -132,11 +91,11 @@ static Fit fit_now(const Views *views, const Verdict *verdict, size_t i, const R
     Fit fit = fit_attempt(host, &attempt);
     if (!attempt.pages || fit.reason.id == REASON_POOL_SHORT) {
         fit.fits = false;
-        fit.reason = explain_short_pool(views, verdict, i, &fit.reason);
-        fit.on_demand = allowance_is_for(verdict) && views->on_demand[i].covered &&
-                        views->conditions->ledgers[p].allowance.most;
+        fit.reason = explain_short_pool(views, verdict, &fit.reason);
+        fit.on_demand =
+            verdict_may_start(verdict) && views->on_demand[i].covered && host->pools[p].overcommit;
     }
-    fit.lacking = MIN(fit.lacking, demand_lacks_within_limits(&views->planned[i], host));
+    fit.lacking = MIN(fit.lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (fit.on_demand)
         SET(fit.reason.cause,
             PATH("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));
@@ -165,27 +124,23 @@ static Fit fit_allocation(const Verdicts *verdicts, const Host *host, const Requ
     return fit;
 }
 
-void answers_fill(Verdicts *verdicts, const Demand *demands, Reply *replies, const Consumers *consumers,
-                  const Conditions *conditions, const Ledger *ledgers, const Intent *intent)
+void answers_fill(Verdicts *verdicts, Reply *replies, const Consumers *consumers,
+                  const Conditions *conditions)
 {
-    bool daemon_looks = intent->occasion == OCCASION_LOOK && intent->is_daemon;
-    AUTO_FREE Cover *now = cover_now(verdicts, demands, conditions, false);
-    AUTO_FREE Cover *on_demand = cover_now(verdicts, demands, conditions, true);
-    AUTO_FREE Demand *unattended =
-        daemon_looks ? admit_unattended(verdicts, consumers, conditions, ledgers, intent) : NULL;
-    const Views views = { conditions, demands, verdicts->count, now, on_demand, unattended };
+    const Intent *intent = conditions->intent;
+    AUTO_FREE Cover *now = cover_now(verdicts, conditions, false);
+    AUTO_FREE Cover *on_demand = cover_now(verdicts, conditions, true);
+    const Views views = { conditions, verdicts, now, on_demand };
 
-    for (size_t i = 0; i < verdicts->count; i++) {
-        Verdict *verdict = &verdicts->items[i];
+    FOR_EACH_IN(verdict, *verdicts) {
         if (!verdict->wants_pages)
             verdict->reason = verdict->skipped;
-        else if (demands[i].shortfall != REASON_NONE)
-            verdict->reason =
-                explain_shortfall(conditions, demands, verdicts->count, i, verdict, demands[i].shortfall);
+        else if (verdict->share.shortfall != REASON_NONE)
+            verdict->reason = explain_shortfall(conditions, verdicts, verdict, &verdict->share);
         else
             verdict->reason = explain_doubt(&verdict->size);
-        if (verdict->consumer && conditions->mandate.serves_needs)
-            verdict->now = fit_now(&views, verdict, i, NULL, false);
+        if (verdict->consumer && intent->occasion->serves_needs)
+            verdict->now = fit_now(&views, verdict, NULL, false);
     }
 
     for (size_t r = 0; r < intent->request_count; r++) {
@@ -195,7 +150,7 @@ void answers_fill(Verdicts *verdicts, const Demand *demands, Reply *replies, con
             continue;
         if (match->has_consumer) {
             replies[r].cluster = &verdicts->items[match->consumer];
-            replies[r].fit = fit_now(&views, replies[r].cluster, match->consumer, request, match->by_itself);
+            replies[r].fit = fit_now(&views, replies[r].cluster, request, match->by_itself);
         } else {
             replies[r].fit = fit_allocation(verdicts, conditions->host, request);
         }

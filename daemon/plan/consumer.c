@@ -16,6 +16,7 @@ void consumers_free(Consumers *consumers)
     free(consumers->units.items);
     free(consumers->live_servers.items);
     free(consumers->problems.items);
+    words_free(&consumers->gone);
     words_free(&consumers->warnings);
     *consumers = (Consumers){ 0 };
 }

@@ -21,6 +21,7 @@ typedef struct {
     Owner owner;
     char data_directory[PATH_BYTES], conf[PATH_BYTES], binary[PATH_BYTES];
     uint64_t inode;     /* of the data directory, with its device: it outlasts a rename */
+    uint64_t mount;     /* which mount the data directory was on, when it was last there */
     bool named_by_conf; /* its config's directory gives it its name, and it is gone with that */
     bool takes_unnamed; /* the keys before any section are its */
 } Identity;
@@ -140,6 +141,7 @@ typedef struct {
     LIST_OF(Container) containers;
     LIST_OF(Unit) units;
     LIST_OF(pid_t) live_servers; /* of the pids in the state and the requests, those that are servers now */
+    Words gone;                  /* remembered data directories that are known to have been deleted */
     Reasons problems;            /* what could not be looked at, or not be made sense of */
     Words warnings;
     bool any_has_started; /* some server of this host has run since the kernel started */

@@ -2,36 +2,36 @@
 
 #include <limits.h>
 
-#include "plan/neighbours.h"
+#include "plan/grants.h"
 
 #define WHEN_ASKED "Run " RUN_APPLY ". Where its unit asks hugekeep, a start gets the pages too."
 
 /* The neighbours whose free pages a higher priority would bring. */
 typedef struct {
-    const Demand *largest;
+    const Verdict *largest;
     size_t count;
     uint64_t bytes;
     int priority; /* the highest */
 } Blockers;
 
-static uint64_t unmapped_bytes(const Host *host, const Demand *demand)
+static const char *name_of(const Verdict *verdict)
 {
-    uint64_t bytes = 0;
-
-    for (size_t p = 0; p < host->pool_count; p++)
-        bytes = size_add(
-            bytes, size_mul(size_sub(demand->held.in[p], demand->mapped.in[p]), host->pools[p].page_bytes));
-    return bytes;
+    return verdict->record.identity.name;
 }
 
-static Blockers find_blockers(const Host *host, const Demand *demands, size_t count, const Demand *demand)
+static uint64_t unmapped_bytes(const Host *host, const Verdict *verdict)
 {
-    Blockers blockers = { .priority = demand->priority };
+    return size_sub(host_bytes_of(host, &verdict->share.held), host_bytes_of(host, &verdict->mapped));
+}
 
-    FOR_EACH(other, demands, count) {
+static Blockers find_blockers(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
+{
+    Blockers blockers = { .priority = verdict->priority };
+
+    FOR_EACH_IN(other, *verdicts) {
         uint64_t bytes = unmapped_bytes(host, other);
-        bool can_yield = other->rule == GRANT_REVIEWED || other->rule == GRANT_KEPT;
-        if (other == demand || !bytes || !can_yield || other->priority < demand->priority ||
+        bool can_yield = other->consumer && other->need && !other->is_about_to_map;
+        if (other == verdict || !bytes || !can_yield || other->priority < verdict->priority ||
             other->priority == INT_MAX)
             continue;
         if (!blockers.largest || bytes > unmapped_bytes(host, blockers.largest))
@@ -44,47 +44,47 @@ static Blockers find_blockers(const Host *host, const Demand *demands, size_t co
 }
 
 /* Where the rest of max_memory went. */
-static Path what_neighbours_have(const Host *host, const Demand *demands, size_t count, const Demand *demand)
+static Path what_neighbours_have(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
 {
     uint64_t bytes = 0;
 
-    FOR_EACH(other, demands, count)
-        for (size_t p = 0; p < host->pool_count && other != demand; p++)
-            bytes = size_add(bytes, size_mul(other->held.in[p], host->pools[p].page_bytes));
+    FOR_EACH_IN(other, *verdicts)
+        if (other != verdict)
+            bytes = size_add(bytes, host_bytes_of(host, &other->share.held));
     return bytes ? path_format(", with %s set aside for its neighbours", SIZE(bytes)) : (Path){ "" };
 }
 
 static Path how_to_need_less(const Verdict *verdict)
 {
-    if (verdict->record.identity.kind == CONSUMER_ALLOCATION)
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
         return path_format("Ask for less");
-    if (verdict->record.identity.kind == CONSUMER_RESERVE)
+    if (verdict_kind(verdict) == CONSUMER_RESERVE)
         return path_format("Lower its size");
     if (verdict->size.place[0])
         return path_format("Lower shared_buffers (%s)", verdict->size.place);
     return path_format("Lower shared_buffers");
 }
 
-static Path what_it_has(const Demand *demand)
+static Path what_it_has(const Verdict *verdict, const Share *share)
 {
-    uint64_t held = demand->held.in[demand->pool];
+    uint64_t held = share->held.in[verdict->pool];
     return held ? path_format("it keeps the %" PRIu64 " that it had", held)
                 : path_format("none are set aside for it");
 }
 
-Path explain_taker(const Demand *demands, size_t count, size_t index)
+Path explain_taker(const Verdicts *verdicts, const Verdict *verdict)
 {
-    const Demand *taker = neighbours_find_taker(demands, count, &demands[index]);
-    size_t p = demands[index].pool;
+    const Verdict *taker = grants_find_taker(verdicts, verdict);
+    size_t p = verdict->pool;
 
     if (!taker)
         return (Path){ "" };
-    return path_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", taker->name,
-                       taker->mapped.in[p] - taker->promised.in[p]);
+    return path_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", name_of(taker),
+                       taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
 /* A limit of rule 4 is in the way: fills in how, and how to lift it. */
-static void describe_limit(const Demand *demand, ReasonId limit, const char **ret_cause,
+static void describe_limit(const Verdict *verdict, ReasonId limit, const char **ret_cause,
                            const char **ret_remedy)
 {
     if (limit == REASON_MAX_MEMORY) {
@@ -95,59 +95,61 @@ static void describe_limit(const Demand *demand, ReasonId limit, const char **re
         *ret_remedy = "raise vm.overcommit_ratio";
     } else {
         *ret_cause = "the available memory less keep_available leaves";
-        *ret_remedy = demand->on_small_pages ? "stop it first, which frees the small pages that it is on"
-                                             : "free some memory";
+        *ret_remedy = verdict_is_on_small_pages(verdict)
+                          ? "stop it first, which frees the small pages that it is on"
+                          : "free some memory";
     }
 }
 
-static Reason explain_limit(const Conditions *conditions, const Demand *demands, size_t count, size_t index,
-                            const Verdict *verdict, ReasonId limit, const char *need)
+static Reason explain_limit(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
+                            const Share *share, const char *need)
 {
     const Host *host = conditions->host;
-    const Demand *demand = &demands[index], *taker = neighbours_find_taker(demands, count, demand);
-    uint64_t others = conditions->others.in[demand->pool];
-    uint64_t max_bytes = amount_bytes(conditions->policy->max_memory, host->memory_bytes);
+    const Verdict *taker = grants_find_taker(verdicts, verdict);
+    ReasonId limit = share->shortfall;
+    uint64_t others = conditions->ledgers[verdict->pool].others;
+    uint64_t max_bytes = conditions->intent->limits.max_memory_bytes;
     Path in_all = { "" }, holders = { "" };
-    Blockers blockers = find_blockers(host, demands, count, demand);
-    uint64_t page_bytes = host->pools[demand->pool].page_bytes;
-    uint64_t need_bytes = size_mul(demand->pages, page_bytes);
-    Path less = how_to_need_less(verdict), neighbours = explain_taker(demands, count, index),
-         outrank = { "" };
+    Blockers blockers = find_blockers(host, verdicts, verdict);
+    uint64_t page_bytes = host->pools[verdict->pool].page_bytes;
+    uint64_t need_bytes = size_mul(verdict->need, page_bytes);
+    Path less = how_to_need_less(verdict), neighbours = explain_taker(verdicts, verdict), outrank = { "" };
     const char *cause, *lift;
 
-    describe_limit(demand, limit, &cause, &lift);
+    describe_limit(verdict, limit, &cause, &lift);
     if (taker) {
-        less = path_format("Restart %s with its earlier settings,", taker->name);
-    } else if (demand->kind == CONSUMER_CLUSTER && blockers.count &&
-               size_add(demand->room_bytes, blockers.bytes) >= need_bytes) {
-        Path names = path_format("%s%s", blockers.largest->name, blockers.count > 1 ? " and others" : "");
+        less = path_format("Restart %s with its earlier settings,", name_of(taker));
+    } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && blockers.count &&
+               size_add(share->room_bytes, blockers.bytes) >= need_bytes) {
+        Path names = path_format("%s%s", name_of(blockers.largest), blockers.count > 1 ? " and others" : "");
         neighbours = path_format(", with %s set aside for %s", SIZE(blockers.bytes), names.text);
         outrank = path_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
-            names.text, blockers.priority + 1, demand->name);
-    } else if (demand->kind == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY) {
-        neighbours = what_neighbours_have(host, demands, count, demand);
+            names.text, blockers.priority + 1, name_of(verdict));
+    } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY) {
+        neighbours = what_neighbours_have(host, verdicts, verdict);
     }
-    if (limit == REASON_MAX_MEMORY && demand->room_bytes + page_bytes <= max_bytes)
+    if (limit == REASON_MAX_MEMORY && share->room_bytes + page_bytes <= max_bytes)
         in_all = path_format(" (of %s in all)", SIZE(max_bytes));
-    if (!taker && demand->kind == CONSUMER_CLUSTER && others >= demand_lacks_within_limits(demand, host)) {
+    if (!taker && verdict_kind(verdict) == CONSUMER_CLUSTER &&
+        others >= verdict_lacks_within_limits(verdict, share, host)) {
         holders = path_format("other processes have mapped %" PRIu64 " pages, and ", others);
         less = path_format("End the holders that should not have them, or lower shared_buffers,");
     }
-    const char *then = demand->kind == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
+    const char *then = verdict_kind(verdict) == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
     return reason_make(limit, PATH("%s or %s.%s%s", less.text, lift, outrank.text, then),
                        "%s, but %s%s %s for it%s%s; %s", need, holders.text, cause,
-                       SIZE(demand->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
-                       what_it_has(demand).text);
+                       SIZE(share->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
+                       what_it_has(verdict, share).text);
 }
 
-static Path remedy_for_short_kernel(const Conditions *conditions, const Demand *demand)
+static Path remedy_for_short_kernel(const Conditions *conditions, const Verdict *verdict)
 {
-    const Pool *pool = &conditions->host->pools[demand->pool];
-    const Policy *policy = conditions->policy;
+    const Pool *pool = &conditions->host->pools[verdict->pool];
+    const Policy *policy = &conditions->intent->policy;
     SizeText page_size = size_text(pool->page_bytes);
 
-    if (conditions->outcome.pools[demand->pool].growth == STOP_REFUSED)
+    if (conditions->intent->outcome.pools[verdict->pool].growth == STOP_REFUSED)
         return path_format("The kernel refused the write; mend that, and run " RUN_APPLY ".");
     if (pool->node_count > 1 && policy->nodes != NODES_ALL)
         return path_format(
@@ -157,7 +159,8 @@ static Path remedy_for_short_kernel(const Conditions *conditions, const Demand *
         return path_format("Pages this large can rarely be had after boot: boot with the kernel arguments "
                            "`hugepagesz=%.*s hugepages=%" PRIu64 "`.",
                            (int)strlen(page_size.text) - 1, page_size.text,
-                           pool_persistent(pool) + size_sub(demand->pages, demand->had.in[demand->pool]));
+                           pool_persistent(pool) +
+                               size_sub(verdict->need, verdict->record.grant.in[verdict->pool]));
     if (policy->drop_caches == DROP_CACHES_ALWAYS)
         return path_format("Memory is too fragmented or too full: reboot with hugekeep enabled.");
     return path_format(
@@ -165,27 +168,29 @@ static Path remedy_for_short_kernel(const Conditions *conditions, const Demand *
         "under [pool] in hugekeep.conf and run " RUN_APPLY ".");
 }
 
-Reason explain_shortfall(const Conditions *conditions, const Demand *demands, size_t count, size_t index,
-                         const Verdict *verdict, ReasonId shortfall)
+Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
+                         const Share *share)
 {
-    const Demand *demand = &demands[index];
-    uint64_t page_bytes = conditions->host->pools[demand->pool].page_bytes;
-    Path need = path_format("needs %" PRIu64 " pages of %s (%s)", demand->pages, SIZE(page_bytes),
-                            SIZE(size_mul(demand->pages, page_bytes)));
-    const char *again = demand->kind == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";
-    const char *later = demand->kind == CONSUMER_CLUSTER ? WHEN_ASKED : "Run " RUN_APPLY ".";
+    ReasonId shortfall = share->shortfall;
+    uint64_t page_bytes = conditions->host->pools[verdict->pool].page_bytes;
+    Path need = path_format("needs %" PRIu64 " pages of %s (%s)", verdict->need, SIZE(page_bytes),
+                            SIZE(size_mul(verdict->need, page_bytes)));
+    const char *again =
+        verdict_kind(verdict) == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";
+    const char *later = verdict_kind(verdict) == CONSUMER_CLUSTER ? WHEN_ASKED : "Run " RUN_APPLY ".";
 
     switch (shortfall) {
     case REASON_KERNEL_SHORT:
-        return reason_make(shortfall, remedy_for_short_kernel(conditions, demand).text,
-                           "%s, but the kernel did not supply them; %s", need.text, what_it_has(demand).text);
+        return reason_make(shortfall, remedy_for_short_kernel(conditions, verdict).text,
+                           "%s, but the kernel did not supply them; %s", need.text,
+                           what_it_has(verdict, share).text);
     case REASON_INTERRUPTED:
         return reason_make(shortfall, again, "%s, but the pool's growth was interrupted; %s", need.text,
-                           what_it_has(demand).text);
+                           what_it_has(verdict, share).text);
     case REASON_DEADLINE:
         return reason_make(shortfall, PATH("%s Growth is quickest at boot.", again),
                            "%s, but the pool's growth ran out of time; %s", need.text,
-                           what_it_has(demand).text);
+                           what_it_has(verdict, share).text);
     case REASON_HELD_BACK_FOR_MEMORY:
         return reason_make(
             shortfall, later,
@@ -194,14 +199,14 @@ Reason explain_shortfall(const Conditions *conditions, const Demand *demands, si
         return reason_make(shortfall, later, "%s; held back while it runs on small pages", need.text);
     case REASON_NOT_FOLLOWING:
         return reason_make(shortfall, later, "%s; held back, since %s", need.text,
-                           conditions->policy->follow ? "another tool keeps changing the pool"
-                                                      : "`follow` is off");
+                           conditions->intent->policy.follow ? "another tool keeps changing the pool"
+                                                             : "`follow` is off");
     case REASON_PAGES_TAKEN:
         return reason_make(shortfall, later,
                            "%s, but something else has taken or removed pages, which leaves %s for it%s",
-                           need.text, SIZE(demand->room_bytes), explain_taker(demands, count, index).text);
+                           need.text, SIZE(share->room_bytes), explain_taker(verdicts, verdict).text);
     default:
-        return explain_limit(conditions, demands, count, index, verdict, shortfall, need.text);
+        return explain_limit(conditions, verdicts, verdict, share, need.text);
     }
 }
 

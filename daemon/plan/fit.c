@@ -1,99 +1,69 @@
 #include "plan/fit.h"
 
 #include "plan/needs.h"
+#include "plan/tally.h"
 
-/* One pool's pages, as they are handed out. */
-typedef struct {
-    uint64_t spare;       /* available, and not handed out yet */
-    uint64_t surplus;     /* freed pages pay this off before they return to the pool */
-    uint64_t for_reserve; /* used or asked for by others, which is what a reserve is there for */
-} Stock;
-
-/* Each goes through all demands before the next begins. */
-typedef enum {
-    WHOLE_GRANTS, /* first those whose grant is enough, */
-    OTHER_GRANTS, /* then what is kept for the rest, */
-    NO_GRANT,     /* and then what is no one's, to whom it makes whole */
-    STAGES
-} Stage;
-
-static uint64_t need_in(const Demand *demand, size_t p)
+static uint64_t need_of(const Verdict *verdict, const CoverQuery *query)
 {
-    return demand->pool == p ? demand->pages : 0;
+    return query->counts_dormant && verdict_may_start(verdict) ? verdict->pages : verdict->need;
 }
 
-/* What it has without taking from the spare pages. */
-static uint64_t in_use_by(const Stock *stock, const Demand *demand, size_t p)
+/* The list has no limits to weigh, only who is first. Those whose grant is enough come first, then what is
+ * kept for the rest, and then what is no one's goes to whom it makes whole. */
+static void hand_out(Tally *tally, const CoverQuery *query)
 {
-    if (demand->kind == CONSUMER_RESERVE)
-        return MIN(stock->for_reserve, need_in(demand, p));
-    return demand->mapped.in[p];
+    const Verdicts *verdicts = tally->verdicts;
+    CLEANUP(claims_free) Claims granted = { 0 };
+    CLEANUP(claims_free) Claims ungranted = { 0 };
+
+    FOR_EACH_IN(verdict, *verdicts) {
+        const Pages *grant = query->shares ? &query->shares[verdict - verdicts->items].held : &verdict->grant;
+        Claim need = { TIER_PROMISED, verdict, verdict->pool, .pages = need_of(verdict, query) };
+        if (!verdict_is_managed(verdict))
+            continue;
+        claims_add(need.pages <= grant->in[verdict->pool] ? &granted : &ungranted, need);
+        for (size_t p = 0; p < tally->conditions->host->pool_count; p++) {
+            uint64_t fixed = MAX(verdict->mapped.in[p], verdict->is_about_to_map ? grant->in[p] : 0);
+            claims_add(&granted, (Claim){ TIER_FIXED, verdict, p, .pages = fixed });
+            claims_add(&granted,
+                       (Claim){ TIER_SPARE, verdict, p, .pages = grant->in[p], .takes_part = true });
+        }
+    }
+    claims_sort(&granted);
+    claims_sort(&ungranted);
+    tally_weigh(tally, &granted);
+    tally_weigh(tally, &ungranted);
 }
 
-/* A grant is its holder's also where it is too small, or larger than the need. */
-static void set_grant_aside(Stock *stock, const Demand *demand, Cover *cover, size_t p)
+/* Its own pages and those that are no one's. Where more is in use than the pool is set to, it is less than
+ * its own, since the pages that a restart frees first pay that surplus off. */
+static uint64_t find_usable(const Tally *tally, const Verdict *verdict)
 {
-    uint64_t has = MAX(in_use_by(stock, demand, p), cover->covered ? need_in(demand, p) : 0);
-    uint64_t rest = MIN(size_sub(demand->held.in[p], has), stock->spare);
+    size_t p = verdict->pool;
+    uint64_t own = MAX(tally_share(tally, verdict)->held.in[p], verdict->mapped.in[p]);
+    uint64_t clusters = tally->held[CONSUMER_CLUSTER].in[p], taken = tally_claimed(tally, p);
 
-    stock->spare -= rest;
-    if (demand->pool == p)
-        cover->unclaimed += rest;
+    /* A reserve is there for others and for allocations, so they do not stand in each other's way. */
+    if (verdict_kind(verdict) == CONSUMER_RESERVE)
+        taken = clusters + tally->held[CONSUMER_RESERVE].in[p];
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
+        taken = clusters + tally->bounds[p].others + tally->held[CONSUMER_ALLOCATION].in[p];
+    return size_sub(size_add(tally->bounds[p].cap, own), taken);
 }
 
-static void cover_need(Stock *stock, const Demand *demand, Stage stage, Cover *cover, size_t p)
+Cover *fit_cover(const Verdicts *verdicts, const Conditions *conditions, CoverQuery query)
 {
-    if (demand->pool != p || cover->covered)
-        return;
+    CLEANUP(tally_free) Tally tally = tally_for_sizes(verdicts, conditions, &query.sizes);
+    Cover *covers = must(calloc(verdicts->count + 1, sizeof *covers));
 
-    /* A restart frees its pages, but those that are surplus leave the pool. */
-    uint64_t own = in_use_by(stock, demand, p);
-    if (demand->kind != CONSUMER_RESERVE)
-        own = size_sub(own, stock->surplus);
-    uint64_t lacking = size_sub(demand->pages, own + cover->unclaimed);
-
-    cover->usable = own + cover->unclaimed + stock->spare;
-    if (!demand->pages || lacking > stock->spare ||
-        (stage == WHOLE_GRANTS && demand->held.in[p] < demand->pages))
-        return;
-    cover->covered = true;
-    cover->unclaimed += lacking;
-    stock->spare -= lacking;
-    if (demand->kind == CONSUMER_ALLOCATION)
-        stock->for_reserve += lacking;
-    else if (demand->kind == CONSUMER_RESERVE)
-        stock->for_reserve -= own;
-}
-
-static void hand_out(Stock *stock, const Demand *demand, Stage stage, Cover *cover, size_t p)
-{
-    if (stage == OTHER_GRANTS)
-        set_grant_aside(stock, demand, cover, p);
-    else
-        cover_need(stock, demand, stage, cover, p);
-}
-
-Cover *fit_cover(const Host *host, const Pages *sizes, const Pages *others, Demand *demands, size_t count)
-{
-    static const ConsumerKind order[] = { CONSUMER_CLUSTER, CONSUMER_ALLOCATION, CONSUMER_RESERVE };
-    AUTO_FREE Demand **ranked = demands_rank(demands, count);
-    Cover *covers = must(calloc(count + 1, sizeof *covers));
-
-    for (size_t p = 0; p < host->pool_count; p++) {
-        const Pool *pool = &host->pools[p];
-        /* Raising a pool makes its surplus pages permanent before it adds any. */
-        uint64_t surplus = size_sub(pool->surplus, size_sub(sizes->in[p], pool_persistent(pool)));
-        /* Those that are unused go as soon as anything is freed, so no one can count on them. */
-        surplus = MIN(surplus, size_sub(pool_in_use(pool), sizes->in[p]));
-        Stock stock = { size_sub(sizes->in[p], pool_in_use(pool)), surplus, others->in[p] };
-
-        for (Stage stage = 0; stage < STAGES; stage++)
-            FOR_EACH(kind, order, ARRAY_SIZE(order))
-                FOR_EACH(demand, ranked, count)
-                    if ((*demand)->kind == *kind)
-                        hand_out(&stock, *demand, stage, &covers[*demand - demands], p);
-        for (size_t i = 0; i < count; i++)
-            covers[i].unclaimed += demands[i].pool == p ? stock.spare : 0;
+    hand_out(&tally, &query);
+    for (size_t i = 0; i < verdicts->count; i++) {
+        const Verdict *verdict = &verdicts->items[i];
+        uint64_t need = need_of(verdict, &query), usable = find_usable(&tally, verdict);
+        covers[i] = (Cover){ .held = tally.shares[i].held,
+                             .usable = usable,
+                             .unclaimed = size_sub(usable, verdict->mapped.in[verdict->pool]),
+                             .covered = need && need <= MIN(usable, tally.shares[i].held.in[verdict->pool]) };
     }
     return covers;
 }

@@ -1,19 +1,26 @@
 /* Does it fit? The one answer to that, for the pools as they are and as they will be: rule 11. */
 #pragma once
 
-#include "plan/demand.h"
 #include "plan/verdict.h"
 
-/* What one demand can count on. */
+/* What one consumer can count on. */
 typedef struct {
+    Pages held;         /* its grant as far as the pools hold it, or its whole need */
     uint64_t usable;    /* pages for its next start, with those that its restart frees */
     uint64_t unclaimed; /* available pages that are its own or no one's */
     bool covered;       /* `usable` is enough for its need */
 } Cover;
 
-/* A grant is only bookkeeping; this finds whose need pools of these sizes can meet, all at once. Each
- * demand's `held` is its grant, and `others` what is in use by anything else. One Cover each, to be freed. */
-Cover *fit_cover(const Host *host, const Pages *sizes, const Pages *others, Demand *demands, size_t count);
+/* Which pools, grants and needs a cover is about. */
+typedef struct {
+    Pages sizes;
+    const Share *shares; /* the grants, one for each verdict; NULL for the verdicts' own */
+    bool counts_dormant; /* clusters that do not start at boot have their needs too */
+} CoverQuery;
+
+/* A grant is only bookkeeping, since anyone can map a pool's free pages. This finds whose needs the pools can
+ * really meet, all at once. One Cover for each verdict, to be freed. */
+Cover *fit_cover(const Verdicts *verdicts, const Conditions *conditions, CoverQuery query);
 
 /* An allocation, and what binds the process that makes it. */
 typedef struct {

@@ -9,13 +9,13 @@ const char *host_thp_mode(const Host *host, Knob knob)
     return host->overrides[knob].text[0] && !text_equal(global, "deny") ? host->overrides[knob].text : global;
 }
 
-Pages host_pool_sizes(const Host *host)
+uint64_t host_bytes_of(const Host *host, const Pages *pages)
 {
-    Pages sizes = { 0 };
+    uint64_t bytes = 0;
 
     for (size_t p = 0; p < host->pool_count; p++)
-        sizes.in[p] = pool_persistent(&host->pools[p]);
-    return sizes;
+        bytes = size_add(bytes, size_mul(pages->in[p], host->pools[p].page_bytes));
+    return bytes;
 }
 
 Host host_unused(const Host *host, uint64_t memory_bytes)

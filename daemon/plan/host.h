@@ -77,11 +77,10 @@ static inline uint64_t pool_in_use(const Pool *pool)
     return size_sub(pool->total, pool_available(pool));
 }
 
-/* Its size once it is set to `target`: pages that are surplus, or become so, stay for as long as they are
- * used. */
+/* Its size once it is set to `target`: pages that are in use stay, as surplus. */
 static inline uint64_t pool_total_at(const Pool *pool, uint64_t target)
 {
-    return MAX(MAX(target, pool_in_use(pool)), MIN(target, pool_persistent(pool)) + pool->surplus);
+    return MAX(target, pool_in_use(pool));
 }
 
 /* How many pages to add at a time: few enough to show progress, to stop in time, and to notice memory running
@@ -106,8 +105,8 @@ const char *host_thp_mode(const Host *host, Knob knob);
 /* Whether a switch stands against moving shared memory onto them. */
 bool host_may_refuse_collapse(const Host *host);
 
-/* What each pool is set to. */
-Pages host_pool_sizes(const Host *host);
+/* The memory that so many pages of each pool take. */
+uint64_t host_bytes_of(const Host *host, const Pages *pages);
 
 /* Another machine like this one: that much memory, all of it free, and empty pools. */
 Host host_unused(const Host *host, uint64_t memory_bytes);

@@ -44,20 +44,21 @@ static const char *setting_of(Knob knob, const Policy *policy)
     return policy->advises_shmem && wants_thp ? "advise" : "keep";
 }
 
-KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Intent *intent, Mandate mandate,
+KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Intent *intent,
                     gid_t clusters_group)
 {
     const char *setting = setting_of(knob, &intent->policy);
     KnobValue now = host->knobs[knob];
     KnobPlan plan = { .history = history };
     bool is_ours = text_equal(now.text, history.written.text);
-    bool may_write = mandate.sets_knobs && !intent->outcome.knob_refused[knob];
+    bool may_write =
+        intent->occasion->sets_knobs && !intent->outcome.knob_refused[knob] && !intent->outcome.is_final;
 
     if (!now.text[0])
         return plan;
     /* To leave a setting alone is also to undo what we did to it. A value that someone has set since is
      * theirs. */
-    if (text_equal(setting, "keep") || intent->occasion == OCCASION_RELEASE) {
+    if (text_equal(setting, "keep") || intent->occasion->releases) {
         if (may_write && is_ours && !text_equal(now.text, history.original.text))
             plan.write = history.original;
         else if (may_write)

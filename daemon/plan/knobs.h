@@ -15,5 +15,5 @@ typedef struct {
 /* The one group of the clusters that want pages; 0 if there is none, or more than one. */
 gid_t knobs_clusters_group(const Verdicts *verdicts);
 
-KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Intent *intent, Mandate mandate,
+KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Intent *intent,
                     gid_t clusters_group);

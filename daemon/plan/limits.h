@@ -1,50 +1,22 @@
-/* How large the pools are for a sum of grants, and whether they may be: rules 4, 5 and 7. */
+/* How much memory all pools together may take: rule 4. The limits are read once, before the keeper's first
+ * write. They depend on the pools' sizes, so reading them again would let its own writes change its mind. */
 #pragma once
 
-#include "plan/demand.h"
-#include "plan/intent.h"
-#include "plan/state.h"
-
-/* What holds for every demand of one plan. */
-typedef struct {
-    const Host *host;
-    const Policy *policy;
-    Mandate mandate;
-    Outcome outcome;
-    Pages others; /* in use by anything but the demands */
-    Ledger ledgers[POOLS_MAX];
-    bool had_allowance[POOLS_MAX]; /* so surplus pages may be a stranger's, taken from it */
-    Pages others_kept;             /* of `others`, what the targets allow for */
-    Pages in_use_kept;             /* of all that is in use, what is to be permanent */
-} Conditions;
-
-/* Brings the remembered ledgers up to date with the pools as they are. */
-Conditions conditions_make(const Host *host, const Intent *intent, Mandate mandate, const Ledger *ledgers,
-                           const Pages *others);
-
-/* The grants so far, by ConsumerKind. */
-typedef struct {
-    Pages of[CONSUMER_ALLOCATION + 1];
-} Tally;
-
-/* What the pools are to be set to for these grants. */
-Pages limits_targets(const Conditions *conditions, const Tally *tally);
+#include "plan/host.h"
+#include "plan/policy.h"
 
 typedef struct {
-    ReasonId id;           /* REASON_NONE if nothing is in the way */
-    uint64_t excess_bytes; /* by how much the pools would be too large */
-} Obstacle;
+    uint64_t max_memory_bytes;
+    uint64_t available_bytes;  /* the pools and the available memory, less keep_available */
+    uint64_t commit_bytes;     /* the same for CommitLimit, under vm.overcommit_memory = 2 */
+    uint64_t unattended_bytes; /* what leaves a quarter of RAM available: rule 7 */
+    Pages totals, sizes;       /* the pools at that moment, with and without their surplus pages */
+} Limits;
 
-/* What forbids raising the targets from `before` to `after` for this demand. `is_new` tells a next start's
- * need from a grant that is only kept. */
-Obstacle limits_obstacle(const Conditions *conditions, const Demand *demand, bool is_new, const Pages *before,
-                         const Pages *after);
+Limits limits_read(const Host *host, const Policy *policy);
 
-/* The size of all pools together that rule 4 allows. */
-uint64_t limits_allowed_bytes(const Conditions *conditions);
-
-/* By how much rule 4 lets the pools grow from their present size. */
-uint64_t limits_room_bytes(const Conditions *conditions);
-
-/* The reason for a growth that stopped so. */
-ReasonId reason_of_stop(Stop stop);
+/* The lowest of the first three. */
+static inline uint64_t limits_lowest_bytes(const Limits *limits)
+{
+    return MIN(limits->max_memory_bytes, MIN(limits->available_bytes, limits->commit_bytes));
+}

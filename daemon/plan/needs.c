@@ -2,11 +2,6 @@
 
 #include <limits.h>
 
-static bool is_starting(const Verdict *verdict, const Host *host)
-{
-    return verdict->record.identity.kind == CONSUMER_CLUSTER && verdict->record.until_usec > host->now_usec;
-}
-
 static bool uses_huge_pages(const Size *size)
 {
     return size->sizing != SIZING_NONE && size->memory.huge_pages != HUGE_PAGES_OFF && !size->memory.sysv;
@@ -41,8 +36,8 @@ static Reason settings_reason(const Verdict *verdict, const Host *host)
         return reason_make(REASON_SYSV,
                            "Set `shared_memory_type = mmap` in its config. Then run " RUN_APPLY ".",
                            "has shared_memory_type = sysv, with which PostgreSQL uses no huge pages");
-    if (verdict->pool < 0)
-        return needs_no_such_pool(host, memory->page_bytes, verdict->record.identity.kind);
+    if (!verdict->has_pool)
+        return needs_no_such_pool(host, memory->page_bytes, verdict_kind(verdict));
     return (Reason){ 0 };
 }
 
@@ -60,7 +55,7 @@ static void decide_whether_to_serve(Verdict *verdict, const Host *host)
     const Consumer *consumer = verdict->consumer;
     const Size *size = &verdict->size;
     Reason dormancy = find_dormancy(verdict);
-    bool is_dormant = dormancy.id != REASON_NONE && !consumer->usage.pid && !is_starting(verdict, host);
+    bool is_dormant = dormancy.id != REASON_NONE && !consumer->usage.pid && !verdict->is_starting;
 
     verdict->skipped = consumer->exclusion;
     if (verdict->skipped.id == REASON_NONE && verdict->record.released)
@@ -92,7 +87,7 @@ static bool is_out_of_sight(const Consumer *consumer)
 
 static bool last_server_lives(const Verdict *verdict, const Consumers *consumers)
 {
-    return verdict->record.identity.kind == CONSUMER_CLUSTER &&
+    return verdict_kind(verdict) == CONSUMER_CLUSTER &&
            consumers_have_live_server(consumers, verdict->record.pid);
 }
 
@@ -112,7 +107,7 @@ static Pages find_mapped(const Verdict *verdict, const Consumers *consumers, con
     if (consumer && !consumer->usage.visible && consumer->usage.touches_huge_pages &&
         pages_are_none(&mapped)) {
         mapped = verdict->record.grant;
-        if (verdict->pool >= 0 && !mapped.in[verdict->pool])
+        if (verdict->has_pool && !mapped.in[verdict->pool])
             mapped.in[verdict->pool] = verdict->pages;
     }
     for (size_t p = 0; p < host->pool_count; p++)
@@ -120,104 +115,41 @@ static Pages find_mapped(const Verdict *verdict, const Consumers *consumers, con
     return mapped;
 }
 
-void needs_assess(Verdict *verdict, const Consumers *consumers, const Host *host)
-{
-    const Size *size = &verdict->size;
-    uint64_t bytes = size_add(size->segment_bytes, verdict->consumer ? verdict->consumer->extra_bytes : 0);
-
-    verdict->pool = size->sizing == SIZING_NONE ? -1 : host_find_pool(host, size->memory.page_bytes);
-    if (uses_huge_pages(size) && verdict->pool >= 0)
-        verdict->pages = pages_for(bytes, host->pools[verdict->pool].page_bytes);
-    verdict->mapped = find_mapped(verdict, consumers, host);
-
-    if (verdict->consumer)
-        decide_whether_to_serve(verdict, host);
-    else
-        verdict->wants_pages = verdict->record.identity.kind == CONSUMER_ALLOCATION && verdict->pages;
-}
-
-/* After a backend's crash, all of a running server's pages look free for a moment. */
 static bool may_be_about_to_map(const Verdict *verdict, const Consumers *consumers)
 {
     const Consumer *consumer = verdict->consumer;
 
-    if (!consumer || verdict->asks_by_itself)
+    if (verdict->asks_by_itself)
         return false;
     if (consumer->usage.pid)
         return !consumer->usage.settled;
     return consumer->is_unseen && last_server_lives(verdict, consumers);
 }
 
-/* It comes last, so that what is likely its successor gets its pages. */
-static bool may_be_left_behind(const Verdict *verdict)
-{
-    return verdict->consumer && verdict->consumer->may_be_upgraded && !verdict->consumer->usage.pid;
-}
-
-static GrantRule rule_when_asked(const Verdict *verdict, Mandate mandate)
-{
-    if (mandate.reviews_all || verdict->request)
-        return GRANT_REVIEWED;
-    bool is_gone = !verdict->consumer && verdict->record.identity.kind == CONSUMER_CLUSTER;
-    if (is_gone || verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT)
-        return GRANT_SPARE;
-    return verdict->wants_pages ? GRANT_KEPT : GRANT_PINNED;
-}
-
-static GrantRule grant_rule(const Verdict *verdict, const Consumers *consumers, const Host *host,
-                            const Intent *intent, Mandate mandate)
-{
-    bool starting = is_starting(verdict, host);
-
-    if (may_be_about_to_map(verdict, consumers))
-        return GRANT_LIVE;
-    if (intent->occasion == OCCASION_RELEASE && (verdict->request || !intent->request_count))
-        return GRANT_REVIEWED;
-    if (!mandate.serves_needs || verdict->record.identity.kind == CONSUMER_ALLOCATION)
-        return GRANT_PINNED;
-    /* Unknown is not zero. A cluster that this look did not find may have asked since the look began. */
-    if ((verdict->is_due && verdict->size.sizing == SIZING_NONE) || (!verdict->consumer && starting))
-        return GRANT_PINNED;
-    if (verdict->wants_pages && may_be_left_behind(verdict) && !starting)
-        return GRANT_REVIEWED;
-    if (mandate.growth == GROW_FREELY)
-        return rule_when_asked(verdict, mandate);
-    bool has_successor = verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_replaced;
-    return has_successor ? GRANT_SPARE : GRANT_PINNED;
-}
-
-Demand needs_demand(const Verdict *verdict, const Consumers *consumers, const Host *host,
-                    const Intent *intent, Mandate mandate)
+void needs_assess(Verdict *verdict, const Consumers *consumers, const Host *host, const Occasion *occasion)
 {
     const Consumer *consumer = verdict->consumer;
-    const Record *record = &verdict->record;
-    Demand demand = { .kind = record->identity.kind,
-                      .name = record->identity.name,
-                      .pool = (size_t)MAX(verdict->pool, 0) };
+    const Size *size = &verdict->size;
+    uint64_t bytes = size_add(size->segment_bytes, consumer ? consumer->extra_bytes : 0);
+    int pool = size->sizing == SIZING_NONE ? -1 : host_find_pool(host, size->memory.page_bytes);
 
-    /* What is not ours counts among the others. */
-    if (!verdict_is_managed(verdict))
-        return demand;
+    verdict->has_pool = pool >= 0;
+    verdict->pool = (size_t)MAX(pool, 0);
+    if (uses_huge_pages(size) && verdict->has_pool)
+        verdict->pages = pages_for(bytes, host->pools[pool].page_bytes);
+    verdict->mapped = find_mapped(verdict, consumers, host);
+    verdict->is_starting =
+        verdict_kind(verdict) == CONSUMER_CLUSTER && verdict->record.until_usec > host->now_usec;
 
-    demand.pages = verdict->wants_pages && mandate.serves_needs ? verdict->pages : 0;
-    demand.mapped = verdict->mapped;
-    demand.rule = grant_rule(verdict, consumers, host, intent, mandate);
-    demand.starting = is_starting(verdict, host);
-    demand.takes_part = verdict->request && verdict->request->takes_part;
-    demand.version = verdict->size.version;
-    if (!intent->memory_bytes) {
-        /* Pages that it took from a neighbour are its own only for as long as it runs on them. */
-        bool has_let_go = record->overdrawn && !is_out_of_sight(consumer) && !consumer->usage.pid;
-        demand.had = has_let_go ? record->promised : record->grant;
-        demand.promised = record->promised;
-    }
-    demand.was_refused = record->shortfall == REASON_KERNEL_SHORT && intent->occasion != OCCASION_START &&
-                         (verdict->size.is_unchanged || demand.kind != CONSUMER_CLUSTER);
     if (consumer) {
-        demand.running = consumer->usage.pid != 0;
-        demand.on_small_pages =
-            consumer->usage.settled && (!consumer->usage.huge_bytes || consumer->usage.ordinary_bytes);
-        demand.priority = may_be_left_behind(verdict) ? INT_MIN : consumer->priority;
+        verdict->is_about_to_map = may_be_about_to_map(verdict, consumers);
+        /* After pg_upgrade it comes last, so that what is likely its successor gets its pages. */
+        verdict->priority = consumer->may_be_upgraded && !consumer->usage.pid ? INT_MIN : consumer->priority;
+        decide_whether_to_serve(verdict, host);
+    } else {
+        verdict->wants_pages = verdict_kind(verdict) == CONSUMER_ALLOCATION && verdict->pages;
     }
-    return demand;
+
+    bool is_served = occasion->serves_needs || (occasion->adds_on_top && verdict->request && !consumer);
+    verdict->need = verdict->wants_pages && is_served && verdict_is_managed(verdict) ? verdict->pages : 0;
 }

@@ -6,23 +6,16 @@
 typedef enum {
     STOP_DONE,
     STOP_NO_MEMORY,      /* the kernel found no more pages */
-    STOP_KEEP_AVAILABLE, /* the host has allocated since the plan was made */
+    STOP_KEEP_AVAILABLE, /* the host has allocated since the limits were read */
     STOP_REFUSED,        /* the write failed */
     STOP_DEADLINE,
     STOP_INTERRUPTED,
 } Stop;
 
 typedef struct {
-    uint64_t added;         /* pages, over all tries */
-    Stop growth;            /* why the first growth that fell short did */
-    unsigned short_growths; /* how many did */
+    Stop growth; /* why its growth fell short */
     bool cannot_shrink, allowance_refused;
     bool has_moved; /* pages between nodes, or has tried to */
-
-    /* Growth first makes all surplus pages permanent, a stranger's too; one that is given up has to undo
-     * that. */
-    bool grew_beside_allowance;
-    uint64_t size_before;
 } PoolOutcome;
 
 /* All zero before the first write. */
@@ -30,4 +23,5 @@ typedef struct {
     PoolOutcome pools[POOLS_MAX];
     bool knob_refused[KNOB_COUNT];
     bool repaired; /* a write has undone someone else's */
+    bool is_final; /* the keeper will write no more, so the plan has to do with the kernel as it is */
 } Outcome;

@@ -1,32 +1,54 @@
 /* plan_make(), step by step. Each step's rules are in the file that it calls. */
 #include "plan/plan.h"
 
-#include "plan/admit.h"
 #include "plan/allocations.h"
 #include "plan/answers.h"
-#include "plan/fell_back.h"
+#include "plan/fit.h"
+#include "plan/grants.h"
+#include "plan/idle.h"
 #include "plan/needs.h"
 #include "plan/recall.h"
-#include "plan/settle.h"
 #include "plan/spread.h"
 
-/* Pages in use by anything but the consumers that we manage. */
-static Pages find_others(const Verdicts *verdicts, const Host *host)
-{
-    Pages others = { 0 };
+/* What the occasion allows */
 
-    for (size_t p = 0; p < host->pool_count; p++) {
-        others.in[p] = pool_in_use(&host->pools[p]);
-        FOR_EACH_IN(verdict, *verdicts)
-            if (verdict_is_managed(verdict))
-                others.in[p] = size_sub(others.in[p], verdict->mapped.in[p]);
+static Occasion narrow_occasion(Occasion occasion, const Intent *intent, const State *state, bool is_boot)
+{
+    const Policy *policy = &intent->policy;
+
+    if (occasion.is_daemon_start && !is_boot) {
+        occasion.growth = GROW_GENTLY;
+        occasion.review = REVIEW_ASKED;
+    } else if (occasion.growth == GROW_GENTLY && (!policy->follow || intent->backing_off)) {
+        occasion.growth = policy->follow ? GROW_SURPLUS : GROW_NEVER;
+        occasion.sets_knobs = false;
     }
-    return others;
+    occasion.may_allow &=
+        policy->follow && policy->on_demand != ON_DEMAND_NEVER && (intent->is_daemon || intent->daemon_runs);
+    /* Rule 3: without the allowance, a server could not get back the pages that it has made on demand. */
+    if (occasion.growth == GROW_NEVER && !occasion.may_allow && state_has_allowance(state))
+        occasion.growth = GROW_SURPLUS;
+    return occasion;
+}
+
+/* Who is there, and what each needs */
+
+static OthersUse find_others(const Verdicts *verdicts, const Host *host, size_t p)
+{
+    OthersUse use = { .others = pool_in_use(&host->pools[p]) };
+
+    FOR_EACH_IN(verdict, *verdicts) {
+        if (verdict_is_managed(verdict))
+            use.others = size_sub(use.others, verdict->mapped.in[p]);
+        if (verdict_kind(verdict) == CONSUMER_RESERVE)
+            use.reserved += verdict->record.grant.in[p];
+    }
+    return use;
 }
 
 static void add_allocations(Plan *plan, const Consumers *consumers, const Host *host, const Intent *intent)
 {
-    bool reserves = intent->occasion == OCCASION_RESERVE || intent->occasion == OCCASION_BORROW;
+    bool reserves = intent->occasion->reserves || intent->occasion->adds_on_top;
     size_t first = plan->verdicts.count;
 
     for (size_t r = 0; r < intent->request_count; r++) {
@@ -41,22 +63,97 @@ static void add_allocations(Plan *plan, const Consumers *consumers, const Host *
                           ALLOCATIONS_A_USER_MAX);
     }
     for (size_t i = first; i < plan->verdicts.count; i++)
-        needs_assess(&plan->verdicts.items[i], consumers, host);
+        needs_assess(&plan->verdicts.items[i], consumers, host, intent->occasion);
 }
 
-static Pages admit(Plan *plan, const Conditions *conditions, const Intent *intent)
+/* Fills in the verdicts' first two parts, and `ret_use` for each pool. */
+static void find_needs(Plan *plan, const Consumers *consumers, const Host *host, const State *state,
+                       const Intent *intent, OthersUse *ret_use)
 {
-    Pages targets = admit_demands(conditions, plan->demands, plan->verdicts.count);
-
-    for (size_t i = 0; i < plan->verdicts.count && intent->occasion == OCCASION_BORROW; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        if (!verdict->request || verdict->consumer)
-            continue;
-        plan->demands[i].pages = verdict->pages;
-        admit_on_top(conditions, &plan->demands[i], &targets);
+    plan->verdicts = recall_consumers(consumers, host, state, intent);
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        needs_assess(verdict, consumers, host, intent->occasion);
+        uint64_t due_usec = idle_return(verdict, consumers, host, &intent->policy);
+        if (due_usec && (!plan->return_usec || due_usec < plan->return_usec))
+            plan->return_usec = due_usec;
+        verdict->grant = verdict->record.grant;
     }
-    return targets;
+
+    for (size_t p = 0; p < host->pool_count; p++)
+        ret_use[p] = find_others(&plan->verdicts, host, p);
+    allocations_end(&plan->verdicts, consumers, host, intent, state->ledgers, ret_use);
+    add_allocations(plan, consumers, host, intent);
 }
+
+/* Who gets pages */
+
+static Conditions conditions_for(const Host *host, const State *state, const Intent *intent,
+                                 const OthersUse *use)
+{
+    Conditions conditions = { .host = host, .intent = intent };
+
+    for (size_t p = 0; p < host->pool_count; p++)
+        conditions.ledgers[p] = ledger_update(state->ledgers[p], host, p, use[p], intent);
+    return conditions;
+}
+
+static void find_existing_pages(Verdicts *verdicts, const Conditions *conditions)
+{
+    AUTO_FREE Cover *covers =
+        fit_cover(verdicts, conditions, (CoverQuery){ .sizes = conditions->intent->limits.totals });
+
+    for (size_t i = 0; i < verdicts->count; i++)
+        for (size_t p = 0; p < conditions->host->pool_count; p++)
+            verdicts->items[i].existing.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);
+}
+
+/* Weighs the claims on the pools. A need can be held and still not be met, where others have mapped its pages
+ * and the pool does not make up for those. */
+static void weigh_claims(Tally *tally, const Claims *claims)
+{
+    const Host *host = tally->conditions->host;
+    CoverQuery query = { .shares = tally->shares };
+
+    tally_weigh(tally, claims);
+    for (size_t p = 0; p < host->pool_count; p++)
+        query.sizes.in[p] = tally_target(tally, p);
+
+    AUTO_FREE Cover *covers = fit_cover(tally->verdicts, tally->conditions, query);
+    for (size_t i = 0; i < tally->verdicts->count; i++) {
+        const Verdict *verdict = &tally->verdicts->items[i];
+        const PoolBounds *bounds = &tally->bounds[verdict->pool];
+        Share *share = &tally->shares[i];
+        if (!verdict->need || share->shortfall != REASON_NONE || covers[i].covered)
+            continue;
+        share->shortfall =
+            tally_size(tally, verdict->pool) > bounds->cap ? bounds->cap_reason : REASON_PAGES_TAKEN;
+        share->room_bytes = size_mul(covers[i].usable, host->pools[verdict->pool].page_bytes);
+    }
+}
+
+/* A status also tells what the daemon does by itself: whom it holds back, and which pages it will return. */
+static void add_daemons_view(Plan *plan, const Host *host, const State *state, Intent intent,
+                             const OthersUse *use)
+{
+    const Occasion occasion = narrow_occasion(OCCASION_FOLLOW, &intent, state, false);
+
+    intent.occasion = &occasion;
+    const Conditions conditions = conditions_for(host, state, &intent, use);
+    CLEANUP(claims_free) Claims claims = claims_list(&plan->verdicts, &conditions);
+    CLEANUP(tally_free) Tally tally = tally_for_plan(&plan->verdicts, &conditions);
+
+    weigh_claims(&tally, &claims);
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        verdict->unattended = *tally_share(&tally, verdict);
+        for (size_t p = 0; p < host->pool_count; p++)
+            tally.held[CONSUMER_CLUSTER].in[p] -=
+                MIN(verdict->record.unneeded.in[p], verdict->unattended.held.in[p]);
+    }
+    for (size_t p = 0; p < host->pool_count; p++)
+        plan->pools[p].returning = size_sub(pool_persistent(&host->pools[p]), tally_target(&tally, p));
+}
+
+/* What is to be written */
 
 /* It has asked for pages that it is yet to map. */
 static bool awaits_pages(const Verdict *verdict)
@@ -72,13 +169,11 @@ static void bind_growth(Plan *plan, const Host *host, size_t p)
 
     FOR_EACH(node, host->pools[p].nodes, host->pools[p].node_count)
         allowed |= plan->nodes & UINT64_C(1) << node->id;
-    for (size_t i = 0; i < plan->verdicts.count; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        const Demand *demand = &plan->demands[i];
+    FOR_EACH_IN(verdict, plan->verdicts) {
         NodeSet nodes = awaits_pages(verdict) ? verdict->request->nodes & allowed : 0;
         /* In a pool that was lowered, its last grant may be gone too. */
-        uint64_t has = plan->pools[p].was_lowered ? demand->mapped.in[p] : demand->had.in[p];
-        uint64_t pages = MIN(size_sub(demand->held.in[p], has), left);
+        uint64_t has = plan->pools[p].lost ? verdict->mapped.in[p] : verdict->record.grant.in[p];
+        uint64_t pages = MIN(size_sub(verdict->share.held.in[p], has), left);
         if (!nodes || nodes == allowed || !pages)
             continue;
         *ADD_TO(plan->pools[p].bound) = (BoundGrowth){ nodes, pages };
@@ -86,165 +181,154 @@ static void bind_growth(Plan *plan, const Host *host, size_t p)
     }
 }
 
-static void plan_pool(Plan *plan, const Conditions *conditions, const Ledger *old, uint64_t target, size_t p)
+static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t p)
 {
+    const Conditions *conditions = tally->conditions;
+    const Intent *intent = conditions->intent;
     const Pool *pool = &conditions->host->pools[p];
-    const PoolOutcome *outcome = &conditions->outcome.pools[p];
+    const PoolOutcome *outcome = &intent->outcome.pools[p];
     PoolPlan *planned = &plan->pools[p];
 
-    *planned =
-        (PoolPlan){ .target = target, .others = conditions->others.in[p], .ledger = conditions->ledgers[p] };
-    planned->was_lowered = pool_persistent(pool) < old->ceiling && outcome->growth == STOP_DONE;
-    /* After one short growth the target is within the pool; a second means that no write gets through. */
-    planned->resize =
-        target < pool_persistent(pool) || (target > pool_persistent(pool) && outcome->short_growths < 2);
+    *planned = (PoolPlan){ .target = tally_target(tally, p), .ledger = conditions->ledgers[p] };
+    planned->resize = planned->target != pool_persistent(pool);
+    if (pool_persistent(pool) < old->floor)
+        planned->lost = old->ceiling - pool_persistent(pool);
     bind_growth(plan, conditions->host, p);
-
-    if (plan->mandate.reviews_all)
+    if (occasion_is_whole_plan(intent->occasion))
         planned->misplaced = spread_misplaced(pool, plan->nodes, planned->ledger.baseline);
+
     /* A move adds before it removes, so it needs room, and a pool that can go both ways. */
-    if (!planned->resize && !outcome->has_moved && outcome->growth == STOP_DONE && !outcome->cannot_shrink) {
-        uint64_t room = limits_room_bytes(conditions) / pool->page_bytes;
-        planned->move_step = MIN(MIN(planned->misplaced, pool_step(pool)), room);
+    if (planned->resize || outcome->has_moved || outcome->growth != STOP_DONE || outcome->cannot_shrink ||
+        intent->outcome.is_final)
+        return;
+    Pages targets = { 0 };
+    for (size_t other = 0; other < conditions->host->pool_count; other++)
+        targets.in[other] = tally_target(tally, other);
+    uint64_t room = tally_room_bytes(conditions, &targets) / pool->page_bytes;
+    planned->move_step = MIN(MIN(planned->misplaced, pool_step(pool)), room);
+}
+
+static void plan_allowances(Plan *plan, const Tally *tally, const Consumers *consumers, const State *state)
+{
+    Pages sizes = { 0 }, lost = { 0 };
+
+    for (size_t p = 0; p < tally->conditions->host->pool_count; p++) {
+        const PoolPlan *planned = &plan->pools[p];
+        sizes.in[p] = planned->target + planned->move_step;
+        lost.in[p] = planned->lost;
+        /* An urgent plan does not wait for another that is growing the pool. */
+        if (plan->occasion.is_urgent && !planned->lost)
+            sizes.in[p] = MAX(sizes.in[p], state->ledgers[p].ceiling);
     }
+    plan->allowances = allowances_plan(tally, consumers, &sizes, &lost, plan->changed_usec > 0);
 }
 
 /* With `drop_caches = starting`, only while the cache is of little worth: at boot, or for a server's start.
- * Never for a benchmark. */
-static bool may_drop_caches(const Plan *plan, const Intent *intent)
+ * Never for a benchmark or a stop. */
+static bool may_drop_caches(const Plan *plan, const Intent *intent, bool is_boot)
 {
-    if (intent->occasion == OCCASION_BORROW)
+    if (!plan->occasion.serves_needs)
         return false;
     if (intent->policy.drop_caches != DROP_CACHES_STARTING)
         return intent->policy.drop_caches == DROP_CACHES_ALWAYS;
     FOR_EACH_IN(verdict, plan->verdicts)
-        if (intent->occasion == OCCASION_RESERVE && verdict->consumer && awaits_pages(verdict))
+        if (plan->occasion.reserves && verdict->consumer && awaits_pages(verdict))
             return true;
-    return plan->mandate.is_boot;
+    return is_boot && occasion_is_whole_plan(&plan->occasion);
 }
 
-static bool is_provisional(const Plan *plan, const Consumers *consumers)
-{
-    /* The room moves with the available memory, and no watch tells when a stranger maps or frees pages. */
-    FOR_EACH(allowance, plan->allowances.of, POOLS_MAX)
-        if (allowance->pages)
-            return true;
-    for (size_t i = 0; i < plan->verdicts.count; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        const Consumer *consumer = verdict->consumer;
-        ReasonId shortfall = plan->demands[i].shortfall;
+/* When to plan again */
 
-        bool waits_for_memory =
-            shortfall == REASON_HELD_BACK_FOR_MEMORY || shortfall == REASON_KEEP_AVAILABLE;
-        bool is_starting = consumer && consumer->usage.visible && !consumer->usage.settled;
-        /* No watch tells of a changed mode, and files that could not be read have no watch at all. */
-        ReasonId problem = verdict->size.problem.id;
-        bool is_unwatched =
-            problem == REASON_UNTRUSTED || (problem != REASON_NONE && !verdict->size.fingerprint);
-        bool is_unknown = consumer && consumer->is_managed && (consumer->is_unseen || is_unwatched);
-        if (waits_for_memory || is_starting || is_unknown || verdict->record.retry_usec ||
-            verdict->record.identity.kind == CONSUMER_ALLOCATION)
-            return true;
+static bool may_change_unseen(const Verdict *verdict)
+{
+    const Consumer *consumer = verdict->consumer;
+    ReasonId shortfall = verdict->share.shortfall, problem = verdict->size.problem.id;
+    bool waits_for_memory = shortfall == REASON_HELD_BACK_FOR_MEMORY || shortfall == REASON_KEEP_AVAILABLE;
+    bool is_starting = consumer && consumer->usage.visible && !consumer->usage.settled;
+    /* No watch tells of a changed mode, and files that could not be read have no watch at all. */
+    bool is_unwatched = problem == REASON_UNTRUSTED || (problem != REASON_NONE && !verdict->size.fingerprint);
+    bool is_unknown = consumer && consumer->is_managed && (consumer->is_unseen || is_unwatched);
+
+    return waits_for_memory || is_starting || is_unknown || verdict->record.retry_usec ||
+           verdict_kind(verdict) == CONSUMER_ALLOCATION;
+}
+
+static bool is_provisional(const Plan *plan, const Consumers *consumers, const Intent *intent)
+{
+    bool any_lost = false, any_allowed = false;
+
+    for (size_t p = 0; p < POOLS_MAX; p++) {
+        any_lost |= plan->pools[p].lost > 0;
+        any_allowed |= plan->allowances.of[p].pages > 0;
     }
-    return consumers->problems.count > 0;
+    if (plan->occasion.is_urgent)
+        return plan->occasion.notes_change || any_lost;
+    FOR_EACH_IN(verdict, plan->verdicts)
+        if (may_change_unseen(verdict))
+            return true;
+    /* An allowance moves with the available memory. */
+    return any_allowed || consumers->problems.count || intent->outcome.is_final;
 }
 
 /* Only the daemon's own look at every cluster, begun after the change, has seen it. */
-static uint64_t unseen_change_usec(const Consumers *consumers, const State *state, const Intent *intent,
-                                   Mandate mandate)
+static uint64_t unseen_change_usec(const Consumers *consumers, const Host *host, const State *state,
+                                   const Intent *intent)
 {
-    bool has_seen_all = intent->is_daemon && mandate.serves_needs && !intent->request_count;
+    bool has_seen_all = intent->is_daemon && intent->occasion->serves_needs && !intent->request_count;
 
+    if (intent->occasion->notes_change)
+        return host->now_usec;
     return has_seen_all && consumers->began_usec > state->changed_usec ? 0 : state->changed_usec;
 }
 
-Plan plan_make(const Consumers *consumers, const Host *host, const State *state, const Intent *intent)
+Plan plan_make(const Consumers *consumers, const Host *host, const State *state, const Intent *given)
 {
+    /* A boot lasts until the first server has started. */
+    const bool is_boot = !consumers->any_has_started && !state_any_has_run(state);
+    const Occasion occasion = narrow_occasion(*given->occasion, given, state, is_boot);
+    Intent intent = *given;
+    OthersUse use[POOLS_MAX] = { 0 };
+
+    intent.occasion = &occasion;
     Plan plan = {
-        .mandate = intent_mandate(intent, state, consumers->any_has_started),
-        .nodes = spread_nodes(host, intent->policy.nodes),
-        .keep_bytes = amount_bytes(intent->policy.keep_available, host->memory_bytes),
-        .replies = must(calloc(intent->request_count + 1, sizeof(Reply))),
+        .occasion = occasion,
+        .nodes = spread_nodes(host, intent.policy.nodes),
+        .keep_bytes = amount_bytes(intent.policy.keep_available, host->memory_bytes),
+        .changed_usec = unseen_change_usec(consumers, host, state, &intent),
+        .applied_usec = occasion_is_whole_plan(given->occasion) ? intent.config_usec : state->applied_usec,
+        .replies = must(calloc(intent.request_count + 1, sizeof(Reply))),
     };
+    find_needs(&plan, consumers, host, state, &intent, use);
+    const Conditions conditions = conditions_for(host, state, &intent, use);
+    find_existing_pages(&plan.verdicts, &conditions);
 
-    /* Who is there, and what each needs. */
-    plan.verdicts = recall_consumers(consumers, host, state, intent, plan.mandate);
-    FOR_EACH_IN(verdict, plan.verdicts)
-        needs_assess(verdict, consumers, host);
-
-    /* What others use, and the allocations by size that end and begin. */
-    Pages others = find_others(&plan.verdicts, host), mapped_since = { 0 };
-    Ledger ledgers[POOLS_MAX];
-    for (size_t p = 0; p < POOLS_MAX; p++) {
-        ledgers[p] = state->ledgers[p];
-        mapped_since.in[p] = size_sub(others.in[p], state->others.in[p]);
+    /* The list, down to where the pools end. */
+    CLEANUP(claims_free) Claims claims = claims_list(&plan.verdicts, &conditions);
+    CLEANUP(tally_free) Tally tally = tally_for_plan(&plan.verdicts, &conditions);
+    weigh_claims(&tally, &claims);
+    FOR_EACH_IN(verdict, plan.verdicts) {
+        verdict->share = *tally_share(&tally, verdict);
+        verdict->covered = verdict->need && verdict->share.shortfall == REASON_NONE;
     }
-    allocations_end(&plan.verdicts, consumers, host, intent, mapped_since, ledgers);
-    add_allocations(&plan, consumers, host, intent);
+    for (size_t p = 0; p < host->pool_count; p++)
+        plan_pool(&plan, &tally, &state->ledgers[p], p);
 
-    /* Who gets pages. */
-    Conditions conditions = conditions_make(host, intent, plan.mandate, ledgers, &others);
-    plan.demands = must(calloc(plan.verdicts.count + 1, sizeof(Demand)));
-    for (size_t i = 0; i < plan.verdicts.count; i++)
-        plan.demands[i] = needs_demand(&plan.verdicts.items[i], consumers, host, intent, plan.mandate);
-    Pages targets = admit(&plan, &conditions, intent);
-    settle_grants(&plan.verdicts, plan.demands, &conditions, intent, &targets);
+    /* The rest of the list. */
+    tally_weigh_demand(&tally, &claims);
+    plan_allowances(&plan, &tally, consumers, state);
 
-    /* What is to be written. */
-    Pages peaks = { 0 };
-    for (size_t p = 0; p < host->pool_count; p++) {
-        plan_pool(&plan, &conditions, &state->ledgers[p], targets.in[p], p);
-        peaks.in[p] = targets.in[p] + plan.pools[p].move_step;
-    }
-    plan.changed_usec = unseen_change_usec(consumers, state, intent, plan.mandate);
-    plan.allowances =
-        allowances_plan(&conditions, consumers, &plan.verdicts, plan.demands, &peaks, plan.changed_usec > 0);
     gid_t group = knobs_clusters_group(&plan.verdicts);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
-        plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], intent, plan.mandate, group);
-    plan.may_drop_caches = may_drop_caches(&plan, intent);
-    plan.is_provisional = is_provisional(&plan, consumers);
+        plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], &intent, group);
+    plan.may_drop_caches = may_drop_caches(&plan, &intent, is_boot);
+    plan.is_provisional = is_provisional(&plan, consumers, &intent);
 
-    /* What each is told. */
-    answers_fill(&plan.verdicts, plan.demands, plan.replies, consumers, &conditions, ledgers, intent);
-    for (size_t i = 0; i < consumers->count; i++)
-        if (occasion_writes(intent->occasion) && plan.mandate.serves_needs)
-            fell_back_note(&plan.verdicts.items[i], &plan.demands[i], &conditions);
-    return plan;
-}
-
-/* What has been taken out of the pools, of the pages that the last plan had there for its grants. */
-static Pages find_lost(const Host *host, const State *state)
-{
-    Pages lost = { 0 };
-
-    for (size_t p = 0; p < host->pool_count; p++) {
-        const Ledger *ledger = &state->ledgers[p];
-        uint64_t granted = 0;
-        FOR_EACH_IN(record, state->records)
-            granted += record->grant.in[p];
-        if (granted)
-            lost.in[p] = size_sub(MIN(granted + state->others.in[p], ledger->ceiling),
-                                  pool_persistent(&host->pools[p]));
-    }
-    return lost;
-}
-
-Plan plan_for_sign(const Host *host, const State *state, const Intent *intent)
-{
-    Plan plan = { .mandate = intent_mandate(intent, state, true), .changed_usec = state->changed_usec };
-    Conditions conditions = conditions_make(host, intent, plan.mandate, state->ledgers, &state->others);
-    Pages lost = find_lost(host, state);
-
-    for (size_t p = 0; p < host->pool_count; p++)
-        plan.pools[p].target = pool_persistent(&host->pools[p]);
-    if (intent->occasion == OCCASION_CHANGED) {
-        plan.changed_usec = host->now_usec;
-        plan.allowances = allowances_for_change(&conditions);
-    } else {
-        plan.allowances = allowances_for_loss(&conditions, &lost);
-    }
-    plan.is_provisional = intent->occasion == OCCASION_CHANGED || !pages_are_none(&lost);
+    /* A look changes no grant, so its answers go by the old ones. */
+    if (occasion.writes)
+        grants_update(&plan.verdicts, &occasion);
+    if (occasion.is_status && intent.is_daemon)
+        add_daemons_view(&plan, host, state, intent, use);
+    answers_fill(&plan.verdicts, plan.replies, consumers, &conditions);
     return plan;
 }
 
@@ -253,7 +337,6 @@ void plan_free(Plan *plan)
     FOR_EACH(pool, plan->pools, POOLS_MAX)
         free(pool->bound.items);
     free(plan->verdicts.items);
-    free(plan->demands);
     free(plan->replies);
     *plan = (Plan){ 0 };
 }
@@ -270,53 +353,4 @@ bool plan_has_writes(const Plan *plan)
         if (knob->write.text[0])
             return true;
     return false;
-}
-
-static State state_of_pools(const Plan *plan, const Host *host)
-{
-    State state = { .has_account = true, .changed_usec = plan->changed_usec };
-
-    for (size_t p = 0; p < host->pool_count; p++) {
-        state.ledgers[p] = plan->pools[p].ledger;
-        state.ledgers[p].allowance = plan->allowances.of[p].ledger;
-        state.in_use.in[p] = pool_in_use(&host->pools[p]);
-        state.others.in[p] = plan->pools[p].others;
-    }
-    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
-        state.knobs[knob] = plan->knobs[knob].history;
-    return state;
-}
-
-State plan_intended_state(const Plan *plan, const Host *host)
-{
-    State state = state_of_pools(plan, host);
-
-    for (size_t p = 0; p < host->pool_count; p++) {
-        state.ledgers[p].ceiling =
-            MAX(state.ledgers[p].ceiling, plan->pools[p].target + plan->pools[p].move_step);
-        state.ledgers[p].allowance = allowance_intended(&plan->allowances.of[p]);
-    }
-    FOR_EACH_IN(verdict, plan->verdicts) {
-        /* The next plan makes a new allocation again, from its request. */
-        if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))
-            continue;
-        Record *record = ADD_TO(state.records);
-        *record = verdict->record;
-        /* It goes with `in_use`, by which a reader tells that the account is up to date. */
-        record->mapped = verdict->mapped;
-    }
-    return state;
-}
-
-State plan_final_state(const Plan *plan, const Host *host)
-{
-    State state = state_of_pools(plan, host);
-
-    for (size_t i = 0; i < plan->verdicts.count; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        /* What was not found again, and holds no pages, is forgotten. */
-        if (verdict->consumer ? verdict->consumer->is_managed : !pages_are_none(&verdict->grant))
-            *ADD_TO(state.records) = settle_record(verdict, &plan->demands[i]);
-    }
-    return state;
 }

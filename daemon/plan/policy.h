@@ -28,12 +28,15 @@ typedef enum {
     ON_DEMAND_ALWAYS
 } OnDemand;
 
+#define RETURN_NEVER UINT64_MAX
+
 /* The config owns the strings. A place is the "file:line" of a key, or NULL where it is not set. */
 typedef struct {
     Amount max_memory;
     Amount keep_available;
     bool adopt;
     bool follow;
+    uint64_t return_after_usec; /* or RETURN_NEVER */
     OnDemand on_demand;
     DropCaches drop_caches;
     NodeSet nodes;

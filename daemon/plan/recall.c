@@ -129,19 +129,19 @@ static void allow_for_refused_settings(Verdict *verdict)
         verdict->size = *fresh;
 }
 
-static void take_request(Verdict *verdict, const Request *request, Occasion occasion, const Host *host)
+static void take_request(Verdict *verdict, const Request *request, const Occasion *occasion, const Host *host)
 {
     Record *record = &verdict->record;
 
     verdict->request = request;
     if (request->size_bytes)
         take_asked_size(&verdict->size, request, host);
-    else if (occasion == OCCASION_RESERVE && verdict->consumer)
+    else if (occasion->reserves && verdict->consumer)
         allow_for_refused_settings(verdict);
-    if (occasion == OCCASION_RESERVE) {
+    if (occasion->reserves) {
         record->until_usec = host->now_usec + ASKED_USEC;
         record->released = false;
-    } else if (occasion == OCCASION_RELEASE) {
+    } else if (occasion->releases) {
         *record = (Record){ record->identity, .grant = record->grant, .mapped = record->mapped,
                             .pid = record->pid, .released = true };
     }
@@ -179,7 +179,7 @@ static void add_unpaired(Verdicts *verdicts, const State *state, const Pairing *
 }
 
 Verdicts recall_consumers(const Consumers *consumers, const Host *host, const State *state,
-                          const Intent *intent, Mandate mandate)
+                          const Intent *intent)
 {
     AUTO_FREE Pairing *pairings = state_pair(state, consumers->items, consumers->count);
     Verdicts verdicts = { 0 };
@@ -199,10 +199,14 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
         note_sighting(&verdict->record, verdict->consumer);
         choose_size(verdict, consumers->began_usec, host->now_usec);
         /* `release --cluster` holds until the next whole plan. */
-        if (mandate.reviews_all && intent->occasion != OCCASION_LOOK)
+        if (occasion_is_whole_plan(intent->occasion) && !intent->occasion->is_status)
             verdict->record.released = false;
     }
     add_unpaired(&verdicts, state, pairings);
+    /* Another host has none of this one's pages. */
+    if (intent->memory_bytes)
+        FOR_EACH_IN(verdict, verdicts)
+            verdict->record.grant = verdict->record.promised = (Pages){ 0 };
 
     for (size_t r = 0; r < intent->request_count; r++) {
         const Match *match = &consumers->matches[r];

@@ -5,4 +5,4 @@
 
 /* A verdict for each consumer, in their order, and then one for each record that is no consumer's. */
 Verdicts recall_consumers(const Consumers *consumers, const Host *host, const State *state,
-                          const Intent *intent, Mandate mandate);
+                          const Intent *intent);

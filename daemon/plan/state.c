@@ -9,6 +9,17 @@ typedef enum {
     LIKENESSES
 } Likeness;
 
+State state_copy(const State *state)
+{
+    State copy = *state;
+
+    copy.records.items = NULL;
+    copy.records.count = 0;
+    FOR_EACH_IN(record, state->records)
+        *ADD_TO(copy.records) = *record;
+    return copy;
+}
+
 void state_free(State *state)
 {
     free(state->records.items);
@@ -26,7 +37,7 @@ bool state_any_has_run(const State *state)
 bool state_has_allowance(const State *state)
 {
     FOR_EACH(ledger, state->ledgers, POOLS_MAX)
-        if (ledger->allowance.most)
+        if (ledger->allowance.most || ledger->allowance.opened)
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/consumer.h"
+#include "plan/ledger.h"
 
 /* A start that is not wholly on the pool, and the pool as it was when that start was first seen. */
 typedef struct {
@@ -19,41 +20,24 @@ typedef struct {
     Size size;    /* the last good one, with the problem and the fingerprint of the last try */
     bool existed; /* it was sized with its data there */
     bool ran, ran_last_boot;
-    Pages promised; /* what it keeps against a neighbour's growth: rule 12 */
+    Pages promised; /* the need with which it was last served: it keeps that against a neighbour's growth */
 
     /* The rest is forgotten at a reboot. */
     Pages grant; /* its share of the pools, which is never less than what it has mapped */
     Pages mapped;
+    Pages unneeded;         /* of the grant: what goes back after `return_after` */
+    uint64_t unneeded_usec; /* since when; 0 while there is nothing to give back */
     pid_t pid;
     uint64_t good_fingerprint; /* of the last exact size */
     uint64_t sized_usec;       /* when the look began that gave `size` */
     uint64_t retry_usec;       /* when a probe that failed is worth another try */
     uint64_t until_usec; /* an allocation ends then, and a cluster that asked stops counting as starting */
     bool released;
-    bool dormant;   /* when it could last be seen */
-    bool overdrawn; /* its grant holds pages that it took from a neighbour */
+    bool dormant; /* when it could last be seen */
     ReasonId shortfall;
     FellBack fell_back;
     uint64_t logged_problem; /* a hash of the last sizing problem in the log */
 } Record;
-
-/* Whose the pool's nr_overcommit_hugepages is. A value outside these bounds is the administrator's new one.
- */
-typedef struct {
-    uint64_t theirs;      /* the administrator's */
-    uint64_t least, most; /* ours, on top of that; they differ only while it is being written */
-    bool opens_at_change; /* a changed file gives this pool the room that is left */
-    bool is_refused;      /* by the kernel, as older ones do for pages of 1GB; each new daemon tries once */
-} AllowanceLedger;
-
-/* What is known of a pool's past in this boot. All zero before the first apply. */
-typedef struct {
-    bool known;
-    uint64_t baseline;   /* pages that are not ours to remove */
-    uint64_t ceiling;    /* the most that our own writes can have left; more came from outside */
-    uint64_t neighbours; /* pages in use by others that the target allows for */
-    AllowanceLedger allowance;
-} Ledger;
 
 typedef struct {
     KnobValue original; /* the last value that was not ours */
@@ -64,11 +48,13 @@ typedef struct {
     LIST_OF(Record) records;
     Ledger ledgers[POOLS_MAX];
     KnobHistory knobs[KNOB_COUNT];
-    Pages in_use, others;  /* when it was saved */
+    Pages in_use;          /* when it was saved */
+    uint64_t applied_usec; /* when the config of the last `apply` was read */
     uint64_t changed_usec; /* when files changed that the daemon has not looked at since; or 0 */
     bool has_account;      /* something has been saved in this boot */
 } State;
 
+State state_copy(const State *state);
 void state_free(State *state);
 
 /* Whether any remembered server has run in this boot. */

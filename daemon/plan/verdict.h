@@ -7,6 +7,13 @@
 
 #define ASKED_USEC SECONDS(60) /* how long pages that were asked for wait to be mapped */
 
+/* What one consumer's claims have come to. */
+typedef struct {
+    Pages held;
+    ReasonId shortfall;  /* why its need was refused */
+    uint64_t room_bytes; /* what the limit in its way would have left for it */
+} Share;
+
 /* Whether an allocation would get huge pages now. */
 typedef struct {
     bool fits;
@@ -26,17 +33,26 @@ typedef struct {
     bool asks_by_itself;      /* that request comes from its own server */
 
     /* needs.c: what it needs. */
-    int pool;       /* of its next start; -1 if that is not known, or the kernel has none */
+    size_t pool;    /* of its next start; 0 unless `has_pool` */
+    bool has_pool;  /* its size is known, and the kernel has pages of its kind */
     uint64_t pages; /* for that start, whether or not it is to have them */
+    uint64_t need;  /* those pages, if this plan is to serve it; else 0 */
     Pages mapped;
-    bool wants_pages; /* it is to be served now */
-    bool is_due;      /* it is ours, and runs or is to start */
-    Reason skipped;   /* why it is not to be served */
+    int priority;
+    bool wants_pages;     /* it is to have its pages set aside */
+    bool is_due;          /* it is ours, and runs or is to start */
+    bool is_starting;     /* it has asked for its pages within the last minute */
+    bool is_about_to_map; /* its server lives, but has no segment just now or cannot be seen */
+    Reason skipped;       /* why it does not want pages */
 
-    /* settle.c: what it has once the plan is carried out. */
-    bool covered; /* the pool holds its next start's pages */
+    /* plan.c: what it has and gets. */
+    Pages existing; /* of its grant, what the pools really held for it before the first write */
+    Share share;
+    Share unattended; /* what the daemon would give it by itself; only in the daemon's status */
+    bool covered;     /* the pool holds its need once the plan is carried out */
+
+    /* grants.c: what is remembered of that. */
     Pages grant, promised;
-    bool overdrawn;
 
     /* answers.c: what it is told. */
     Fit now;       /* with the pools as they are */
@@ -44,6 +60,13 @@ typedef struct {
 } Verdict;
 
 typedef LIST_OF(Verdict) Verdicts;
+
+/* What holds for every claim of one plan. */
+typedef struct {
+    const Host *host;
+    const Intent *intent;
+    Ledger ledgers[POOLS_MAX]; /* brought up to date */
+} Conditions;
 
 /* To one of the intent's requests. */
 typedef struct {
@@ -53,6 +76,12 @@ typedef struct {
     Fit fit;
 } Reply;
 
+static inline ConsumerKind verdict_kind(const Verdict *verdict)
+{
+    return verdict->record.identity.kind;
+}
+
+/* What is not ours has no claims, and its pages count among those of others. */
 static inline bool verdict_is_managed(const Verdict *verdict)
 {
     return !verdict->consumer || verdict->consumer->is_managed;
@@ -60,7 +89,43 @@ static inline bool verdict_is_managed(const Verdict *verdict)
 
 static inline uint64_t verdict_page_bytes(const Verdict *verdict, const Host *host)
 {
-    return verdict->pool >= 0 ? host->pools[verdict->pool].page_bytes : verdict->size.memory.page_bytes;
+    return verdict->has_pool ? host->pools[verdict->pool].page_bytes : verdict->size.memory.page_bytes;
+}
+
+/* It needs more than it was promised, so it is the one that changed: rule 12. */
+static inline bool verdict_has_grown(const Verdict *verdict)
+{
+    return verdict->need > verdict->record.promised.in[verdict->pool];
+}
+
+/* As at the last plan. */
+static inline bool verdict_has_same_need(const Verdict *verdict)
+{
+    return verdict->size.is_unchanged || verdict_kind(verdict) != CONSUMER_CLUSTER;
+}
+
+/* It is to start, and how much it will need is not known. */
+static inline bool verdict_is_unsized(const Verdict *verdict)
+{
+    return verdict->is_due && verdict->size.sizing == SIZING_NONE;
+}
+
+/* A cluster that something may start at any time, also one that does not start at boot. */
+static inline bool verdict_may_start(const Verdict *verdict)
+{
+    const Consumer *consumer = verdict->consumer;
+
+    if (!consumer || verdict_kind(verdict) != CONSUMER_CLUSTER || !verdict->pages)
+        return false;
+    return verdict->wants_pages ||
+           (verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && !consumer->is_replaced);
+}
+
+static inline bool verdict_is_on_small_pages(const Verdict *verdict)
+{
+    const Usage *usage = verdict->consumer ? &verdict->consumer->usage : NULL;
+
+    return usage && usage->settled && (!usage->huge_bytes || usage->ordinary_bytes);
 }
 
 /* It should be on the pool, and its running server is known to have started without. */
@@ -79,5 +144,14 @@ static inline bool verdict_goes_without(const Verdict *verdict)
         return !verdict->covered;
     if (verdict->skipped.id == REASON_NO_PAGE_SIZE || verdict->skipped.id == REASON_NO_HUGETLB)
         return true;
-    return verdict->is_due && verdict->size.sizing == SIZING_NONE;
+    return verdict_is_unsized(verdict);
+}
+
+/* Where a limit is in its way, how many pages it needs beyond what that leaves; else its whole need. */
+static inline uint64_t verdict_lacks_within_limits(const Verdict *verdict, const Share *share,
+                                                   const Host *host)
+{
+    if (share->shortfall == REASON_NONE)
+        return verdict->need;
+    return size_sub(verdict->need, share->room_bytes / host->pools[verdict->pool].page_bytes);
 }

@@ -17,7 +17,7 @@ Answer answer_for_size(const Host *host, const Request *request, Fit fit)
 
 static Answer answer_for_cluster(const Host *host, const Verdict *verdict, Fit fit)
 {
-    bool has_pool = verdict->pool >= 0;
+    bool has_pool = verdict->has_pool;
     Reason doubt = verdict->size.sizing == SIZING_NONE ? (Reason){ 0 } : explain_doubt(&verdict->size);
     Answer answer = { .fits = fit.fits,
                       .on_demand = fit.on_demand,
@@ -45,7 +45,7 @@ void report_add_answers(Report *report, const Host *host, const Intent *intent, 
             *answer = answer_for_cluster(host, reply->cluster, reply->fit);
         else
             *answer = answer_for_size(host, &intent->requests[r], reply->fit);
-        answer->granted |= !reply->cluster && answer->fits && occasion_writes(intent->occasion);
+        answer->granted |= !reply->cluster && answer->fits && intent->occasion->writes;
     }
 }
 

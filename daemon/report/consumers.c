@@ -27,7 +27,7 @@ static bool restart_breaks_limit(const Verdict *verdict)
 /* A status tells why it does not fit now, and a plan why it will not. */
 static Reason reason_for(const Verdict *verdict, const Intent *intent)
 {
-    if (intent->occasion != OCCASION_LOOK)
+    if (!intent->occasion->is_status)
         return restart_breaks_limit(verdict) ? verdict->now.reason : verdict->reason;
     if (!verdict->now.fits)
         return verdict->now.reason;
@@ -68,7 +68,7 @@ static void describe_next_start(ClusterReport *report, const Verdict *verdict, c
     report->segment_bytes = count_if(is_sized, size->segment_bytes);
     report->extension_overhead_bytes = extra_bytes;
     report->page_bytes = count_unless_zero(page_bytes);
-    report->pages = count_if(verdict->pool >= 0, verdict->pages);
+    report->pages = count_if(verdict->has_pool, verdict->pages);
     report->rounding_bytes = count_if(
         verdict->pages, size_sub(size_mul(verdict->pages, page_bytes), size->segment_bytes + extra_bytes));
     report->next_start_fails = next_start_fails(verdict);
@@ -90,8 +90,9 @@ static Truth is_on_huge_pages(const Verdict *verdict, const Plan *plan)
         return TRUTH_NO;
     /* Its mappings are hidden, but too few pages are in use for it to be on them. */
     bool is_hidden = usage->pid && !usage->visible;
-    bool cannot_be = verdict->pool >= 0 &&
-                     plan->pools[verdict->pool].others + verdict->mapped.in[verdict->pool] < verdict->pages;
+    bool cannot_be =
+        verdict->has_pool &&
+        plan->pools[verdict->pool].ledger.others + verdict->mapped.in[verdict->pool] < verdict->pages;
     return is_hidden && cannot_be ? TRUTH_NO : TRUTH_UNKNOWN;
 }
 
@@ -185,7 +186,7 @@ static ReserveReport reserve_report(const Verdict *verdict, const Host *host, co
         .size_bytes = verdict->size.segment_bytes,
         .page_bytes = count_unless_zero(verdict_page_bytes(verdict, host)),
         .pages = count_unless_zero(verdict->pages),
-        .granted = intent->occasion == OCCASION_LOOK ? verdict->now.fits : verdict->covered,
+        .granted = intent->occasion->is_status ? verdict->now.fits : verdict->covered,
         .granted_after_apply = verdict->covered,
         .reason = reason_for(verdict, intent),
     };
@@ -197,7 +198,7 @@ static ReserveReport reserve_report(const Verdict *verdict, const Host *host, co
 void report_add_consumers(Report *report, const Consumers *consumers, const Host *host, const Intent *intent,
                           const Plan *plan)
 {
-    FOR_EACH(verdict, plan->verdicts.items, plan->mandate.serves_needs ? consumers->count : 0) {
+    FOR_EACH(verdict, plan->verdicts.items, plan->occasion.serves_needs ? consumers->count : 0) {
         if (verdict->consumer->identity.kind == CONSUMER_CLUSTER)
             *ADD_TO(report->clusters) = cluster_report(verdict, host, intent, plan);
         else

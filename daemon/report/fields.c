@@ -102,6 +102,7 @@ static const Field POOL_FIELDS[] = {
     { STATUS, MEMBER(idle) },
     { STATUS, MEMBER(needed) },
     { STATUS, MEMBER(on_demand) },
+    { STATUS, MEMBER(returning) },
     { VIEW_HOLDERS, NESTED(holders, KIND_LIST, HOLDER) },
 };
 static const Shape POOL = { "Pool", "PoolPlan", ROWS(POOL_FIELDS),

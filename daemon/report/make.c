@@ -13,24 +13,23 @@ static void add_plan_to_pool(PoolReport *report, const Pool *pool, const Plan *p
     uint64_t held[CONSUMER_ALLOCATION + 1] = { 0 }, needed = 0, shares[NODES_MAX];
     bool all_are_sized = true;
 
-    for (size_t i = 0; i < plan->verdicts.count; i++) {
-        const Verdict *verdict = &plan->verdicts.items[i];
-        const Demand *demand = &plan->demands[i];
-        held[demand->kind] += demand->held.in[p];
-        if (demand->pool == p && demand->kind != CONSUMER_ALLOCATION)
-            needed = size_add(needed, demand->pages);
-        all_are_sized &= !verdict->is_due || verdict->size.sizing != SIZING_NONE;
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        held[verdict_kind(verdict)] += verdict->share.held.in[p];
+        if (verdict->pool == p && verdict_kind(verdict) != CONSUMER_ALLOCATION)
+            needed = size_add(needed, verdict->need);
+        all_are_sized &= !verdict_is_unsized(verdict);
     }
-    uint64_t kept =
-        held[CONSUMER_CLUSTER] + MAX(planned->others + held[CONSUMER_ALLOCATION], held[CONSUMER_RESERVE]);
+    uint64_t kept = held[CONSUMER_CLUSTER] +
+                    MAX(planned->ledger.others + held[CONSUMER_ALLOCATION], held[CONSUMER_RESERVE]);
 
     report->current = pool_persistent(pool);
     report->target = planned->target;
     report->granted = held[CONSUMER_CLUSTER] + held[CONSUMER_RESERVE];
-    report->others = count_if(true, planned->others);
+    report->others = count_if(true, planned->ledger.others);
     report->inherited = count_if(true, planned->ledger.baseline);
     report->needed = count_if(all_are_sized, needed);
     report->idle = count_if(all_are_sized, size_sub(pool->total, kept));
+    report->returning = count_if(all_are_sized, MIN(planned->returning, report->idle.value));
     report->on_demand =
         count_if(true, MIN(plan->allowances.of[p].found, size_sub(pool->overcommit, pool->surplus)));
 
@@ -107,7 +106,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     add_thp(&report, host, plan);
     report.shm_group = gid_in(host->knobs[KNOB_SHM_GROUP]);
     report.shm_group_wanted = gid_in(plan->knobs[KNOB_SHM_GROUP].wanted);
-    if (intent->occasion == OCCASION_LOOK && !intent->request_count)
+    if (intent->occasion->is_status && !intent->request_count)
         add_groups(&report, intent, plan);
 
     if (found)
@@ -121,7 +120,10 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     report.daemon = intent->is_daemon;
     report.backing_off = intent->backing_off;
     report.on_demand_withheld_for = count_unless_zero((uint64_t)plan->allowances.exposed);
-    report.repaired = intent->outcome.repaired && plan->mandate.growth == GROW_GENTLY;
+    report.repaired = intent->outcome.repaired && plan->occasion.growth == GROW_GENTLY;
     report.pending = plan->is_provisional;
+    report.return_usec = plan->return_usec;
+    FOR_EACH(allowance, plan->allowances.of, host->pool_count)
+        report.has_allowance |= allowance->pages > 0;
     return report;
 }

@@ -70,6 +70,7 @@ typedef struct {
     Count inherited;          /* the size of a pool that is not hugekeep's to trim */
     Count needed;             /* by next starts and reserves, whether or not they can have it */
     Count idle;               /* neither used, nor granted, nor needed by anything that can have it */
+    Count returning;          /* of those, what the daemon is about to give back by itself */
     Count on_demand;          /* what is left of the daemon's allowance */
     LIST_OF(NodeReport) nodes;
     LIST_OF(Holder) holders; /* the largest first; a command adds these, with its caller's rights */
@@ -239,6 +240,8 @@ typedef struct {
     /* For the daemon alone. */
     bool repaired; /* something else had changed a pool or a setting */
     bool pending;  /* time alone can change the plan */
+    bool has_allowance;
+    uint64_t return_usec; /* when the next idle pages are to go back; or 0 */
 } Report;
 
 void report_free(Report *report);

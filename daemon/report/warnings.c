@@ -91,7 +91,7 @@ static void warn_of_release(Words *warnings, const Host *host, const Intent *int
     FOR_EACH_IN(verdict, plan->verdicts) {
         const Consumer *consumer = verdict->consumer;
         if (!consumer || !consumer->is_managed || !consumer->usage.huge_bytes ||
-            (intent->request_count && !verdict->request))
+            (intent->occasion->review != REVIEW_ALL && !verdict->request))
             continue;
         int pool = host_find_pool(host, consumer->usage.page_bytes);
         if (pool >= 0)
@@ -108,9 +108,9 @@ Words warnings_make(const Consumers *consumers, const Host *host, const Intent *
         words_add(&warnings, reason_text(problem).text);
     FOR_EACH_IN(warning, consumers->warnings)
         words_add(&warnings, *warning);
-    if (intent->occasion == OCCASION_RELEASE)
+    if (intent->occasion->releases)
         warn_of_release(&warnings, host, intent, plan);
-    if (!plan->mandate.serves_needs)
+    if (!plan->occasion.serves_needs)
         return warnings;
 
     warn_of_kernel(&warnings, host, intent, plan);

@@ -250,6 +250,36 @@ lacks_finding() {
     guest grep -x 'oom_kill 0' /proc/vmstat
 }
 
+# Runs in the guest. Another user maps pages by the allowance, and programs take the memory while small is stopped.
+stop_beside_a_stranger_and_fill_memory() {
+    local holder need
+    need=$(hugekeep plan --json | jq '.clusters[0].pages')
+    echo "$need" >/proc/sys/vm/nr_hugepages
+    start_daemon
+    pg small start
+    setpriv --reuid nobody hold_pages 21 >/tmp/held 2>&1 &
+    holder=$!
+    until [[ -s /tmp/held ]]; do sleep 0.2; done
+    for _ in {1..300}; do
+        (($(</proc/sys/vm/nr_hugepages) == need)) || break
+        sleep 0.2
+    done
+    pg small stop
+
+    mkdir -p /mnt/filler
+    mount -t tmpfs -o size=100% tmpfs /mnt/filler
+    fallocate -l "$(($(sed -n 's/^MemAvailable: *\([0-9]*\) kB/\1/p' /proc/meminfo) - 100 * 1024))KiB" /mnt/filler/file
+    pg small start && page_size_of small
+    umount /mnt/filler
+    kill "$holder"
+}
+
+@test "memory: a stopped cluster keeps its pages beside a stranger's, while programs fill the memory" {
+    configure '[pool]' 'on_demand = always' "$(cluster small 'shared_buffers = 256MB')"
+    GUEST_FUNCTIONS='start_daemon pg page_size_of' run -0 guest stop_beside_a_stranger_and_fill_memory
+    is "$output" '2048 kB'
+}
+
 @test "memory: strict overcommit holds growth back until the remedy is followed" {
     configure "$(cluster large 'shared_buffers = 2GB')"
     guest sysctl -q vm.overcommit_memory=2 vm.overcommit_ratio=10

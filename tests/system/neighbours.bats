@@ -124,3 +124,13 @@ give_main_priority() {
     plan_refuses_main apply
     two_has_its_pages
 }
+
+@test "a daemon that starts after some other server has refuses the cluster that grew" {
+    pg main stop
+    pretend_reboot
+    make_cluster early '' 'huge_pages = off'
+    pg early start
+    start_daemon
+    answer_refuses_main hugekeep ask
+    two_has_its_pages
+}

@@ -295,62 +295,60 @@ go_back_to_pending() {
 @test "another user who maps the allowance stays within max_memory, and keeps nothing" {
     stranger_takes_the_room
     look_twice
-    is "$(pool) $(<"$POOL/nr_hugepages") $(on_demand)" "$(need) 100 0"
+    is "$(pool) $(overcommit)" "100 0"
     nothing_more_can_be_mapped
     crash_backend db
     on_huge_pages db
 
     go_back_to_pending
-    pool_is "$(need)"
-    crash_backend db
     stranger_ends
     touch "$T/home/db/wake"
+    eventually pool_is "$(need)"
     eventually has_settled
-    is "$(<"$POOL/nr_hugepages")" "$(need)"
 }
 
 @test "a cluster whose pages paid off another user's surplus when it stopped can start again" {
-    stranger_takes_the_room
-    go_back_to_pending
+    LIMIT=200MB serve_with 'on_demand = always'
+    start_daemon
+    pg db start
+    kill -STOP "$DAEMON"
+    stranger_maps $((100 - $(need)))
     pg db stop
-    look_twice
-    is "$(pool) $(overcommit) $(on_demand)" "$(need) $ROOM $(need)"
-    field_is status db next_start_on_demand true
+    kill -CONT "$DAEMON"
+    eventually pool_is 100
+    field_is status db next_start_fits true
     pg db start
     on_huge_pages db
 }
 
-@test "a daemon that stops keeps nothing that another user took, and the server still survives a crash" {
+@test "a daemon that stops leaves no allowance, and what another user took goes back at the next plan" {
     for next in start_daemon 'hugekeep apply' 'hugekeep release'; do
         stranger_takes_the_room
         stop_daemon
-        is "$(pool) $(overcommit) $(on_demand)" "$(need) $ROOM 0"
-        contains "$(<"$T/daemon.log")" "$ROOM pages stay allowed on demand"
+        is "$(pool) $(overcommit)" "100 0"
         nothing_more_can_be_mapped
         crash_backend db
         on_huge_pages db
 
         stranger_ends
-        is "$(<"$POOL/nr_hugepages")" "$(need)"
         serve_with
         $next
+        pool_is "$(need)"
         has_settled
         start_afresh
     done
 }
 
-@test "a daemon that is restarted keeps nothing that another user took" {
-    stranger_takes_the_room
-    stop_daemon
-    start_daemon
-    is "$(pool) $(overcommit)" "$(need) $ROOM"
-}
-
-@test "with no server on the pool, a daemon that stops leaves no allowance for what another user took" {
+@test "what another user took counts against the allowance, also for a daemon that is restarted" {
     start_on_small_pages
-    stranger_maps "$(need)"
+    stranger_maps 5
+    eventually pool_is 5
+    overcommit_is $(($(need) - 5))
     stop_daemon
-    is "$(pool) $(overcommit)" "0 0"
+    is "$(pool) $(overcommit)" "5 0"
+    start_daemon
+    is "$(pool) $(overcommit)" "5 $(($(need) - 5))"
+    run -1 timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" "$(need)"
 }
 
 @test "what a cluster's request took into the pool of another user's pages goes back when they are unmapped" {

@@ -50,6 +50,7 @@ static void assert_defaults(void)
     assert_int_equal(config.policy.drop_caches, DROP_CACHES_STARTING);
     assert_int_equal(config.policy.nodes, NODES_ALL);
     assert_int_equal(config.policy.on_demand, ON_DEMAND_PENDING);
+    assert_int_equal(config.policy.return_after_usec, UINT64_C(900000000));
     assert_string_equal(config.policy.thp, "madvise");
     assert_true(config.policy.advises_shmem);
     assert_string_equal(config.policy.shm_group, "auto");
@@ -100,7 +101,7 @@ static void every_key_is_read(void **state)
               "postgres = /opt/postgres\nuser = 26\noptions = -c max_connections=500\nshared_buffers = 1.5g\n"
               "extension_overhead = 300 MiB\npriority = -3\nenabled = no\n"
               "[ reserve \"my vms\" ] # [sic]\nsize = 4GB\npage_size = 1GB\n"
-              "[kernel]\nthp_shmem = Keep\n[pool]\non_demand = Always\n");
+              "[kernel]\nthp_shmem = Keep\n[pool]\non_demand = Always\nreturn_after = 2 Hours\n");
     assert_int_equal(config.policy.max_memory.bytes, GiB(24));
     assert_int_equal(amount_bytes(config.policy.keep_available, 1000), 25);
     assert_true(config.policy.adopt);
@@ -109,6 +110,7 @@ static void every_key_is_read(void **state)
     assert_int_equal(config.policy.nodes, 0x13);
     assert_string_equal(config.policy.nodes_place, "a.conf:7");
     assert_int_equal(config.policy.on_demand, ON_DEMAND_ALWAYS);
+    assert_int_equal(config.policy.return_after_usec, UINT64_C(7200000000));
     assert_string_equal(config.policy.thp, "keep");
     assert_false(config.policy.advises_shmem);
     assert_string_equal(config.policy.shm_group, "DBA");
@@ -241,6 +243,10 @@ static void mistakes_get_place_cause_and_remedy(void **state)
         { "max_memory = 1GB", "move it under [pool]" },
         { "max_connections = 500", "options = -c NAME=VALUE" },
         { "[kernel]\nthp_shmem = always", "advise or keep" },
+        { "[pool]\nreturn_after = 15", "has no unit" },
+        { "[pool]\nreturn_after = 1.5h", "a whole number and a unit" },
+        { "[pool]\nreturn_after = 5ms", "as in 30s, 15min or 2h, or never" },
+        { "[pool]\nreturn_after = 99999999999999999999999d", "more than a year" },
         { "[pool]\non_demand = yes", "pending, always or never" },
         { "[kernel]\nthp = on", "madvise, never, always or keep" },
         { "[kernel]\nshm_group = 4294967295", "is not a group" },

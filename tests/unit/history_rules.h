@@ -1,4 +1,4 @@
-/* What the rules are told from: the simulated host's own facts, and the grants in the saved account. */
+/* What the rules are told from: the simulated host's own facts. */
 #pragma once
 
 #include "history.h"
@@ -18,37 +18,72 @@ typedef struct {
             fail_msg("%s; to see it: HISTORY=%" PRIu64 " history_test", words, world->seed); \
     } while (0)
 
-static inline size_t index_of(const World *world, const Server *server)
-{
-    return (size_t)(server - world->servers);
-}
-
 static inline uint64_t pages_in(Need need, size_t p)
 {
     return need.pool == p ? need.pages : 0;
 }
 
-static inline uint64_t kept(const World *world, size_t p)
+static inline uint64_t mapping_in(const Mapping *mapping, size_t p)
 {
-    return simulated_persistent(&world->kernel.pools[p]);
+    return mapping->pool == p ? mapping->pages : 0;
 }
 
-static inline uint64_t kept_before(const World *world, size_t p)
+static inline uint64_t mapped_by(const Server *server, size_t p)
 {
-    return simulated_persistent(&world->turn.before.pools[p]);
+    return mapping_in(&server->process.mapping, p);
+}
+
+static inline uint64_t size_of(const SimulatedKernel *kernel, size_t p)
+{
+    return simulated_persistent(&kernel->pools[p]);
+}
+
+static inline uint64_t total_of(const SimulatedKernel *kernel, size_t p)
+{
+    return simulated_sum(&kernel->pools[p]).total;
+}
+
+static inline uint64_t surplus_of(const SimulatedKernel *kernel, size_t p)
+{
+    return simulated_sum(&kernel->pools[p]).surplus;
+}
+
+static inline uint64_t in_use(const World *world, size_t p)
+{
+    return simulated_in_use(&world->kernel.pools[p]);
+}
+
+/* What hugekeep has added to the administrator's overcommit. */
+static inline uint64_t allowance_of(const World *world, size_t p)
+{
+    return size_sub(world->kernel.pools[p].overcommit, world->twin.pools[p].overcommit);
+}
+
+/* Since the last look at the clusters. */
+static inline bool has_allowed(const World *world)
+{
+    EACH_POOL(p)
+        if (world->pools[p].allowed)
+            return true;
+    return false;
 }
 
 static inline uint64_t used_by_others(const World *world, size_t p)
 {
     uint64_t pages = 0;
-    FOR_EACH(mapping, world->neighbours, NEIGHBOURS_MAX)
-        pages += mapping->pool == p ? mapping->pages : 0;
+
+    FOR_EACH(stranger, world->strangers, STRANGERS_MAX)
+        pages += mapping_in(&stranger->mapping, p);
     return pages;
 }
 
-static inline uint64_t mapped_by(const Server *server, size_t p)
+static inline uint64_t allocated_at_most(const World *world, size_t p)
 {
-    return server->mapping.pool == p ? server->mapping.pages : 0;
+    uint64_t pages = 0;
+
+    for (size_t i = 0; i < world->allocation_count; i++)
+        pages += pages_in(world->allocations[i].need, p);
+    return pages;
 }
 
 /* The keeper cannot tell such a server from one that has just crashed. */
@@ -65,38 +100,15 @@ static inline bool any_is_in_doubt(const World *world)
     return false;
 }
 
-static inline const Record *record_of(const World *world, const Server *server)
+/* Nothing stands between the keeper and the facts about it. */
+static inline bool is_plain(const Server *server)
 {
-    static const Record none;
-
-    FOR_EACH_IN(record, world->account.records)
-        if (text_equal(record->identity.name, server->name))
-            return record;
-    return &none;
-}
-
-static inline Pages grant_of(const World *world, const Server *server)
-{
-    return record_of(world, server)->grant;
+    return !server->removed && !server->unreadable && !server->unsizable && !server->probe_fails;
 }
 
 static inline Lot lot_of(const World *world, const Server *server)
 {
-    return world->turn.lots[index_of(world, server)];
-}
-
-static inline uint64_t granted_to(const World *world, ConsumerKind kind, size_t p)
-{
-    uint64_t pages = 0;
-    FOR_EACH_IN(record, world->account.records)
-        pages += record->identity.kind == kind ? record->grant.in[p] : 0;
-    return pages;
-}
-
-static inline uint64_t accounted_for(const World *world, size_t p, uint64_t others)
-{
-    return granted_to(world, CONSUMER_CLUSTER, p) +
-           MAX(others + granted_to(world, CONSUMER_ALLOCATION, p), granted_to(world, CONSUMER_RESERVE, p));
+    return world->turn.lots[server - world->servers];
 }
 
 static inline bool is_attended(const Turn *turn)
@@ -104,55 +116,83 @@ static inline bool is_attended(const Turn *turn)
     return turn->freedom == MAY_REVIEW_ALL || turn->freedom == MAY_GROW;
 }
 
+static inline bool is_urgent(const Turn *turn)
+{
+    return turn->call == CALL_CHANGED || turn->call == CALL_LOWERED;
+}
+
+/* The call sizes the clusters, and its report tells each its lot. */
+static inline bool serves_needs(const Turn *turn)
+{
+    return turn->call <= CALL_ALLOCATE;
+}
+
 static inline uint64_t limit_bytes(const World *world, Amount amount)
 {
     return amount_bytes(amount, world->kernel.memory_bytes);
 }
 
-/* The kernel gave all that was asked of it, and nothing else happened meanwhile. */
+static inline bool is_within_limits(const World *world, uint64_t pools_bytes)
+{
+    const SimulatedKernel *kernel = &world->kernel;
+    const Policy *policy = &world->config.policy;
+
+    return !kernel->strict_overcommit && pools_bytes <= limit_bytes(world, policy->max_memory) &&
+           pools_bytes + kernel->used_bytes + limit_bytes(world, policy->keep_available) <=
+               kernel->memory_bytes;
+}
+
+/* It came to its end, no write was refused, and nothing was mapped or freed meanwhile. */
+static inline bool was_quiet(const Turn *turn)
+{
+    return !turn->killed && !turn->refused && !turn->raced;
+}
+
+/* And the kernel gave all that was asked of it. */
 static inline bool went_smoothly(const Turn *turn)
 {
-    return !turn->killed && !turn->refused && !turn->fell_short && !turn->stopped && !turn->raced;
+    return was_quiet(turn) && !turn->fell_short && !turn->stopped;
 }
 
-/* Whether the call may take back some of what the server had. */
-static inline bool is_reviewed(const World *world, const Server *server)
+/* Whether the call could make up for what an allowance had let in. Other programs may have taken the memory
+ * since, or the administrator may have lowered the limits. */
+static inline bool could_make_up(const World *world)
 {
     const Turn *turn = &world->turn;
+    uint64_t bytes = simulated_pools_bytes(&turn->before);
 
-    if (is_in_doubt(server))
-        return false;
-    if (turn->freedom == MAY_REVIEW_ALL || turn->call == CALL_RELEASE || turn->asked == server)
-        return true;
-    /* What it took from a neighbour is its own only while it runs on it. */
-    if (turn->overdrawn[index_of(world, server)])
-        return true;
-    return turn->freedom == MAY_GROW && (server->dormant || server->removed || !server->is_known);
+    EACH_POOL(p)
+        bytes += MIN(world->pools[p].allowed, used_by_others(world, p)) * world->kernel.pools[p].page_bytes;
+    return went_smoothly(turn) && turn->freedom != MAY_NOT_GROW && !is_attended(turn) &&
+           is_within_limits(world, bytes);
 }
 
-/* What the call must leave the server of its grant. */
-static inline uint64_t safe_pages(const World *world, const Server *server, size_t p)
+/* A copy to try starts on, with no overcommit to help. */
+static inline SimulatedKernel bare_kernel(const World *world)
 {
-    const Turn *turn = &world->turn;
-    uint64_t had = turn->had[index_of(world, server)].in[p];
+    SimulatedKernel kernel = world->kernel;
 
-    if (is_reviewed(world, server))
-        return 0;
-    if (turn->freedom != MAY_GROW || is_in_doubt(server))
-        return had;
-    /* Where someone asks, it is sure only of what it needs, and not against a higher priority. */
-    EACH_SERVER(other)
-        if (other->priority > server->priority)
-            return 0;
-    return MIN(had, pages_in(server->known, p));
+    EACH_POOL(p)
+        kernel.pools[p].overcommit = 0;
+    return kernel;
 }
 
-static inline bool gives_knob_back(const World *world, Knob knob)
+/* A copy on which the kernel finds every page that it is allowed to make. */
+static inline SimulatedKernel roomy_kernel(const World *world)
 {
-    const Turn *turn = &world->turn;
-    bool sets_knobs = turn->freedom != MAY_KEEP_SURPLUS && turn->freedom != MAY_NOT_GROW;
-    bool is_kept = (knob != KNOB_SHM_GROUP && text_equal(world->config.policy.thp, "keep")) ||
-                   (knob == KNOB_THP_SHMEM && !world->config.policy.advises_shmem);
+    SimulatedKernel kernel = world->kernel;
 
-    return turn->call == CALL_RELEASE || (sets_knobs && is_kept);
+    FOR_EACH(pool, kernel.pools, kernel.pool_count)
+        FOR_EACH(node, pool->nodes, SIMULATED_NODES_MAX)
+            node->reach = UINT64_MAX;
+    kernel.memory_bytes = SIZE_BYTES_MAX;
+    return kernel;
+}
+
+static inline bool restarts_on(SimulatedKernel kernel, const Server *server, Need need)
+{
+    Mapping mapping = server->process.mapping;
+
+    simulated_unmap(&kernel, &mapping);
+    return simulated_map(&kernel, need.pool, need.pages, &mapping);
 }

@@ -20,22 +20,14 @@ static uint64_t any_pages(World *world, size_t pool)
     return 1 + below(world, one_in(world, 12) ? all + all / 4 : all / (one_in(world, 2) ? 3 : 8));
 }
 
-/* Servers and neighbours */
-
-static bool map_some(World *world, Need need, Mapping *ret)
-{
-    if (!need.pages || !simulated_map(&world->kernel, need.pool, need.pages, ret))
-        return false;
-    simulated_touch(&world->kernel, ret, one_in(world, 2) ? need.pages : below(world, need.pages));
-    return true;
-}
+/* Servers and strangers */
 
 static void stop(World *world, Server *server)
 {
-    simulated_unmap(&world->kernel, &server->mapping);
+    twin_unmap(world, &server->process, server);
     server->pid = 0;
     server->state = STOPPED;
-    server->segment = (Need){ 0 };
+    server->segment = server->seen_on = (Need){ 0 };
 }
 
 static void step_server(World *world, Server *server)
@@ -43,7 +35,7 @@ static void step_server(World *world, Server *server)
     bool is_in_sight = !server->unreadable && !server->removed;
 
     if (server->state == RUNNING && is_in_sight && one_in(world, 2)) {
-        simulated_unmap(&world->kernel, &server->mapping);
+        twin_unmap(world, &server->process, server);
         server->state = CRASHED;
     } else if (server->state == RUNNING) {
         stop(world, server);
@@ -52,27 +44,28 @@ static void step_server(World *world, Server *server)
             server->pid = ++world->last_pid;
             server->has_run = true;
             server->segment = server->need;
-            server->seen = false;
         }
         server->state = RUNNING;
-        server->is_as_seen = false;
-        if (!map_some(world, server->segment, &server->mapping))
-            server->segment = (Need){ 0 };
+        twin_map(world, &server->process, server->segment, server);
+        if (server->process.mapping.pages != server->seen_on.pages)
+            server->seen_on = (Need){ 0 };
     }
+    server->is_as_seen = false;
+    share_rules_note_change(world, server);
     SAY("%s: state %d, on %" PRIu64 " pages of pool %zu\n", server->name, server->state,
-        server->mapping.pages, server->mapping.pool);
+        server->process.mapping.pages, server->process.mapping.pool);
 }
 
-static void step_neighbour(World *world, Need need)
+static void step_stranger(World *world, Need need)
 {
-    Mapping *mapping = &world->neighbours[below(world, NEIGHBOURS_MAX)];
+    Process *stranger = &world->strangers[below(world, STRANGERS_MAX)];
 
-    if (mapping->pages)
-        simulated_unmap(&world->kernel, mapping);
+    if (stranger->mapping.pages)
+        twin_unmap(world, stranger, NULL);
     else
-        map_some(world, need, mapping);
-    SAY("neighbour %td: %" PRIu64 " pages of pool %zu\n", mapping - world->neighbours, mapping->pages,
-        mapping->pool);
+        twin_map(world, stranger, need, NULL);
+    SAY("stranger %td: %" PRIu64 " pages of pool %zu\n", stranger - world->strangers, stranger->mapping.pages,
+        stranger->mapping.pool);
 }
 
 static Need any_need(World *world)
@@ -86,8 +79,8 @@ static void map_or_unmap(World *world)
     Need need = any_need(world);
 
     need.pages = 1 + need.pages / 3;
-    if (one_in(world, 4))
-        step_neighbour(world, need);
+    if (one_in(world, 3))
+        step_stranger(world, need);
     else
         step_server(world, &world->servers[below(world, world->server_count)]);
 }
@@ -104,15 +97,18 @@ static void change_server(World *world, Server *server)
         server->unreadable = !server->unreadable && is_settled;
     } else if (one_in(world, 10)) {
         server->removed = !server->removed && is_settled;
-        server->has_stranger = one_in(world, 2);
+        server->has_stranger = one_in(world, 3);
+        server->is_deleted = !server->has_stranger && one_in(world, 2);
         server->is_known = false;
     } else {
         size_t pool = one_in(world, 4) ? any_pool(world) : server->need.pool;
         server->need = (Need){ pool, one_in(world, 12) ? 0 : any_pages(world, pool) };
     }
-    SAY("%s: needs %" PRIu64 " of pool %zu, unsizable %d, probe fails %d, unreadable %d, removed %d\n",
+    share_rules_note_change(world, server);
+    SAY("%s: needs %" PRIu64
+        " of pool %zu, unsizable %d, probe fails %d, unreadable %d, removed %d, deleted %d\n",
         server->name, server->need.pages, server->need.pool, server->unsizable, server->probe_fails,
-        server->unreadable, server->removed);
+        server->unreadable, server->removed, server->is_deleted);
 }
 
 /* The host's life */
@@ -125,22 +121,24 @@ static void apply(World *world, Call call)
         play_call(world, CALL_PLAN, NULL, (Need){ 0 });
     Turn planned = world->turn;
     play_call(world, call, NULL, (Need){ 0 });
-    if (!went_smoothly(&world->turn))
+    /* A daemon that starts beside a running server does less than `apply`. */
+    if (!went_smoothly(&world->turn) || world->turn.freedom != MAY_REVIEW_ALL)
         return;
     if (plans_first)
-        rules_after_plan_and_apply(world, &planned);
+        answer_rules_after_plan_and_apply(world, &planned);
     /* The call that finds an allowance refused leaves room for it twice over, and the next one does not. */
     if (one_in(world, 2) || world->turn.allowance_refused)
         return;
 
     bool was_calm = TAKE(world->is_calm, true);
     play_call(world, CALL_APPLY, NULL, (Need){ 0 });
-    rules_after_second_apply(world);
+    RULE("8: a second apply wrote something", world->turn.writes == 0);
     world->is_calm = was_calm;
 }
 
 static void change_config(World *world)
 {
+    static const uint64_t waits[] = { SECONDS(10), SECONDS(60), SECONDS(900), RETURN_NEVER };
     Config *config = &world->config;
     Need reserve = any_need(world);
 
@@ -150,6 +148,7 @@ static void change_config(World *world)
     config->policy.nodes =
         one_in(world, 2) ? 1 + below(world, (1U << world->kernel.node_count) - 1) : NODES_ALL;
     config->policy.follow = !one_in(world, 10);
+    config->policy.return_after_usec = waits[below(world, ARRAY_SIZE(waits))];
     config->policy.on_demand = one_in(world, 2) ? ON_DEMAND_PENDING : (OnDemand)below(world, 3);
     config->policy.thp = one_in(world, 6) ? "keep" : "madvise";
     config->policy.advises_shmem = !one_in(world, 6);
@@ -158,20 +157,10 @@ static void change_config(World *world)
     world->reserve.page_bytes = world->kernel.pools[reserve.pool].page_bytes;
     world->reserve.size_bytes = reserve.pages * world->reserve.page_bytes;
     SAY("config: max_memory %u, keep_available %u, adopt %d, nodes %" PRIx64
-        ", thp %s, reserves %zu, on_demand %d\n",
+        ", thp %s, reserves %zu, on_demand %d, follow %d, return_after %" PRIu64 "\n",
         config->policy.max_memory.permyriad, config->policy.keep_available.permyriad, config->policy.adopt,
-        config->policy.nodes, config->policy.thp, config->reserve_count, config->policy.on_demand);
-}
-
-/* A value that the keeper may have written itself cannot be told from its own. */
-static void set_overcommit(World *world, size_t p, uint64_t pages)
-{
-    const AllowanceLedger *ledger = &world->account.ledgers[p].allowance;
-
-    if (ledger->most && pages >= ledger->theirs + ledger->least && pages <= ledger->theirs + ledger->most)
-        return;
-    if (!world->kernel.is_old || world->kernel.pools[p].page_bytes < GiB(1))
-        world->their_overcommit.in[p] = world->kernel.pools[p].overcommit = pages;
+        config->policy.nodes, config->policy.thp, config->reserve_count, config->policy.on_demand,
+        config->policy.follow, config->policy.return_after_usec / SECONDS(1));
 }
 
 static void change_kernel(World *world)
@@ -184,8 +173,8 @@ static void change_kernel(World *world)
     SAY("kernel: change %" PRIu64 " of pool %zu, with %" PRIu64 "\n", what, p, pages);
     if (what < 3) {
         int node = one_in(world, 3) ? (int)below(world, kernel->node_count) : ALL_NODES;
-        simulated_resize(kernel, p, node, one_in(world, 3) ? 0 : pages);
-        if (one_in(world, 2))
+        twin_resize(world, p, node, one_in(world, 3) ? 0 : pages);
+        if (one_in(world, 2) && world->daemon_runs)
             play_call(world, CALL_LOWERED, NULL, (Need){ 0 });
     } else if (what < 6) {
         FOR_EACH(node, pool->nodes, kernel->node_count)
@@ -194,7 +183,7 @@ static void change_kernel(World *world)
         pool->gain_by_dropping = below(world, 2) * pages;
         pool->gain_a_write = one_in(world, 4) ? 1 + pages / 8 : 0;
     } else if (what < 8) {
-        set_overcommit(world, p, one_in(world, 2) ? 0 : pages);
+        twin_set_overcommit(world, p, one_in(world, 2) ? 0 : pages);
     } else if (what == 8) {
         kernel->used_bytes = MiB(below(world, (kernel->memory_bytes - simulated_pools_bytes(kernel)) >> 20));
     } else if (what == 9) {
@@ -218,14 +207,13 @@ static void boot(World *world)
 
     FOR_EACH(server, world->servers, world->server_count) {
         stop(world, server);
-        server->has_run = false;
         /* A killed keeper has not written down what it learnt. */
-        server->is_known &= !world->was_killed;
+        server->is_known &= !world->was_killed && !server->is_released;
+        server->has_run = false;
+        server->owned = server->at_most = (Pages){ 0 };
+        server->asked_usec = server->idle_since_usec = server->quiet_since_usec = 0;
     }
-    FOR_EACH_IN(record, world->account.records)
-        if (record->released)
-            world->servers[record->identity.name[0] - 'a'].is_known = false;
-    memset(world->neighbours, 0, sizeof world->neighbours);
+    memset(world->strangers, 0, sizeof world->strangers);
     unsigned boots = kernel->boots;
     *kernel = simulated_kernel(GiB(8 << machine % 2));
     kernel->boots = boots + 1;
@@ -237,60 +225,81 @@ static void boot(World *world)
     kernel->strict_overcommit = machine % 7 == 0;
     kernel->is_old = machine % 11 < 3;
     kernel->used_bytes = MiB(below(world, kernel->memory_bytes >> 22));
+    kernel->now_usec = 1;
+    world->twin = roomy_kernel(world);
     world->write = TAKE(kernel->kernel.write, watched_write);
-    if (one_in(world, 4)) {
-        Need given = any_need(world);
-        simulated_resize(kernel, given.pool, ALL_NODES, given.pages);
-    }
 
     simulated_store_reboot(&world->store);
-    world->left = world->theirs_at_least = world->theirs_at_most = world->their_overcommit = (Pages){ 0 };
-    world->was_killed = false;
+    memset(world->pools, 0, sizeof world->pools);
     memset(world->their_knobs, 0, sizeof world->their_knobs);
+    world->allocation_count = 0;
+    world->daemon_runs = world->has_planned = world->was_killed = world->had_room_for_all = false;
+    if (one_in(world, 3)) {
+        Need given = any_need(world);
+        twin_resize(world, given.pool, ALL_NODES, given.pages);
+    }
+}
+
+/* What only a daemon does. Where none runs, one is mostly started. */
+static void call_daemon(World *world, Call call, Server *asked, Need allocation)
+{
+    if (!world->daemon_runs && !one_in(world, 4))
+        play_call(world, CALL_START, NULL, (Need){ 0 });
+    else if (world->daemon_runs)
+        play_call(world, call, asked, allocation);
+}
+
+static void end_daemon(World *world)
+{
+    if (world->daemon_runs && !one_in(world, 4))
+        play_call(world, CALL_STOP, NULL, (Need){ 0 });
+    world->daemon_runs = false;
 }
 
 static void play_event(World *world)
 {
     Server *server = &world->servers[below(world, world->server_count)];
-    uint64_t dice = below(world, 110);
-    Need allocation = any_need(world);
+    uint64_t dice = below(world, 116);
+    Need allocation = any_need(world), none = { 0 };
 
     world->kernel.now_usec += SECONDS(below(world, 20)) + 1;
     if (dice < 30) {
         map_or_unmap(world);
     } else if (dice < 44) {
         change_server(world, server);
-        if (one_in(world, 2))
-            play_call(world, CALL_CHANGED, NULL, (Need){ 0 });
+        if (one_in(world, 2) && world->daemon_runs)
+            play_call(world, CALL_CHANGED, NULL, none);
     } else if (dice < 60) {
         change_kernel(world);
     } else if (dice < 64) {
         change_config(world);
-    } else if (dice < 73) {
+    } else if (dice < 71) {
         apply(world, CALL_APPLY);
-    } else if (dice < 87) {
+    } else if (dice < 91) {
         world->backing_off = one_in(world, 8);
-        play_call(world, CALL_FOLLOW, NULL, (Need){ 0 });
-    } else if (dice < 92 && !server->removed) {
-        play_call(world, CALL_RESERVE, server, (Need){ 0 });
-    } else if (dice < 95) {
-        play_call(world, CALL_ALLOCATE, NULL, allocation);
+        call_daemon(world, CALL_FOLLOW, NULL, none);
+    } else if (dice < 96 && !server->removed) {
+        call_daemon(world, CALL_RESERVE, server, none);
+    } else if (dice < 99) {
+        play_call(world, world->daemon_runs ? CALL_ALLOCATE : CALL_BORROW, NULL, allocation);
         if (one_in(world, 2))
-            step_neighbour(world, allocation);
-    } else if (dice < 97) {
-        play_call(world, CALL_RELEASE, NULL, (Need){ 0 });
-    } else if (dice < 99 && !server->removed) {
-        play_call(world, CALL_RELEASE_ONE, server, (Need){ 0 });
-    } else if (dice < 106) {
+            step_stranger(world, allocation);
+    } else if (dice < 101) {
+        end_daemon(world);
+        play_call(world, CALL_RELEASE, NULL, none);
+    } else if (dice < 103 && !server->removed) {
+        play_call(world, CALL_RELEASE_ONE, server, none);
+    } else if (dice < 110) {
         bool names_cluster = !server->removed && one_in(world, 2);
-        play_call(world, CALL_LOOK, names_cluster ? server : NULL, names_cluster ? (Need){ 0 } : allocation);
-    } else if (dice < 107) {
-        if (one_in(world, 2))
-            play_call(world, CALL_STOP, NULL, (Need){ 0 });
-        play_call(world, CALL_START, NULL, (Need){ 0 });
+        play_call(world, CALL_LOOK, names_cluster ? server : NULL, names_cluster ? none : allocation);
+    } else if (dice < 113) {
+        end_daemon(world);
     } else {
         SAY("reboot\n");
         boot(world);
+        /* Some server may be quicker than the daemon. */
+        if (one_in(world, 3))
+            step_server(world, server);
         apply(world, CALL_START);
     }
 }
@@ -303,7 +312,7 @@ static void remove_state_files(void)
 
 static void play_history(uint64_t seed, bool is_aloud)
 {
-    FileStore files = file_store((Places){ root, root, false });
+    FileStore files = file_store((Places){ root, root, false }, -1);
     World world = { .seed = seed,
                     .is_aloud = is_aloud,
                     .race = map_or_unmap,
@@ -334,6 +343,15 @@ static void play_history(uint64_t seed, bool is_aloud)
     remove_state_files();
 }
 
+static void all_rules_were_tried(uint64_t times)
+{
+    extern Rule first[] __asm__("__start_rules"), end[] __asm__("__stop_rules");
+
+    for (const Rule *rule = first; rule < end; rule++)
+        if (rule->tries < times)
+            fail_msg("only %" PRIu64 " tries of: %s", rule->tries, rule->words);
+}
+
 static void rules_hold_in_every_history(void **state)
 {
     uint64_t seed, count = HISTORIES;
@@ -348,7 +366,7 @@ static void rules_hold_in_every_history(void **state)
         assert_int_equal(number_parse(getenv("HISTORIES"), &count), 0);
     for (seed = 0; seed < count; seed++)
         play_history(seed, false);
-    rules_were_all_tried((unsigned)(count / 1000));
+    all_rules_were_tried(count / 1000);
 }
 
 /* Cases that the first HISTORIES seeds do not reach. A change to the events needs new seeds for them. */

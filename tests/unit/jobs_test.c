@@ -57,7 +57,7 @@ static const char *act(const char *name, bool is_alone)
         return REPLY_RETRY_ALONE;
     if (text_equal(name, "crash"))
         raise(SIGKILL);
-    if (text_equal(name, "stop with the lock") && lock_writers(directory, 0, NULL) >= 0)
+    if (text_equal(name, "stop with the lock") && lock_take(directory, POOLS_LOCK, 0, NULL) >= 0)
         raise(SIGSTOP);
     if (text_equal(name, "leave a child") && fork() == 0) {
         hang();
@@ -68,7 +68,7 @@ static const char *act(const char *name, bool is_alone)
         tell_test();
         hang();
     }
-    if (text_equal(name, "grow") && lock_writers(directory, 0, NULL) >= 0) {
+    if (text_equal(name, "grow") && lock_take(directory, POOLS_LOCK, 0, NULL) >= 0) {
         sigset_t stop, before;
         sigemptyset(&stop);
         sigaddset(&stop, SIGTERM);
@@ -173,7 +173,7 @@ static void stopped_job_loses_the_lock_at_its_deadline(void **state)
     assert_int_equal(lock_writer_pid(directory), stopped.si_pid);
     await_replies(1);
     assert_told_to_try_again(replies.items[0]);
-    AUTO_CLOSE int lock_fd = lock_writers(directory, now_usec() + NEVER_USEC, NULL);
+    AUTO_CLOSE int lock_fd = lock_take(directory, POOLS_LOCK, now_usec() + NEVER_USEC, NULL);
     assert_true(lock_fd >= 0);
 }
 

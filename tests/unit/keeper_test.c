@@ -1,5 +1,5 @@
 /* What can happen between the keeper's steps, one case each. The histories meet these too rarely. */
-#include "history.h"
+#include "history_rules.h"
 
 #define UNUSED __attribute__((unused))
 
@@ -10,8 +10,14 @@ static int fresh_world(UNUSED void **state)
 {
     *world = (World){ .kernel = simulated_kernel(GiB(8)), .is_calm = true, .server_count = 2 };
     simulated_add_pool(&world->kernel, MiB(2));
+    world->kernel.now_usec = 1;
     world->store = simulated_store(world, NULL);
-    world->config.policy = (Policy){ .max_memory.permyriad = 7500, .thp = "keep", .shm_group = "keep" };
+    world->config.policy = (Policy){ .max_memory.permyriad = 7500,
+                                     .follow = true,
+                                     .on_demand = ON_DEMAND_PENDING,
+                                     .nodes = NODES_ALL,
+                                     .thp = "keep",
+                                     .shm_group = "keep" };
     *first = (Server){ "a", .need.pages = 100 };
     *second = (Server){ "b", .need.pages = 200, .dormant = true };
     return 0;
@@ -23,7 +29,7 @@ static int end_world(UNUSED void **state)
     return 0;
 }
 
-static void run(Occasion occasion, const Server *asked)
+static int try_run(const Occasion *occasion, const Server *asked)
 {
     SimulatedSource source = simulated_source(world);
     Keeper keeper = { &world->kernel.kernel, &world->store.store,
@@ -32,12 +38,19 @@ static void run(Occasion occasion, const Server *asked)
     Intent intent = { .occasion = occasion,
                       .requests = &request,
                       .request_count = asked != NULL,
-                      .policy = world->config.policy };
+                      .is_daemon = world->daemon_runs,
+                      .policy = world->config.policy,
+                      .config_usec = world->config.read_usec };
     CLEANUP(report_free) Report report = { 0 };
     Error error;
 
     world->turn.asked = asked;
-    assert_int_equal(keeper_run(&keeper, intent, &report, &error), 0);
+    return keeper_run(&keeper, intent, &report, &error);
+}
+
+static void run(const Occasion *occasion, const Server *asked)
+{
+    assert_int_equal(try_run(occasion, asked), 0);
 }
 
 static uint64_t pool_size(void)
@@ -45,36 +58,110 @@ static uint64_t pool_size(void)
     return simulated_persistent(world->kernel.pools);
 }
 
-static int lock_after_another_writer(Store *store, Error *error)
+static int lock_after_another_writer(Store *store, Lock lock, Error *error)
 {
     store->lock = simulated_store(world, NULL).store.lock;
-    run(OCCASION_RESERVE, second);
-    return store->lock(store, error);
+    run(&OCCASION_RESERVE, second);
+    return store->lock(store, lock, error);
 }
 
 static void grant_made_while_waiting_for_the_lock_is_ours_to_give_back(UNUSED void **state)
 {
-    run(OCCASION_APPLY, NULL);
+    run(&OCCASION_APPLY, NULL);
     world->store.store.lock = lock_after_another_writer;
-    run(OCCASION_RESERVE, first);
+    run(&OCCASION_RESERVE, first);
     assert_int_equal(pool_size(), 300);
-    run(OCCASION_RELEASE, NULL);
+    run(&OCCASION_RELEASE, NULL);
     assert_int_equal(pool_size(), 0);
 }
 
 static int write_after_a_start(Kernel *kernel, const char *path, const char *value)
 {
     kernel->write = world->write;
-    assert_true(simulated_map(&world->kernel, 0, first->need.pages, &first->mapping));
+    assert_true(simulated_map(&world->kernel, 0, first->need.pages, &first->process.mapping));
     return kernel->write(kernel, path, value);
 }
 
 static void server_that_starts_during_a_release_is_not_left_on_surplus_pages(UNUSED void **state)
 {
-    run(OCCASION_APPLY, NULL);
+    run(&OCCASION_APPLY, NULL);
     world->write = TAKE(world->kernel.kernel.write, write_after_a_start);
-    run(OCCASION_RELEASE, NULL);
+    run(&OCCASION_RELEASE, NULL);
     assert_int_equal(pool_size(), 100);
+}
+
+static void run_with_an_older_config_than_the_last_apply_writes_nothing(UNUSED void **state)
+{
+    world->config.read_usec = 2;
+    run(&OCCASION_APPLY, NULL);
+    world->config.read_usec = 1;
+    assert_int_equal(try_run(&OCCASION_RESERVE, second), -ESTALE);
+    assert_int_equal(pool_size(), 100);
+}
+
+static int write_after_a_change(Kernel *kernel, const char *path, const char *value)
+{
+    if (text_ends_with(path, "nr_hugepages")) {
+        kernel->write = world->write;
+        run(&OCCASION_CHANGED, NULL);
+        /* All that max_memory leaves beside the pool that is being made. */
+        assert_int_equal(world->kernel.pools->overcommit, 3072 - 1000);
+    }
+    return world->write(kernel, path, value);
+}
+
+static void changed_file_gets_its_allowance_in_the_middle_of_a_growth(UNUSED void **state)
+{
+    world->daemon_runs = true;
+    second->need.pages = 0;
+    run(&OCCASION_START, NULL);
+    first->need.pages = 1000;
+    world->write = TAKE(world->kernel.kernel.write, write_after_a_change);
+    run(&OCCASION_FOLLOW, NULL);
+    /* That look began before the change, so only the next one ends the allowance. */
+    assert_int_equal(world->kernel.pools->overcommit, 3072 - 1000);
+    world->kernel.now_usec++;
+    run(&OCCASION_FOLLOW, NULL);
+    assert_int_equal(world->kernel.pools->overcommit, 0);
+}
+
+/* Another tool lowers the pool again as soon as the keeper has read its own write back. */
+static int lock_after_another_tool(Store *store, Lock lock, Error *error)
+{
+    simulated_resize(&world->kernel, 0, ALL_NODES, 0);
+    return simulated_store(world, NULL).store.lock(store, lock, error);
+}
+
+static void plan_that_could_not_be_carried_out_is_not_saved_as_done(UNUSED void **state)
+{
+    world->store.store.lock = lock_after_another_tool;
+    run(&OCCASION_APPLY, NULL);
+    assert_int_equal(pool_size(), 0);
+    FOR_EACH_IN(record, world->store.account.records)
+        assert_true(pages_are_none(&record->grant) && pages_are_none(&record->promised));
+}
+
+static int count_write(Kernel *kernel, const char *path, const char *value)
+{
+    world->turn.writes += text_ends_with(path, "nr_hugepages");
+    return world->write(kernel, path, value);
+}
+
+/* Lowering a pool on one node can leave surplus pages that are free. They look like room until the first
+ * write has made them permanent. */
+static void free_surplus_pages_do_not_make_an_apply_write_back_and_forth(UNUSED void **state)
+{
+    world->kernel.node_count = 2;
+    world->config.policy.max_memory.bytes = MiB(400);
+    simulated_resize(&world->kernel, 0, ALL_NODES, 400);
+    assert_true(simulated_map(&world->kernel, 0, 290, &world->strangers->mapping));
+    simulated_touch(&world->kernel, &world->strangers->mapping, 290);
+    simulated_resize(&world->kernel, 0, 0, 90);
+    assert_int_equal(surplus_of(&world->kernel, 0), 110);
+
+    world->write = TAKE(world->kernel.kernel.write, count_write);
+    run(&OCCASION_APPLY, NULL);
+    assert_int_equal(world->turn.writes, 0);
 }
 
 static void record_passes_to_a_new_owner_only_where_the_config_names_it(UNUSED void **state)
@@ -100,6 +187,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_A_FRESH_WORLD(grant_made_while_waiting_for_the_lock_is_ours_to_give_back),
         IN_A_FRESH_WORLD(server_that_starts_during_a_release_is_not_left_on_surplus_pages),
+        IN_A_FRESH_WORLD(run_with_an_older_config_than_the_last_apply_writes_nothing),
+        IN_A_FRESH_WORLD(changed_file_gets_its_allowance_in_the_middle_of_a_growth),
+        IN_A_FRESH_WORLD(plan_that_could_not_be_carried_out_is_not_saved_as_done),
+        IN_A_FRESH_WORLD(free_surplus_pages_do_not_make_an_apply_write_back_and_forth),
         cmocka_unit_test(record_passes_to_a_new_owner_only_where_the_config_names_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

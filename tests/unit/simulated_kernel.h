@@ -6,7 +6,7 @@
 
 #define SIMULATED_POOLS_MAX 3
 #define SIMULATED_NODES_MAX 3
-#define SIMULATED_COMMIT_PERCENT 80
+#define SIMULATED_COMMIT_PERCENT 75 /* which leaves whole kilobytes of any page */
 
 typedef struct {
     uint64_t total, free, surplus;

@@ -14,7 +14,8 @@ static void observe(Source *source, const Host *host, Consumers *consumers)
         if (consumer->identity.kind != CONSUMER_CLUSTER)
             continue;
         const Server *server = &world->servers[consumer->identity.name[0] - 'a'];
-        uint64_t page_bytes = server->mapping.pages ? host->pools[server->mapping.pool].page_bytes : 0;
+        uint64_t page_bytes =
+            server->process.mapping.pages ? host->pools[server->process.mapping.pool].page_bytes : 0;
         FOR_EACH(cgroup, consumer->cgroups, host->pool_count)
             *cgroup = CGROUP_NO_LIMIT;
         if (server->unreadable || server->removed)
@@ -22,7 +23,7 @@ static void observe(Source *source, const Host *host, Consumers *consumers)
         consumer->usage = (Usage){ .pid = server->pid,
                                    .visible = server->pid != 0,
                                    .settled = server->state == RUNNING,
-                                   .huge_bytes = server->mapping.pages * page_bytes,
+                                   .huge_bytes = server->process.mapping.pages * page_bytes,
                                    .page_bytes = page_bytes };
     }
 }
@@ -80,6 +81,8 @@ static int collect(Source *source, const Host *host, const State *state, const I
     (void)error;
     EACH_SERVER(server) {
         consumers->any_has_started |= server->has_run;
+        if (server->removed && server->is_deleted)
+            words_add_format(&consumers->gone, "/srv/%s", server->name);
         if (server->removed && !server->has_stranger)
             continue;
         if (server == world->turn.asked)
@@ -88,7 +91,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
         Consumer *consumer = ADD_TO(*consumers);
         describe(server, consumer);
         AUTO_FREE Pairing *pairing = state_pair(state, consumer, 1);
-        if (intent->occasion == OCCASION_RELEASE || intent->occasion == OCCASION_STOP || server->removed)
+        if (!intent->occasion->serves_needs || server->removed)
             consumer->size.is_unchanged = true;
         else
             consumer->size = find_size(world, server, pairing->record);

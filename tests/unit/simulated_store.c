@@ -2,52 +2,41 @@
 #include "history.h"
 #include "keeper/record_json.h"
 
-static State copy_state(const State *state)
-{
-    State copy = *state;
-
-    copy.records.items = NULL;
-    copy.records.count = 0;
-    FOR_EACH_IN(record, state->records)
-        *ADD_TO(copy.records) = *record;
-    return copy;
-}
-
 static void replace_state(State *state, State with)
 {
     state_free(state);
     *state = with;
 }
 
-static int lock(Store *store, Error *error)
+static int lock(Store *store, Lock which, Error *error)
 {
     World *world = ((SimulatedStore *)store)->world;
 
     (void)error;
-    assert_false(TAKE(world->turn.is_locked, true));
-    if (!world->is_calm && one_in(world, 25)) {
+    assert_false(TAKE(world->turn.holds[which], true));
+    if (which == LOCK_POOLS && !world->is_calm && one_in(world, 25)) {
         world->turn.raced = true;
         world->race(world);
     }
     return 0;
 }
 
-static void unlock(Store *store)
+static void unlock(Store *store, Lock which)
 {
-    assert_true(TAKE(((SimulatedStore *)store)->world->turn.is_locked, false));
+    ((SimulatedStore *)store)->world->turn.holds[which] = false;
 }
 
 static State load(Store *store, const Host *host, Reasons *problems)
 {
     (void)host, (void)problems;
-    return copy_state(&((SimulatedStore *)store)->world->account);
+    return state_copy(&((SimulatedStore *)store)->account);
 }
 
 static void read_files(SimulatedStore *store, const Host *host)
 {
     Reasons problems = { 0 };
 
-    replace_state(&store->world->account, store->files->store.load(&store->files->store, host, &problems));
+    replace_state(&store->account, store->files->store.load(&store->files->store, host, &problems));
     assert_int_equal(problems.count, 0);
 }
 
@@ -56,12 +45,12 @@ static int save_account(Store *seam, const Host *host, const State *state, Error
     SimulatedStore *store = (SimulatedStore *)seam;
     Turn *turn = &store->world->turn;
 
-    assert_true(turn->is_locked);
+    assert_true(turn->holds[LOCK_ACCOUNT]);
     if (turn->killed)
         return error_set(error, -EIO, "killed");
     turn->saves++;
     if (!store->files) {
-        replace_state(&store->world->account, copy_state(state));
+        replace_state(&store->account, state_copy(state));
         return 0;
     }
     assert_int_equal(store->files->store.save_account(&store->files->store, host, state, error), 0);
@@ -73,7 +62,7 @@ static int save_lasting(Store *seam, const Host *host, const State *state, Error
 {
     SimulatedStore *store = (SimulatedStore *)seam;
 
-    replace_state(&store->lasting, copy_state(state));
+    replace_state(&store->lasting, state_copy(state));
     if (store->files) {
         assert_int_equal(store->files->store.save_lasting(&store->files->store, host, state, error), 0);
         read_files(store, host);
@@ -88,7 +77,7 @@ SimulatedStore simulated_store(World *world, FileStore *files)
 
 void simulated_store_reboot(SimulatedStore *store)
 {
-    State *account = &store->world->account;
+    State *account = &store->account;
     Host host;
     Error error;
 
@@ -113,5 +102,5 @@ void simulated_store_reboot(SimulatedStore *store)
 void simulated_store_free(SimulatedStore *store)
 {
     state_free(&store->lasting);
-    state_free(&store->world->account);
+    state_free(&store->account);
 }

@@ -91,7 +91,6 @@ static void before_job(void *context, const Job *job)
 {
     Daemon *daemon = context;
 
-    runtime_keep_account(&daemon->runtime);
     follow_before_job(&daemon->follow, job);
 }
 
@@ -103,7 +102,9 @@ static int work(void *context, const Job *job, int result_fd)
     LocalKeeper keeper = {
         .config = &daemon->config,
         .config_error = has_broken_config(daemon) ? daemon->config_error.text : NULL,
+        .config_file = daemon->options->config_file,
         .places = daemon->options->places,
+        .account_copy_fd = &daemon->runtime.account_copy_fd,
         .watch_fd = watch_fd >= 0 ? &watch_fd : NULL,
     };
 
@@ -127,7 +128,6 @@ static void after_job(void *context, const Job *job, const JobResult *result)
     Daemon *daemon = context;
     bool is_reload = job->first.task == TASK_APPLY && !job->calls.count;
 
-    runtime_keep_account(&daemon->runtime);
     if (result->summary[0])
         sd_notifyf(0, "STATUS=%s%s", has_broken_config(daemon) ? BROKEN_CONFIG : "", result->summary);
     if (job->first.task == TASK_START || is_reload)
@@ -147,6 +147,9 @@ static void restore_runtime_files(void *context)
     Daemon *daemon = context;
     int listen_fd = daemon->runtime.listen_fd;
 
+    /* A job puts the account back, from its copy. */
+    if (!runtime_has_account(&daemon->runtime))
+        jobs_want(&daemon->jobs, TASK_FOLLOW);
     if (runtime_is_whole(&daemon->runtime))
         return;
     int r = runtime_restore(&daemon->runtime, daemon->failure);
@@ -160,8 +163,6 @@ static void restore_runtime_files(void *context)
     }
     log_line(LOG_WARNING, "files in %s were deleted; the lock, the pid file and the socket are back",
              daemon->runtime.directory);
-    /* A job begins by putting the account back. */
-    jobs_want(&daemon->jobs, TASK_FOLLOW);
 }
 
 static void reload(Daemon *daemon)
@@ -180,11 +181,9 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
 
     (void)source;
     if (signal->ssi_signo == SIGUSR1) {
-        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. A job that
-         * began with the old config may put back what that has just given up, and only a whole plan takes it
-         * again. */
-        bool may_be_undone = reload_config(daemon) == 0 && queue_runs_own_job(&daemon->jobs.queue);
-        jobs_want(&daemon->jobs, may_be_undone ? TASK_APPLY : TASK_FOLLOW);
+        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. */
+        reload_config(daemon);
+        jobs_want(&daemon->jobs, TASK_FOLLOW);
     } else if (signal->ssi_signo == SIGHUP) {
         reload(daemon);
     } else {
@@ -259,13 +258,14 @@ static int run_loop(Daemon *daemon, Error *error)
 static void withdraw_allowance(Daemon *daemon)
 {
     LocalKeeper keeper = { .config = &daemon->config,
+                           .config_file = daemon->options->config_file,
                            .places = daemon->options->places,
+                           .account_copy_fd = &daemon->runtime.account_copy_fd,
                            .notify = log_notice };
     CLEANUP(report_free) Report report = { 0 };
     Error error;
 
-    runtime_keep_account(&daemon->runtime);
-    if (local_run(&keeper, (Intent){ .occasion = OCCASION_STOP, .is_daemon = true }, &report, &error) < 0)
+    if (local_run(&keeper, (Intent){ .occasion = &OCCASION_STOP, .is_daemon = true }, &report, &error) < 0)
         log_line(LOG_ERR, "cannot stop the kernel from making pages on demand: %s", error.text);
 }
 

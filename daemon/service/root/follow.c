@@ -35,7 +35,7 @@ static uint64_t take_fingerprint(void)
     return hash;
 }
 
-static int on_settled(sd_event_source *source, uint64_t usec, void *userdata)
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
     Follow *follow = userdata;
 
@@ -66,6 +66,13 @@ static void on_lowered(void *context)
     Follow *follow = context;
 
     follow->hooks.on_due(follow->hooks.context, TASK_LOWERED);
+}
+
+static void on_mapped(void *context)
+{
+    Follow *follow = context;
+
+    follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
 }
 
 static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
@@ -119,7 +126,7 @@ static void count_repair(Follow *follow)
 }
 
 /* The look that ends an allowance has to begin after that was written. */
-static void follow_sign(Follow *follow, Task task, const JobResult *result)
+static void follow_urgent_job(Follow *follow, Task task, const JobResult *result)
 {
     if (task == TASK_CHANGED || !result->succeeded)
         follow_soon(follow);
@@ -127,21 +134,30 @@ static void follow_sign(Follow *follow, Task task, const JobResult *result)
         follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
 }
 
+static void await_next_plan(Follow *follow, const JobResult *result)
+{
+    pool_watch_set_polling(&follow->pools, result->has_server_on_pool, result->has_allowance);
+    sd_event_source_set_time(follow->return_due, result->return_usec);
+    sd_event_source_set_enabled(follow->return_due, result->return_usec ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+}
+
 void follow_after_job(Follow *follow, const Job *job, const JobResult *result)
 {
     if (task_is_question(job->first.task))
         return;
 
-    if (task_is_sign(job->first.task)) {
-        follow_sign(follow, job->first.task, result);
+    if (task_is_urgent(job->first.task)) {
+        follow_urgent_job(follow, job->first.task, result);
     } else if (task_is_own(job->first.task)) {
         watches_settle(&follow->watches, result->succeeded);
         if (result->succeeded)
-            lowering_set_polling(&follow->lowering, result->has_server_on_pool);
+            await_next_plan(follow, result);
         follow->pending |= result->pending || !result->succeeded;
     } else {
         /* A reservation looks at its own clusters only, so it cannot tell that nothing is pending. */
         follow->pending = true;
+        if (result->has_allowance)
+            pool_watch_set_polling(&follow->pools, true, true);
         /* It added its watches to an instance that goes, and its cluster may be new to the fresh one. */
         if (job->started_usec < follow->renewed_usec)
             follow_soon(follow);
@@ -161,18 +177,24 @@ void follow_end_backoff(Follow *follow)
     follow->backoff_until_usec = 0;
 }
 
+static int add_idle_timer(Follow *follow, sd_event *event, sd_event_source **ret)
+{
+    int r = sd_event_add_time(event, ret, CLOCK_MONOTONIC, UINT64_MAX, MSEC(50), on_timer, follow);
+
+    return r < 0 ? r : sd_event_source_set_enabled(*ret, SD_EVENT_OFF);
+}
+
 int follow_init(Follow *follow, sd_event *event, FollowHooks hooks)
 {
     *follow = (Follow){ .hooks = hooks,
                         .watches = { .event = event, .on_change = on_change, .context = follow },
-                        .lowering = { .on_lowered = on_lowered, .context = follow } };
+                        .pools = { .on_lowered = on_lowered, .on_mapped = on_mapped, .context = follow } };
 
-    int r = lowering_init(&follow->lowering, event);
+    int r = pool_watch_init(&follow->pools, event);
     if (r >= 0)
-        r = sd_event_add_time(event, &follow->settle, CLOCK_MONOTONIC, UINT64_MAX, MSEC(50), on_settled,
-                              follow);
+        r = add_idle_timer(follow, event, &follow->settle);
     if (r >= 0)
-        r = sd_event_source_set_enabled(follow->settle, SD_EVENT_OFF);
+        r = add_idle_timer(follow, event, &follow->return_due);
     if (r >= 0)
         r = sd_event_add_time(event, NULL, CLOCK_MONOTONIC, now_usec() + TICK_USEC, 0, on_tick, follow);
     return r;
@@ -181,6 +203,7 @@ int follow_init(Follow *follow, sd_event *event, FollowHooks hooks)
 void follow_free(Follow *follow)
 {
     watches_free(&follow->watches);
-    lowering_free(&follow->lowering);
+    pool_watch_free(&follow->pools);
     follow->settle = event_source_end(follow->settle);
+    follow->return_due = event_source_end(follow->return_due);
 }

@@ -1,9 +1,9 @@
 /* Tells when the plan is due again: a second after a change in the clusters' files, at once for a lowered
- * pool, and for everything else at a slow tick. The first two are signs, which get an allowance before any
- * look. Backs off from a fight with another tool. */
+ * pool or a used allowance, when idle pages are to go back, and for everything else at a slow tick. The first
+ * two get an allowance before any look. Backs off from a fight with another tool. */
 #pragma once
 
-#include "service/root/lowering.h"
+#include "service/root/pool_watch.h"
 #include "service/root/queue.h"
 #include "service/root/result.h"
 #include "service/root/watches.h"
@@ -17,10 +17,10 @@ typedef struct {
 typedef struct {
     FollowHooks hooks;
     Watches watches;
-    Lowering lowering;
+    PoolWatch pools;
     bool has_told_change;  /* since the daemon's own last job began */
     uint64_t renewed_usec; /* when the daemon's own last job began, with fresh watches */
-    sd_event_source *settle;
+    sd_event_source *settle, *return_due;
     uint64_t fingerprint; /* of what inotify cannot see, at that time */
     bool pending;         /* the next tick is to plan, whatever it sees */
     unsigned repairs;

@@ -140,7 +140,7 @@ static _Noreturn void run_child(const JobProcess *process, pid_t daemon)
     LIST_FOREACH(other, &process->jobs->processes, link)
         if (other != process)
             close_descriptor(&other->result_fd);
-    if (!task_is_sign(process->job->first.task))
+    if (!task_is_urgent(process->job->first.task))
         priority_drop();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != daemon)

@@ -8,7 +8,7 @@
 
 static bool is_same_kind(Task a, Task b)
 {
-    return task_is_own(a) == task_is_own(b) && task_is_sign(a) == task_is_sign(b) &&
+    return task_is_own(a) == task_is_own(b) && task_is_urgent(a) == task_is_urgent(b) &&
            task_is_question(a) == task_is_question(b);
 }
 
@@ -156,10 +156,10 @@ static Job *start_job_for(Queue *queue, const QueuedCall *first, uint64_t now_us
     return job;
 }
 
-static Job *start_sign_job(Queue *queue, uint64_t now_usec)
+static Job *start_urgent_job(Queue *queue, uint64_t now_usec)
 {
     FOR_EACH_IN(job, queue->running)
-        if (task_is_sign((*job)->first.task))
+        if (task_is_urgent((*job)->first.task))
             return NULL;
 
     for (Task task = TASK_LOWERED; task >= TASK_CHANGED; task--)
@@ -168,18 +168,11 @@ static Job *start_sign_job(Queue *queue, uint64_t now_usec)
     return NULL;
 }
 
-bool queue_runs_own_job(const Queue *queue)
+static Job *start_own_job(Queue *queue, uint64_t now_usec)
 {
     FOR_EACH_IN(job, queue->running)
         if (task_is_own((*job)->first.task))
-            return true;
-    return false;
-}
-
-static Job *start_own_job(Queue *queue, uint64_t now_usec)
-{
-    if (queue_runs_own_job(queue))
-        return NULL;
+            return NULL;
 
     for (Task task = TASK_START; task <= TASK_FOLLOW; task++) {
         if (TAKE(queue->is_wanted[task], false))
@@ -194,7 +187,7 @@ static Job *start_own_job(Queue *queue, uint64_t now_usec)
 Job *queue_next(Queue *queue, uint64_t now_usec, uint64_t *ret_again_usec)
 {
     *ret_again_usec = NEVER;
-    Job *own = start_sign_job(queue, now_usec);
+    Job *own = start_urgent_job(queue, now_usec);
     if (!own)
         own = start_own_job(queue, now_usec);
     if (own)

@@ -27,7 +27,7 @@ typedef enum {
     TASK_APPLY,
     TASK_FOLLOW,
 
-    /* Signs that a start may need more. Each is over in a moment, and waits only for another sign. */
+    /* Urgent, since a start may need more. Each is over in a moment, and waits only for the other. */
     TASK_CHANGED,
     TASK_LOWERED,
 
@@ -41,7 +41,7 @@ static inline bool task_is_own(Task task)
     return task <= TASK_FOLLOW;
 }
 
-static inline bool task_is_sign(Task task)
+static inline bool task_is_urgent(Task task)
 {
     return task == TASK_CHANGED || task == TASK_LOWERED;
 }
@@ -85,7 +85,7 @@ typedef struct {
 /* -EBUSY beyond the limits. */
 int queue_add(Queue *queue, QueuedCall call);
 
-/* For the daemon's own work and for signs. Wanting it many times before it starts makes one job. */
+/* For the daemon's own work and for urgent tasks. Wanting it many times before it starts makes one job. */
 void queue_want(Queue *queue, Task task);
 
 /* A job that is to start now. Or NULL, with the time at which to ask again if nothing is added and no job
@@ -100,5 +100,3 @@ void queue_end(Queue *queue, Job *job, uint64_t now_usec);
 
 /* Frees what is the queue's own, which the calls' data is not. */
 void queue_free(Queue *queue);
-
-bool queue_runs_own_job(const Queue *queue);

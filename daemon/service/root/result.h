@@ -6,10 +6,11 @@
 
 typedef struct {
     bool succeeded;
-    bool repaired, pending;  /* see Report */
-    bool has_server_on_pool; /* told by the daemon's own work only */
-    bool shares_reply;       /* one reply is for all calls; otherwise each has its own, in order */
-    char summary[256];       /* for the status line, or "" */
+    bool repaired, pending, has_allowance; /* see Report */
+    uint64_t return_usec;                  /* likewise */
+    bool has_server_on_pool;               /* told by the daemon's own work only */
+    bool shares_reply; /* one reply is for all calls; otherwise each has its own, in order */
+    char summary[256]; /* for the status line, or "" */
 } JobResult;
 
 /* In place of a reply: the call is to run again, alone. */

@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/file.h"
+#include "keeper/account_copy.h"
 #include "keeper/lock.h"
 #include "keeper/places.h"
 #include "service/log.h"
@@ -125,8 +126,11 @@ static void write_pid_file(const Runtime *runtime)
 
 int runtime_open(const char *directory, Runtime *ret, Error *error)
 {
-    *ret =
-        (Runtime){ .directory = directory, .lock_fd = -1, .mark_fd = -1, .listen_fd = -1, .account_fd = -1 };
+    *ret = (Runtime){ .directory = directory,
+                      .lock_fd = -1,
+                      .mark_fd = -1,
+                      .listen_fd = -1,
+                      .account_copy_fd = account_copy_create() };
 
     int r = take_locks(ret, error);
     if (r < 0)
@@ -165,20 +169,11 @@ int runtime_restore(Runtime *runtime, Error *error)
     return 0;
 }
 
-void runtime_keep_account(Runtime *runtime)
+bool runtime_has_account(const Runtime *runtime)
 {
-    Path path = path_format("%s/" ACCOUNT_FILE, runtime->directory);
-    AUTO_FREE char *text = NULL;
+    struct stat file;
 
-    int fd = open(path.text, O_PATH | O_CLOEXEC);
-    if (fd >= 0) {
-        close_descriptor(&runtime->account_fd);
-        runtime->account_fd = fd;
-    } else if (errno == ENOENT &&
-               file_read(PATH("/proc/self/fd/%d", runtime->account_fd), &text, NULL) == 0 &&
-               directory_create(runtime->directory, 0755) == 0) {
-        file_replace(path.text, text, 0644, false);
-    }
+    return stat(PATH("%s/" ACCOUNT_FILE, runtime->directory), &file) == 0 && file.st_size > 0;
 }
 
 void runtime_close(Runtime *runtime)
@@ -188,12 +183,12 @@ void runtime_close(Runtime *runtime)
     if (lock_daemon_is_in_place(runtime->directory, runtime->lock_fd))
         unlink(pid_path(runtime).text);
     runtime_close_in_child(runtime);
+    close_descriptor(&runtime->account_copy_fd);
     free(TAKE(runtime->socket_path, NULL));
 }
 
 void runtime_close_in_child(Runtime *runtime)
 {
-    close_descriptor(&runtime->account_fd);
     close_descriptor(&runtime->listen_fd);
     close_descriptor(&runtime->mark_fd);
     close_descriptor(&runtime->lock_fd);

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *directory;
-    int lock_fd, mark_fd, listen_fd, account_fd;
+    int lock_fd, mark_fd, listen_fd, account_copy_fd;
     bool has_init;           /* it was handed a socket, so an init is there to start it again */
     bool owns_socket;        /* it made the socket itself */
     char *socket_path;       /* NULL for an activated socket that is no file */
@@ -24,9 +24,8 @@ bool runtime_is_whole(const Runtime *runtime);
 /* Puts back what is gone; `listen_fd` may then be another. After a failure the daemon has to exit. */
 int runtime_restore(Runtime *runtime, Error *error);
 
-/* Holds on to the account as it is now; or, if that was deleted, puts back the one that it holds. Without it,
- * an open allowance would count as the administrator's own value, and stay. */
-void runtime_keep_account(Runtime *runtime);
+/* False if it was deleted or emptied. */
+bool runtime_has_account(const Runtime *runtime);
 
 /* Removes the files that are still its own. */
 void runtime_close(Runtime *runtime);

@@ -4,10 +4,10 @@
 #include "service/log.h"
 #include "service/varlink.h"
 
-static const Occasion OCCASION_OF_TASK[] = {
-    [TASK_START] = OCCASION_START,     [TASK_APPLY] = OCCASION_APPLY,     [TASK_FOLLOW] = OCCASION_FOLLOW,
-    [TASK_RESERVE] = OCCASION_RESERVE, [TASK_ASK] = OCCASION_LOOK,        [TASK_STATUS] = OCCASION_LOOK,
-    [TASK_CHANGED] = OCCASION_CHANGED, [TASK_LOWERED] = OCCASION_LOWERED,
+static const Occasion *const OCCASION_OF_TASK[] = {
+    [TASK_START] = &OCCASION_START,     [TASK_APPLY] = &OCCASION_APPLY,     [TASK_FOLLOW] = &OCCASION_FOLLOW,
+    [TASK_RESERVE] = &OCCASION_RESERVE, [TASK_ASK] = &OCCASION_LOOK,        [TASK_STATUS] = &OCCASION_LOOK,
+    [TASK_CHANGED] = &OCCASION_CHANGED, [TASK_LOWERED] = &OCCASION_LOWERED,
 };
 
 static volatile sig_atomic_t stop_requested;
@@ -90,7 +90,7 @@ static int write_failure(int result_fd, const Job *job, int code, const Error *e
 {
     JobResult result = { .shares_reply = true };
 
-    if (task_is_own(job->first.task) || task_is_sign(job->first.task))
+    if (task_is_own(job->first.task) || task_is_urgent(job->first.task))
         log_line(LOG_ERR, "%s", error->text);
     if (task_is_own(job->first.task))
         SET(result.summary, "The last apply failed; see the log");
@@ -105,6 +105,8 @@ static int write_report(int result_fd, const Job *job, const Report *report)
         .succeeded = true,
         .repaired = report->repaired,
         .pending = report->pending,
+        .has_allowance = report->has_allowance,
+        .return_usec = report->return_usec,
         .shares_reply = !has_requests(task),
     };
 
@@ -142,8 +144,8 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
     /* A status goes to many callers, so it must not depend on one. */
     if (first && task != TASK_STATUS)
         intent.caller = first->caller;
-    /* A sign races a server's start, and all that it needs is in this boot's account. */
-    if (task_is_sign(task))
+    /* It races a server's start, and all that it needs is in this boot's account. */
+    if (task_is_urgent(task))
         keeper.places.state_directory = NULL;
     keeper.notify = log_notice;
     keeper.stop = &stop_requested;

@@ -1,5 +1,7 @@
 #include "sources/postgres/describe.h"
 
+#include "kernel/mounts.h"
+
 static Reason describe_dormancy(Dormancy dormancy)
 {
     static const char *const causes[] = {
@@ -35,6 +37,8 @@ Consumer describe_cluster(const Survey *survey, const Cluster *cluster)
         .extra_bytes = cluster->config.extension_overhead_bytes,
     };
 
+    if (location->exists)
+        consumer.identity.mount = mounts_identity_of(location->data_directory);
     SET(consumer.identity.name, cluster->name);
     SET(consumer.identity.data_directory, location->data_directory);
     SET(consumer.identity.conf, location->conf);

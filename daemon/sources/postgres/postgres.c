@@ -4,6 +4,7 @@
 #include "kernel/kernel.h"
 #include "sources/postgres/describe.h"
 #include "sources/postgres/family.h"
+#include "sources/postgres/gone.h"
 #include "sources/postgres/locate.h"
 #include "sources/postgres/requests.h"
 #include "sources/postgres/sizing.h"
@@ -54,7 +55,7 @@ static int survey_within(Postgres *postgres, uint64_t patience_usec, const State
                                  .state = state,
                                  .inheritance = postgres->inheritance,
                                  .patience_usec = patience_usec,
-                                 .skips_late_paths = is_booting && intent->occasion == OCCASION_START,
+                                 .skips_late_paths = is_booting && intent->occasion->is_daemon_start,
                                  .reads_as_root = what_if_names_cluster(what_if) };
     if (postgres->options->only_asked) {
         survey_asked(&postgres->survey, intent, matches);
@@ -71,9 +72,9 @@ static int survey_for(Postgres *postgres, const State *state, const Intent *inte
 {
     uint64_t patience_usec = FULL_USEC;
 
-    if (intent->request_count && intent->occasion != OCCASION_RELEASE)
+    if (intent->request_count && !intent->occasion->releases)
         patience_usec = OTHERS_USEC;
-    else if (intent->is_daemon && intent->occasion == OCCASION_LOOK)
+    else if (intent->is_daemon && intent->occasion->is_status)
         patience_usec = BRIEF_USEC;
 
     int r = survey_within(postgres, patience_usec, state, intent, postmasters, matches, error);
@@ -172,7 +173,7 @@ static void add_clusters(Postgres *postgres, const Host *host, const State *stat
         *consumer = describe_cluster(survey, cluster);
         take_usage(consumer, &cluster->location, host);
         consumers->any_has_started |= consumer->ran_this_boot;
-        if (consumer->usage.pid && intent->occasion == OCCASION_LOOK && !intent->request_count) {
+        if (consumer->usage.pid && intent->occasion->is_status && !intent->request_count) {
             Family family = family_measure(consumer->usage.pid);
             consumer->processes = family.processes;
             consumer->page_table_bytes = family.page_table_bytes;
@@ -214,6 +215,8 @@ static int collect(Source *source, const Host *host, const State *state, const I
     FOR_EACH_IN(warning, survey->warnings)
         words_add(&consumers->warnings, *warning);
     add_containers(postgres, host, intent, consumers);
+    if (!is_about_one)
+        consumers->gone = gone_find(survey);
     /* The answer to a request has no place for these. */
     if (intent->request_count)
         return 0;

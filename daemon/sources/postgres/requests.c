@@ -195,6 +195,6 @@ int requests_imagine(Survey *survey, const char *name, Error *error)
 void requests_match(const Survey *survey, const Intent *intent, const Words *directories, Match *matches)
 {
     for (size_t r = 0; r < intent->request_count; r++)
-        match_request(survey, &intent->requests[r], directories->items[r],
-                      intent->occasion == OCCASION_RESERVE, &matches[r]);
+        match_request(survey, &intent->requests[r], directories->items[r], intent->occasion->reserves,
+                      &matches[r]);
 }

@@ -26,18 +26,17 @@ static Need need_of_asked(const Survey *survey, const Cluster *cluster, const In
         !(may_reserve(survey, uid) && (uid == 0 || uid == cluster->owner.uid)))
         return NOT_AT_ALL;
     /* A start is rare and must be right; a server that asks by itself says how much it needs. */
-    return intent->occasion == OCCASION_RESERVE && !match->by_itself ? AFRESH : IF_CHANGED;
+    return intent->occasion->reserves && !match->by_itself ? AFRESH : IF_CHANGED;
 }
 
 static Need find_need(const Survey *survey, size_t index, const Intent *intent, const Record *record,
                       const Match *matches)
 {
     const Cluster *cluster = &survey->clusters.items[index];
-    Occasion occasion = intent->occasion;
+    const Occasion *occasion = intent->occasion;
     Need need = NOT_AT_ALL;
 
-    if (occasion == OCCASION_RELEASE || occasion == OCCASION_BORROW || occasion == OCCASION_RETURN ||
-        occasion == OCCASION_STOP)
+    if (!occasion->serves_needs)
         return NOT_AT_ALL;
     for (size_t r = 0; r < intent->request_count; r++)
         if (matches[r].code == 0 && matches[r].has_consumer && matches[r].consumer == index) {
@@ -53,7 +52,7 @@ static Need find_need(const Survey *survey, size_t index, const Intent *intent, 
         return was_tried ? NOT_AT_ALL : IF_QUICK;
     }
     bool retry_is_due = record && record->retry_usec && record->retry_usec <= now_usec();
-    if (occasion == OCCASION_LOOK || (occasion == OCCASION_FOLLOW && !retry_is_due))
+    if (occasion->is_status || (!occasion_is_whole_plan(occasion) && !retry_is_due))
         return IF_CHANGED;
     return AFRESH;
 }
@@ -64,8 +63,8 @@ static uint64_t patience_for(Need need, const Intent *intent)
         return OTHERS_USEC;
     if (intent->request_count > 1)
         return BATCH_USEC;
-    return intent->is_daemon && intent->occasion == OCCASION_LOOK && !intent->request_count ? STATUS_USEC
-                                                                                            : FULL_USEC;
+    return intent->is_daemon && intent->occasion->is_status && !intent->request_count ? STATUS_USEC
+                                                                                      : FULL_USEC;
 }
 
 static Reason explain_unreadable(const Cluster *cluster)
@@ -136,7 +135,7 @@ static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const 
         .named_conf = what_if->conf ? what_if->conf : config->postgresql_conf,
         .keeps_least = what_if->keeps_least,
         .may_run_binary = is_ours_to_run && !*tree_root() && !what_if->estimate,
-        .split_extensions = intent->occasion == OCCASION_PLAN,
+        .split_extensions = !intent->occasion->writes && !intent->occasion->is_status,
         .default_owner = default_owner(survey->config),
         .known_fingerprint = record && need != AFRESH ? record->size.fingerprint : 0,
         .known_bytes = was_huge ? record->size.segment_bytes : 0,

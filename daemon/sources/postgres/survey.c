@@ -60,7 +60,7 @@ int survey_run(Survey *survey, const Intent *intent, const WhatIf *what_if, cons
 
     /* A command refuses a config that the daemon has to live with. */
     bool is_strict =
-        !intent->is_daemon && (intent->occasion == OCCASION_PLAN || intent->occasion == OCCASION_APPLY);
+        !intent->is_daemon && occasion_is_whole_plan(intent->occasion) && !intent->occasion->is_status;
     int r = sections_add_unnamed(survey, is_strict, error);
     if (r < 0)
         return r;

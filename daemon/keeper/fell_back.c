@@ -1,4 +1,4 @@
-#include "plan/fell_back.h"
+#include "keeper/fell_back.h"
 
 #define FRESH_SEC 60 /* a start shows within a second, or at the daemon's next tick */
 
@@ -36,16 +36,16 @@ static Reason explain_by_settings(const Size *size)
     return (Reason){ 0 };
 }
 
-static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Demand *demand,
-                                 const Conditions *conditions, size_t p, const char *counts)
+static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Host *host,
+                                 uint64_t others, const char *counts)
 {
     /* The last plan's shortfall is the one that the start met. */
     ReasonId shortfall =
-        why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : demand->shortfall;
-    uint64_t others = conditions->others.in[p], lacking = start->pages - start->available;
+        why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : verdict->share.shortfall;
+    uint64_t lacking = start->pages - start->available;
 
-    if (why_no_growth(demand->shortfall))
-        lacking = MIN(lacking, demand_lacks_within_limits(demand, conditions->host));
+    if (why_no_growth(verdict->share.shortfall))
+        lacking = MIN(lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (others && others >= lacking)
         return reason_make(REASON_PAGES_TAKEN, "", "%s, since other processes had mapped %" PRIu64 "%s%s",
                            counts, others, why_no_growth(shortfall) ? " and " : "",
@@ -55,14 +55,14 @@ static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, 
     return reason_make(REASON_POOL_SHORT, "", "%s; it started before the pool had grown for it", counts);
 }
 
-static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, const Demand *demand,
-                              const Conditions *conditions, size_t p)
+static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, const Plan *plan,
+                              const Host *host, size_t p)
 {
     const Usage *usage = &verdict->consumer->usage;
     ReasonId in_the_way = verdict->now.reason.id;
     uint64_t delay_sec = size_sub(usage->seen_sec, start->time_sec);
-    Path need = path_format("it needed %" PRIu64 " pages of %s", start->pages,
-                            SIZE(conditions->host->pools[p].page_bytes));
+    Path need =
+        path_format("it needed %" PRIu64 " pages of %s", start->pages, SIZE(host->pools[p].page_bytes));
     Path counts = path_format("%s, and the pool had %" PRIu64 " available", need.text, start->available);
 
     if (delay_sec > FRESH_SEC)
@@ -72,7 +72,7 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     if (in_the_way == REASON_NUMA_SHORT)
         return reason_make(in_the_way, "", "%s; too few were on its NUMA nodes", counts.text);
     if (start->available < start->pages)
-        return explain_short_pool(start, verdict, demand, conditions, p, counts.text);
+        return explain_short_pool(start, verdict, host, plan->pools[p].ledger.others, counts.text);
     if (verdict->now.unclaimed + verdict->mapped.in[p] < start->pages)
         return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were set aside for others",
                            counts.text, size_sub(verdict->now.available, verdict->now.unclaimed));
@@ -81,11 +81,11 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
                        need.text, delay_sec);
 }
 
-void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *conditions)
+static void note_start(Verdict *verdict, const Plan *plan, const Host *host)
 {
     const Usage *usage = &verdict->consumer->usage;
     Record *record = &verdict->record;
-    int p = host_find_pool(conditions->host, verdict->size.memory.page_bytes);
+    int p = host_find_pool(host, verdict->size.memory.page_bytes);
 
     if (!usage->settled || p < 0)
         return;
@@ -94,7 +94,7 @@ void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *co
     if (!usage->ordinary_bytes || record->fell_back.pid == usage->pid)
         return;
 
-    const Pool *pool = &conditions->host->pools[p];
+    const Pool *pool = &host->pools[p];
     FellBack start = { .pid = usage->pid,
                        .time_sec = usage->started_sec,
                        .pages =
@@ -103,8 +103,15 @@ void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *co
 
     Reason reason = explain_by_settings(&verdict->size);
     if (reason.id == REASON_NONE)
-        reason = explain_by_pool(&start, verdict, demand, conditions, (size_t)p);
+        reason = explain_by_pool(&start, verdict, plan, host, (size_t)p);
     start.id = reason.id;
     SET(start.cause, reason.cause);
     record->fell_back = start;
+}
+
+void fell_back_note(Plan *plan, const Host *host)
+{
+    FOR_EACH_IN(verdict, plan->verdicts)
+        if (verdict->consumer && plan->occasion.serves_needs)
+            note_start(verdict, plan, host);
 }

@@ -2,9 +2,7 @@
  * hugekeep next changes the pool, and stays as it is for as long as that server is not on the pool. */
 #pragma once
 
-#include "plan/demand.h"
-#include "plan/limits.h"
-#include "plan/verdict.h"
+#include "plan/plan.h"
 
-/* Brings verdict->record.fell_back up to date. */
-void fell_back_note(Verdict *verdict, const Demand *demand, const Conditions *conditions);
+/* Brings the `fell_back` of each verdict's record up to date. */
+void fell_back_note(Plan *plan, const Host *host);

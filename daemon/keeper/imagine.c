@@ -1,4 +1,4 @@
-#include "plan/imagine.h"
+#include "keeper/imagine.h"
 
 /* Freed pages pay the surplus off first. Only the difference of `free` and `reserved` counts in a plan. */
 static void give_back(Pool *pool, uint64_t pages)

@@ -1,0 +1,178 @@
+#include "plan/claims.h"
+
+/* The order */
+
+static int place_of(Tier tier)
+{
+    return tier == TIER_GROWTH ? TIER_PROMISED : (int)tier;
+}
+
+static bool runs_or_has_asked(const Verdict *verdict)
+{
+    return verdict->is_starting || (verdict->consumer && verdict->consumer->usage.pid);
+}
+
+static int compare(const void *first, const void *second)
+{
+    const Claim *a = first, *b = second;
+    const Verdict *of_a = a->verdict, *of_b = b->verdict;
+    /* The first row that differs decides, and the higher value goes first. */
+    const long long keys[][2] = {
+        { -place_of(a->tier), -place_of(b->tier) },
+        { !a->takes_part, !b->takes_part },
+        /* Or else the repair of one pool could take the memory that a grant has in another. */
+        { a->tier == TIER_PINNED && a->exists, b->tier == TIER_PINNED && b->exists },
+        { verdict_kind(of_a) != CONSUMER_ALLOCATION, verdict_kind(of_b) != CONSUMER_ALLOCATION },
+        { of_a->priority, of_b->priority },
+        { a->tier == TIER_PROMISED, b->tier == TIER_PROMISED },
+        { a->exists, b->exists },
+        /* Rule 9: it starts on a host without hugekeep, so it must not lose to one that does not. */
+        { a->fits_baseline, b->fits_baseline },
+        { runs_or_has_asked(of_a), runs_or_has_asked(of_b) },
+        { verdict_kind(of_a) == CONSUMER_CLUSTER, verdict_kind(of_b) == CONSUMER_CLUSTER },
+        { of_a->size.version, of_b->size.version },
+        { 0, strcmp(of_a->record.identity.name, of_b->record.identity.name) },
+        /* Only to make the order the same with every qsort(). */
+        { 0, of_a - of_b },
+        { (long long)b->pool, (long long)a->pool },
+        { a->pages < b->pages, b->pages < a->pages },
+    };
+
+    FOR_EACH(key, keys, ARRAY_SIZE(keys))
+        if ((*key)[0] != (*key)[1])
+            return (*key)[0] > (*key)[1] ? -1 : 1;
+    return 0;
+}
+
+void claims_sort(Claims *claims)
+{
+    if (claims->count)
+        qsort(claims->items, claims->count, sizeof(Claim), compare);
+}
+
+void claims_add(Claims *claims, Claim claim)
+{
+    if (claim.pages)
+        *ADD_TO(*claims) = claim;
+}
+
+void claims_free(Claims *claims)
+{
+    free(claims->items);
+}
+
+/* The claims of one consumer */
+
+/* Rule 6: unknown is not zero. A cluster that this look did not find may have asked since the look began. */
+static bool need_is_unknown(const Verdict *verdict)
+{
+    return verdict_is_unsized(verdict) || (!verdict->consumer && verdict->is_starting);
+}
+
+/* pg_upgrade has read it and it is stopped, so its pages are likely to be its successor's. */
+static bool may_be_left_behind(const Verdict *verdict)
+{
+    return verdict->need && verdict->consumer && verdict->consumer->may_be_upgraded &&
+           !runs_or_has_asked(verdict);
+}
+
+bool claims_is_reviewed(const Verdict *verdict, const Occasion *occasion)
+{
+    bool is_named = occasion->review == REVIEW_ALL || verdict->request;
+
+    if (occasion->releases)
+        return is_named;
+    if (!occasion->serves_needs || need_is_unknown(verdict) || verdict_kind(verdict) == CONSUMER_ALLOCATION)
+        return false;
+    return is_named || may_be_left_behind(verdict);
+}
+
+/* Of its last grant, what the occasion may not take away. */
+static uint64_t pinned_pages(const Verdict *verdict, size_t p, const Occasion *occasion)
+{
+    const Record *record = &verdict->record;
+
+    if (claims_is_reviewed(verdict, occasion))
+        return 0;
+    if (need_is_unknown(verdict))
+        return record->grant.in[p];
+    /* Where someone asks for pages, grants hold only by priority and promise. */
+    if (occasion->growth == GROW_FREELY)
+        return 0;
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
+        return record->grant.in[p];
+    if (verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_replaced)
+        return 0;
+    /* A grant beyond the promise is pages that it mapped without being given them, maybe a neighbour's. */
+    return MIN(record->grant.in[p], record->promised.in[p]);
+}
+
+static void add(Claims *claims, const Conditions *conditions, Claim claim)
+{
+    claim.exists = claim.pages <= claim.verdict->existing.in[claim.pool];
+    claim.fits_baseline = claim.pages <= conditions->ledgers[claim.pool].baseline;
+    claims_add(claims, claim);
+}
+
+static void claim_last_grant(Claims *claims, const Conditions *conditions, const Verdict *verdict, size_t p)
+{
+    const Occasion *occasion = conditions->intent->occasion;
+    uint64_t grant = verdict->record.grant.in[p], pinned = pinned_pages(verdict, p, occasion);
+
+    add(claims, conditions, (Claim){ TIER_FIXED, verdict, p, .pages = verdict->mapped.in[p] });
+    /* After a backend's crash, all of a running server's pages look free for a moment. */
+    if (verdict->is_about_to_map)
+        add(claims, conditions, (Claim){ TIER_FIXED, verdict, p, .pages = grant });
+
+    add(claims, conditions, (Claim){ TIER_PINNED, verdict, p, .pages = pinned });
+    /* Its grant stands in for a need that is not known. */
+    if (verdict_kind(verdict) == CONSUMER_CLUSTER && (!occasion->serves_needs || need_is_unknown(verdict)))
+        add(claims, conditions, (Claim){ TIER_DEMAND, verdict, p, .pages = pinned });
+
+    /* A cluster whose new need is refused keeps its grant, since it could still start with its old settings.
+     */
+    add(claims, conditions,
+        (Claim){ TIER_SPARE, verdict, p, .pages = grant,
+                 .only_if_refused = claims_is_reviewed(verdict, occasion) });
+}
+
+static void claim_need(Claims *claims, const Conditions *conditions, const Verdict *verdict)
+{
+    size_t p = verdict->pool;
+
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION) {
+        add(claims, conditions, (Claim){ TIER_SPARE, verdict, p, .pages = verdict->need, .is_need = true });
+    } else if (!verdict_has_grown(verdict)) {
+        add(claims, conditions,
+            (Claim){ TIER_PROMISED, verdict, p, .pages = verdict->need, .is_need = true });
+    } else {
+        /* A cluster that has outgrown its promise claims only what it has of it, which at a boot is nothing.
+         * Say that it was promised 38 pages and now needs 99. The 38 are of no use to it, but added to a
+         * neighbour's 72 free pages they would let it start, and the neighbour would then fail. */
+        uint64_t kept = MIN(verdict->record.promised.in[p], verdict->record.grant.in[p]);
+        if (kept <= verdict->existing.in[p])
+            add(claims, conditions, (Claim){ TIER_PROMISED, verdict, p, .pages = kept });
+        add(claims, conditions, (Claim){ TIER_GROWTH, verdict, p, .pages = verdict->need, .is_need = true });
+    }
+
+    if (verdict->request && verdict->request->takes_part)
+        add(claims, conditions,
+            (Claim){ TIER_SPARE, verdict, p, .pages = verdict->need, .takes_part = true });
+    if (verdict_may_start(verdict) && conditions->intent->occasion->serves_needs)
+        add(claims, conditions, (Claim){ TIER_DEMAND, verdict, p, .pages = verdict->pages, .is_need = true });
+}
+
+Claims claims_list(const Verdicts *verdicts, const Conditions *conditions)
+{
+    Claims claims = { 0 };
+
+    FOR_EACH_IN(verdict, *verdicts) {
+        if (!verdict_is_managed(verdict))
+            continue;
+        for (size_t p = 0; p < conditions->host->pool_count; p++)
+            claim_last_grant(&claims, conditions, verdict, p);
+        claim_need(&claims, conditions, verdict);
+    }
+    claims_sort(&claims);
+    return claims;
+}

@@ -1,0 +1,69 @@
+#include "plan/ledger.h"
+
+/* Whoever sets the pool behind our back wants that size, so it is never trimmed below that. */
+static void update_baseline(Ledger *ledger, const Pool *pool, const Intent *intent)
+{
+    uint64_t size = pool_persistent(pool);
+
+    if (size < ledger->floor || size > ledger->ceiling) {
+        ledger->baseline = size;
+        ledger->let_in = ledger->taken = ledger->gained = 0;
+    }
+    if (intent->policy.adopt && occasion_is_whole_plan(intent->occasion))
+        ledger->baseline = 0;
+    ledger->floor = ledger->ceiling = size;
+}
+
+/* The kernel does not tell who has unmapped. More than a share had must have been someone else. */
+static uint64_t share_after(uint64_t share, uint64_t unmapped, uint64_t left)
+{
+    return MIN(unmapped <= share ? share - unmapped : share, left);
+}
+
+/* Any user can map a pool's free pages. If the daemon replaced those unasked, that user could map the new
+ * ones too, and so grow the pool without end. So it makes up only for what our own allowance has let in. That
+ * cannot wait for an `apply`: the kernel pays surplus pages off with the next that are freed, so a server
+ * that stopped or crashed would lose its own. */
+static void update_others(Ledger *ledger, OthersUse use, const Occasion *occasion)
+{
+    uint64_t expected = MAX(ledger->others + use.allocated, use.reserved);
+    uint64_t gain = MIN(size_sub(use.others, expected), ledger->allowance.opened);
+    uint64_t accepted = MAX(ledger->accepted + use.allocated, MIN(use.others, use.reserved)) + gain;
+    uint64_t unmapped = size_sub(accepted, use.others);
+
+    ledger->others = use.others;
+    ledger->accepted = accepted - unmapped;
+    ledger->let_in = share_after(ledger->let_in + use.let_in + gain, unmapped, ledger->accepted);
+    ledger->taken = share_after(ledger->taken + gain, unmapped, ledger->accepted);
+    ledger->gained += gain;
+    ledger->allowance.opened -= gain;
+
+    /* Whoever asks for pages gets them beside all that others have. */
+    if (occasion->growth == GROW_FREELY || !ledger->known) {
+        ledger->accepted = use.others;
+        ledger->taken = ledger->gained = 0;
+    }
+    ledger->known = true;
+}
+
+static void update_allowance(AllowanceLedger *ledger, const Pool *pool, const PoolOutcome *outcome,
+                             const Occasion *occasion)
+{
+    if (pool->overcommit < size_add(ledger->theirs, ledger->least) ||
+        pool->overcommit > size_add(ledger->theirs, ledger->most))
+        ledger->theirs = pool->overcommit;
+    ledger->least = ledger->most = pool->overcommit - ledger->theirs;
+    if (outcome->allowance_refused)
+        ledger->opened = MIN(ledger->opened, ledger->most);
+    ledger->is_refused = outcome->allowance_refused || (ledger->is_refused && !occasion->is_daemon_start);
+}
+
+Ledger ledger_update(Ledger ledger, const Host *host, size_t p, OthersUse use, const Intent *intent)
+{
+    update_baseline(&ledger, &host->pools[p], intent);
+    update_allowance(&ledger.allowance, &host->pools[p], &intent->outcome.pools[p], intent->occasion);
+    /* Without a look at the clusters, a server that has just started would pass for a stranger. */
+    if (!intent->occasion->is_urgent)
+        update_others(&ledger, use, intent->occasion);
+    return ledger;
+}

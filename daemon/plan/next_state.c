@@ -1,0 +1,88 @@
+#include "plan/next_state.h"
+
+#include "plan/grants.h"
+
+static AllowanceLedger allowance_ledger(const Plan *plan, size_t p)
+{
+    const Allowance *allowance = &plan->allowances.of[p];
+    AllowanceLedger ledger = plan->pools[p].ledger.allowance;
+
+    ledger.least = 0;
+    ledger.most = MAX(allowance->found, allowance->pages);
+    ledger.opened = MAX(ledger.opened, allowance->pages);
+    ledger.opens_at_change = allowance->opens_at_change;
+    return ledger;
+}
+
+/* An urgent plan has seen no cluster, so all but the allowances stays as it is for the look that follows. */
+static State with_new_allowances(const Plan *plan, const Host *host, const State *state)
+{
+    State next = state_copy(state);
+
+    next.changed_usec = plan->changed_usec;
+    for (size_t p = 0; p < host->pool_count; p++)
+        next.ledgers[p].allowance = allowance_ledger(plan, p);
+    return next;
+}
+
+static State without_records(const Plan *plan, const Host *host)
+{
+    State next = { .has_account = true,
+                   .changed_usec = plan->changed_usec,
+                   .applied_usec = plan->applied_usec };
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const PoolPlan *planned = &plan->pools[p];
+        Ledger *ledger = &next.ledgers[p];
+        *ledger = planned->ledger;
+        ledger->floor = MIN(ledger->floor, planned->target);
+        ledger->ceiling = MAX(ledger->ceiling, planned->target + planned->move_step);
+        ledger->allowance = allowance_ledger(plan, p);
+        next.in_use.in[p] = pool_in_use(&host->pools[p]);
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        next.knobs[knob] = plan->knobs[knob].history;
+    return next;
+}
+
+State state_before_writes(const Plan *plan, const Host *host, const State *state)
+{
+    if (plan->occasion.is_urgent)
+        return with_new_allowances(plan, host, state);
+
+    State next = without_records(plan, host);
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        /* The next plan makes a new allocation again, from its request. */
+        if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))
+            continue;
+        Record *record = ADD_TO(next.records);
+        *record = verdict->record;
+        /* It goes with `in_use`, by which a reader tells that the account is up to date. */
+        record->mapped = verdict->mapped;
+    }
+    return next;
+}
+
+State state_after_writes(const Plan *plan, const Host *host, const State *state)
+{
+    bool is_urgent = plan->occasion.is_urgent;
+    State next = is_urgent ? with_new_allowances(plan, host, state) : without_records(plan, host);
+
+    FOR_EACH(ledger, next.ledgers, host->pool_count) {
+        /* Beside an urgent plan another may be growing the pool, and lowering the allowance step by step. */
+        if (ledger->floor == ledger->ceiling)
+            ledger->allowance.least = ledger->allowance.most;
+        if (!is_urgent) {
+            ledger->allowance.opened = ledger->allowance.most;
+            ledger->gained = 0;
+        }
+    }
+    if (is_urgent)
+        return next;
+
+    FOR_EACH_IN(verdict, plan->verdicts)
+        /* What was not found again, and holds no pages, is forgotten. */
+        if (verdict->consumer ? verdict->consumer->is_managed : !pages_are_none(&verdict->grant))
+            *ADD_TO(next.records) = grants_record(verdict);
+    return next;
+}

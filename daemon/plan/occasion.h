@@ -1,0 +1,58 @@
+/* Why a plan is made, and what that allows it to do. occasion.c is the table; no other code asks which
+ * occasion it is. */
+#pragma once
+
+#include <stdbool.h>
+
+/* How far the pools may grow. */
+typedef enum {
+    GROW_NEVER,
+    GROW_SURPLUS, /* only by making surplus pages permanent, which costs no memory */
+    GROW_GENTLY,  /* no one has asked, so the gates of rule 7 hold beside the limits */
+    GROW_FREELY,  /* someone has asked: up to the limits */
+} Growth;
+
+/* Whose grants are cut down to what they need now. */
+typedef enum {
+    REVIEW_ASKED, /* those that a request names, if any */
+    REVIEW_ALL,
+} Review;
+
+typedef struct {
+    const char *name; /* for the log */
+    Growth growth;
+    Review review;
+    bool may_allow;    /* it may leave an allowance open */
+    bool writes;       /* else the plan is only shown */
+    bool serves_needs; /* the clusters are sized; else grants are only kept or given back */
+    bool sets_knobs;
+
+    /* What only one or two of them do. */
+    bool is_status;       /* it tells how things stand now, and not what they would become */
+    bool is_daemon_start; /* a whole plan at a boot, but gentle once some server has started */
+    bool reserves;        /* its requests are to get pages */
+    bool adds_on_top;     /* the same for an allocation that is to share no page with anything */
+    bool releases;        /* what it reviews is given up, and so are the caller's allocations */
+    bool only_withdraws;  /* with no allowance open, it has nothing to do */
+    bool is_urgent;       /* it races a server's start: no cluster is looked at, and only allowances rise */
+    bool notes_change;    /* some cluster's files have changed */
+} Occasion;
+
+extern const Occasion OCCASION_APPLY;       /* the apply command, the Apply method, a reload */
+extern const Occasion OCCASION_PLAN;        /* what APPLY would do */
+extern const Occasion OCCASION_LOOK;        /* a status, or the answer to a question */
+extern const Occasion OCCASION_START;       /* the daemon's first plan */
+extern const Occasion OCCASION_FOLLOW;      /* the daemon has noticed a change */
+extern const Occasion OCCASION_RESERVE;     /* clusters or allocations ask for their pages */
+extern const Occasion OCCASION_CHANGED;     /* a cluster's file has just changed */
+extern const Occasion OCCASION_LOWERED;     /* a pool may just have been lowered */
+extern const Occasion OCCASION_STOP;        /* the daemon stops */
+extern const Occasion OCCASION_BORROW;      /* `bench` needs pages, and no daemon runs */
+extern const Occasion OCCASION_RELEASE_ONE; /* one cluster's pages go back, or those that were borrowed */
+extern const Occasion OCCASION_RELEASE;     /* everything goes back */
+
+/* Every need is served and every grant reviewed, as by `apply`. */
+static inline bool occasion_is_whole_plan(const Occasion *occasion)
+{
+    return occasion->serves_needs && occasion->review == REVIEW_ALL;
+}

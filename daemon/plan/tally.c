@@ -1,0 +1,330 @@
+#include "plan/tally.h"
+
+typedef struct {
+    ReasonId id;           /* REASON_NONE if nothing is in the way */
+    uint64_t excess_bytes; /* by how much the pools would be too large */
+} Refusal;
+
+/* A pool's bounds */
+
+static ReasonId reason_of_stop(Stop stop)
+{
+    static const ReasonId reasons[] = {
+        [STOP_NO_MEMORY] = REASON_KERNEL_SHORT,  [STOP_KEEP_AVAILABLE] = REASON_KEEP_AVAILABLE,
+        [STOP_REFUSED] = REASON_KERNEL_SHORT,    [STOP_DEADLINE] = REASON_DEADLINE,
+        [STOP_INTERRUPTED] = REASON_INTERRUPTED,
+    };
+    return reasons[stop];
+}
+
+/* The largest that one pool can be, with the others as they were. */
+static uint64_t within_max_memory(const Conditions *conditions, size_t p)
+{
+    const Limits *limits = &conditions->intent->limits;
+    uint64_t room_bytes =
+        size_sub(limits->max_memory_bytes, host_bytes_of(conditions->host, &limits->totals));
+
+    return limits->totals.in[p] + room_bytes / conditions->host->pools[p].page_bytes;
+}
+
+static PoolBounds find_bounds(const Conditions *conditions, size_t p)
+{
+    const Intent *intent = conditions->intent;
+    const Pool *pool = &conditions->host->pools[p];
+    const Ledger *ledger = &conditions->ledgers[p];
+    const PoolOutcome *outcome = &intent->outcome.pools[p];
+    uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
+    /* Rule 5: what our allowance has let in goes on top of the pool as it was, and of the baseline. The
+     * limits have allowed for those pages, unless max_memory has been lowered or the pool raised since. */
+    uint64_t size_with_gain =
+        MIN(intent->limits.sizes.in[p] + ledger->gained, within_max_memory(conditions, p));
+    uint64_t inherited = MAX(ledger->baseline, MIN(ledger->baseline + ledger->let_in, size_with_gain));
+    PoolBounds bounds = {
+        .others = ledger->accepted,
+        .inherited = inherited,
+        .size_with_gain = size_with_gain,
+        /* Rules 3 and 5: never lowered into what is in use, nor into what is there without hugekeep. */
+        .least = MAX(MIN(size, in_use), inherited),
+        /* A server's freed pages would pay the surplus off, and only the administrator's overcommit would let
+         * it make them again. */
+        .least_if_held = size_sub(in_use, ledger->allowance.theirs),
+        .cap = UINT64_MAX,
+        .cap_reason = REASON_NOT_FOLLOWING,
+        .existing = MAX(intent->limits.totals.in[p], size_with_gain),
+    };
+
+    if (intent->occasion->growth == GROW_NEVER)
+        bounds.cap = size;
+    if (intent->occasion->growth == GROW_SURPLUS)
+        bounds.cap = MAX(pool->total, size_with_gain);
+    if (outcome->growth != STOP_DONE) {
+        bounds.cap = outcome->growth == STOP_REFUSED ? size : pool->total;
+        bounds.cap_reason = reason_of_stop(outcome->growth);
+    }
+    if (intent_keeps_sizes(intent)) {
+        bounds.cap = size;
+        bounds.cap_reason = REASON_INTERRUPTED;
+    }
+    if (intent_keeps_sizes(intent) || outcome->cannot_shrink)
+        bounds.least = MAX(bounds.least, size);
+    bounds.existing = MAX(bounds.existing, bounds.least);
+    return bounds;
+}
+
+static Tally tally_new(const Verdicts *verdicts, const Conditions *conditions)
+{
+    return (Tally){ conditions, verdicts, .shares = must(calloc(verdicts->count + 1, sizeof(Share))) };
+}
+
+Tally tally_for_plan(const Verdicts *verdicts, const Conditions *conditions)
+{
+    Tally tally = tally_new(verdicts, conditions);
+
+    tally.has_limits = true;
+    for (size_t p = 0; p < conditions->host->pool_count; p++)
+        tally.bounds[p] = find_bounds(conditions, p);
+    return tally;
+}
+
+Tally tally_for_sizes(const Verdicts *verdicts, const Conditions *conditions, const Pages *sizes)
+{
+    Tally tally = tally_new(verdicts, conditions);
+
+    for (size_t p = 0; p < conditions->host->pool_count; p++)
+        tally.bounds[p] = (PoolBounds){ .others = conditions->ledgers[p].others,
+                                        .cap = sizes->in[p],
+                                        .cap_reason = REASON_POOL_SHORT };
+    return tally;
+}
+
+void tally_free(Tally *tally)
+{
+    free(tally->shares);
+}
+
+/* A pool's size */
+
+static uint64_t claimed_beside(const Tally *tally, size_t p, uint64_t others)
+{
+    /* A reserve is there for others to use, so what they use or ask for counts against it first. */
+    uint64_t for_others = size_add(others, tally->held[CONSUMER_ALLOCATION].in[p]);
+
+    return size_add(tally->held[CONSUMER_CLUSTER].in[p],
+                    MAX(for_others, tally->held[CONSUMER_RESERVE].in[p]));
+}
+
+uint64_t tally_claimed(const Tally *tally, size_t p)
+{
+    return claimed_beside(tally, p, tally->bounds[p].others);
+}
+
+uint64_t tally_size(const Tally *tally, size_t p)
+{
+    const Intent *intent = tally->conditions->intent;
+    const PoolBounds *bounds = &tally->bounds[p];
+    uint64_t allocations = tally->held[CONSUMER_ALLOCATION].in[p];
+
+    if (tally->has_limits && intent->occasion->adds_on_top)
+        return size_add(intent->limits.totals.in[p], allocations);
+    /* Others' surplus pages are their own affair until something of ours shares the pool with them. */
+    if (!tally->held[CONSUMER_CLUSTER].in[p] && !tally->held[CONSUMER_RESERVE].in[p] && !allocations)
+        return bounds->least;
+
+    /* Where the pool does not grow for what others have taken, it does not shrink as if they had not. */
+    uint64_t beside_all = claimed_beside(tally, p, tally->conditions->ledgers[p].others);
+    uint64_t size = MAX(tally_claimed(tally, p), MIN(beside_all, bounds->size_with_gain));
+    if (tally->on_top.in[p])
+        size = MAX(size, size_add(bounds->inherited, tally->on_top.in[p]));
+    return MAX(size, MAX(bounds->least, bounds->least_if_held));
+}
+
+/* The memory that the pools take at those sizes. An allowance that the kernel will not let us withdraw counts
+ * as taken. */
+static uint64_t bytes_at(const Conditions *conditions, const Pages *sizes)
+{
+    Pages totals = { 0 };
+
+    for (size_t p = 0; p < conditions->host->pool_count; p++) {
+        const Pool *pool = &conditions->host->pools[p];
+        totals.in[p] = pool_total_at(pool, sizes->in[p]);
+        if (conditions->intent->outcome.pools[p].allowance_refused && conditions->ledgers[p].allowance.most)
+            totals.in[p] = MAX(totals.in[p], size_add(sizes->in[p], pool->overcommit));
+    }
+    return host_bytes_of(conditions->host, &totals);
+}
+
+uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes)
+{
+    return size_sub(limits_lowest_bytes(&conditions->intent->limits), bytes_at(conditions, sizes));
+}
+
+/* What is in a claim's way */
+
+/* What holding one more claim would do. */
+typedef struct {
+    uint64_t bytes_before, bytes; /* of all pools */
+    uint64_t size;                /* of its own pool */
+    bool grows;                   /* its own pool, beyond the pages that exist */
+    bool any_grows;               /* any pool, for whichever claim */
+    bool is_new;                  /* it asks for more than its consumer's last grant */
+} Effect;
+
+/* Rule 4. Pages that exist serve however little memory is left. Only max_memory takes them away, and from a
+ * grant only when the whole plan is asked for. */
+static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const Effect *effect)
+{
+    const Limits *limits = &intent->limits;
+    bool needs_memory = effect->any_grows || claim->tier == TIER_DEMAND;
+    bool answers_to_max_memory = needs_memory || effect->is_new || occasion_is_whole_plan(intent->occasion);
+
+    if (answers_to_max_memory && effect->bytes > limits->max_memory_bytes)
+        return (Refusal){ REASON_MAX_MEMORY, effect->bytes - limits->max_memory_bytes };
+    if (needs_memory && effect->bytes > limits->available_bytes)
+        return (Refusal){ REASON_KEEP_AVAILABLE, effect->bytes - limits->available_bytes };
+    if (needs_memory && effect->bytes > limits->commit_bytes)
+        return (Refusal){ REASON_COMMIT_LIMIT, effect->bytes - limits->commit_bytes };
+    return (Refusal){ 0 };
+}
+
+/* Rule 7: the growth that the daemon leaves until someone asks. */
+static ReasonId refusal_unattended(const Intent *intent, const Verdict *verdict, const Effect *effect)
+{
+    bool was_refused = verdict->record.shortfall == REASON_KERNEL_SHORT && verdict_has_same_need(verdict);
+
+    /* Each try compacts memory, and may drop the page cache. A new daemon tries once more. */
+    if (effect->is_new && effect->grows && was_refused && !intent->occasion->is_daemon_start)
+        return REASON_KERNEL_SHORT;
+    /* Not even to repair its grant, since its memory would be taken twice until its restart. */
+    if (effect->grows && verdict_is_on_small_pages(verdict))
+        return REASON_HELD_BACK_WHILE_RUNNING;
+    if (effect->is_new && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
+        return REASON_HELD_BACK_FOR_MEMORY;
+    return REASON_NONE;
+}
+
+static Effect find_effect(const Tally *before, const Tally *after, const Claim *claim)
+{
+    const Conditions *conditions = before->conditions;
+    Pages sizes_before = { 0 }, sizes = { 0 };
+    Effect effect = { .is_new = claim->pages > claim->verdict->record.grant.in[claim->pool] };
+
+    for (size_t p = 0; p < conditions->host->pool_count; p++) {
+        sizes_before.in[p] = tally_size(before, p);
+        sizes.in[p] = tally_size(after, p);
+        effect.any_grows |= sizes.in[p] > after->bounds[p].existing;
+    }
+    effect.size = sizes.in[claim->pool];
+    effect.grows = effect.size > after->bounds[claim->pool].existing;
+    effect.bytes_before = bytes_at(conditions, &sizes_before);
+    effect.bytes = bytes_at(conditions, &sizes);
+    return effect;
+}
+
+static Refusal find_refusal(const Tally *before, const Tally *after, const Claim *claim)
+{
+    const Intent *intent = before->conditions->intent;
+    const PoolBounds *bounds = &before->bounds[claim->pool];
+    uint64_t page_bytes = before->conditions->host->pools[claim->pool].page_bytes;
+    Effect effect = find_effect(before, after, claim);
+    Refusal refusal = { 0 };
+
+    if (claim->tier == TIER_FIXED || effect.size == tally_size(before, claim->pool))
+        return refusal;
+    if (before->has_limits && (effect.bytes > effect.bytes_before || effect.bytes == UINT64_MAX))
+        refusal = refusal_by_limits(intent, claim, &effect);
+    if (refusal.id != REASON_NONE || claim->tier == TIER_DEMAND)
+        return refusal;
+
+    if (effect.size > bounds->cap)
+        return (Refusal){ bounds->cap_reason, size_mul(effect.size - bounds->cap, page_bytes) };
+    if (before->has_limits && intent->occasion->growth != GROW_FREELY)
+        refusal = (Refusal){ refusal_unattended(intent, claim->verdict, &effect),
+                             effect.bytes - effect.bytes_before };
+    return refusal;
+}
+
+/* The loop */
+
+static Refusal try_to_hold(Tally *tally, const Claim *claim)
+{
+    uint64_t *held = &tally_share(tally, claim->verdict)->held.in[claim->pool];
+    Tally with_it = *tally;
+    uint64_t *sum = &with_it.held[verdict_kind(claim->verdict)].in[claim->pool];
+
+    if (claim->pages <= *held)
+        return (Refusal){ 0 };
+    *sum = size_add(*sum, claim->pages - *held);
+    /* Rule 9: without hugekeep it would not fit, and a pool that was set by hand would stay free. */
+    if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits)
+        with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - *held);
+    Refusal refusal = find_refusal(tally, &with_it, claim);
+    if (refusal.id != REASON_NONE)
+        return refusal;
+
+    *tally = with_it;
+    *held = claim->pages;
+    /* Or else the repair under a crashed server would count as growth against the grants in other pools. */
+    if (claim->tier == TIER_FIXED)
+        tally->bounds[claim->pool].existing =
+            MAX(tally->bounds[claim->pool].existing, tally_size(tally, claim->pool));
+    return refusal;
+}
+
+/* Each try gives up what one limit found too much. */
+static void hold_part(Tally *tally, Claim claim, Refusal refusal)
+{
+    uint64_t page_bytes = tally->conditions->host->pools[claim.pool].page_bytes;
+
+    while (refusal.id != REASON_NONE) {
+        claim.pages = size_sub(claim.pages, MAX(pages_for(refusal.excess_bytes, page_bytes), 1));
+        refusal = try_to_hold(tally, &claim);
+    }
+}
+
+/* A pinned grant that cannot be made whole keeps the pages that are there. */
+static void hold_what_exists(Tally *tally, Claim claim)
+{
+    const PoolBounds *bounds = &tally->bounds[claim.pool];
+    uint64_t left = size_sub(MIN(bounds->existing, bounds->cap), tally_claimed(tally, claim.pool));
+
+    claim.pages = MIN(claim.pages, tally_share(tally, claim.verdict)->held.in[claim.pool] + left);
+    try_to_hold(tally, &claim);
+}
+
+static void weigh(Tally *tally, const Claim *claim)
+{
+    const Verdict *verdict = claim->verdict;
+    Share *share = tally_share(tally, verdict);
+    uint64_t page_bytes = tally->conditions->host->pools[claim->pool].page_bytes;
+
+    if (claim->only_if_refused && share->shortfall == REASON_NONE)
+        return;
+    Refusal refusal = try_to_hold(tally, claim);
+    if (refusal.id == REASON_NONE)
+        return;
+
+    if (claim->takes_part) {
+        hold_part(tally, *claim, refusal);
+    } else if (claim->tier == TIER_PINNED) {
+        hold_what_exists(tally, *claim);
+    } else if (claim->is_need) {
+        share->shortfall = refusal.id;
+        share->room_bytes = size_sub(size_mul(claim->pages, page_bytes), refusal.excess_bytes);
+    }
+}
+
+void tally_weigh(Tally *tally, const Claims *claims)
+{
+    FOR_EACH_IN(claim, *claims)
+        if (claim->tier != TIER_DEMAND)
+            weigh(tally, claim);
+}
+
+void tally_weigh_demand(Tally *tally, const Claims *claims)
+{
+    FOR_EACH(share, tally->shares, tally->verdicts->count)
+        share->shortfall = REASON_NONE;
+    FOR_EACH_IN(claim, *claims)
+        if (claim->tier == TIER_DEMAND)
+            weigh(tally, claim);
+}
