@@ -1,27 +1,29 @@
 #!/usr/bin/env bats
-# What a release offered is all still there. Each test lists what the program does, one fact a line, and finds
-# in that list every line that was recorded from the release. More lines are fine.
-# With RECORD=1 the tests write tests/data/released/ instead: do that only with the build of a release.
-# The *.in files there are the questions, and are not recorded.
-# shellcheck disable=SC2016,SC2153,SC2154 # jq expands its own; run and the helpers set the rest
+# What each release offered is all still there. A test lists what the program does, one fact a line, and finds
+# in that list every line that was recorded from a release. More lines are fine.
+# tests/data/released/ has the questions (*.in), and a folder of answers for each release, named by its commit.
+# With RECORD=COMMIT, and BUILD set to a build of that commit, the tests write that folder.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154 # jq expands its own; run and the helpers set the rest
 
 load helpers
 load check
 
 DATA=$BATS_TEST_DIRNAME/../data/released
-COMMANDS=(plan apply serve status check ask release exec bench)
+COMMANDS=(plan apply serve status check ask release exec bench advise convert)
 
 setup() { tree_or_pools_setup; }
 teardown() { pools_teardown; }
 
 # still_offers NAME: the facts are in $T/facts.
 still_offers() {
-    local missing
+    local missing recorded
     LC_ALL=C sort -u -o "$T/facts" "$T/facts"
-    [[ -z ${RECORD:-} ]] || cp "$T/facts" "$DATA/$1.txt"
-    [[ -s $DATA/$1.txt ]]
-    missing=$(LC_ALL=C comm -23 "$DATA/$1.txt" "$T/facts")
-    [[ -z $missing ]] || { printf 'No longer offered:\n%s\n' "$missing" >&2 && return 1; }
+    [[ -z ${RECORD:-} ]] || install -D -m 644 "$T/facts" "$DATA/$RECORD/$1.txt"
+    for recorded in "$DATA"/*/; do
+        [[ -s $recorded$1.txt ]]
+        missing=$(LC_ALL=C comm -23 "$recorded$1.txt" "$T/facts")
+        [[ -z $missing ]] || { printf 'No longer offered, of %s:\n%s\n' "$recorded" "$missing" >&2 && return 1; }
+    done
 }
 
 questions() { sed '/^#/d; /^$/d' "$DATA/$1.in"; }
@@ -99,6 +101,9 @@ troubled_tree() {
     put /proc/4000001/stat '4000001 (postgres) S 1 0'
     put /proc/4000001/status 'Uid: 999' $'NSpid:\t4000001\t1'
     put /proc/4000001/cgroup 0::/db
+    put /etc/systemd/system/db.service '[Service]' "User=$OWNER" 'ExecStart=/usr/bin/postgres -D /db'
+    mkdir "$TREE/etc/systemd/system/multi-user.target.wants"
+    ln -s ../db.service "$TREE/etc/systemd/system/multi-user.target.wants/"
     put /broken/PG_VERSION 15
     put /broken/postgresql.conf 'shared_buffers = plenty'
     chown -R "$OWNER:" "$TREE/broken"
@@ -117,10 +122,23 @@ troubled_tree() {
         shape_of status
         shape_of ask --cluster db
         shape_of ask --size 1GB
+        shape_of advise
+        shape_of plan --cluster db --fit 100MB
         echo never >"$THP"
         shape_of bench --up-to 16kB
         pg db stop
         shape_of release
+
+        # Outside the pool, beside a holder that is no cluster.
+        hugekeep apply >/dev/null
+        hold_pages "$(pool)"
+        append_conf db 'huge_pages = try'
+        pg db start
+        hugekeep apply >/dev/null
+        shape_of status
+        shape_of advise
+        shape_of convert --cluster db
+        pg db stop
 
         troubled_tree
         for command in plan status check apply; do shape_of "$command" --root "$TREE" --runtime-dir "$T/run-of-tree"; done
@@ -128,13 +146,13 @@ troubled_tree() {
         shape_of status --root "$TREE"
         shape_of check --root "$T/home"
     } >"$T/all"
-    # What the machine may lack, a real cache or a NUMA node, is no fault of the program's.
-    grep -vE '^(bench .cache_bytes|release .pools\[\].nodes)\[\]' "$T/all" >"$T/facts"
+    # What the machine may lack, a real cache, a NUMA node or units, is no fault of the program's.
+    grep -vE '^(bench .cache_bytes|release .pools\[\].nodes)\[\]|^status .pools\[\].holders\[\].unit ' "$T/all" >"$T/facts"
     still_offers json
 
     # And none of them has gained a second type.
     is "$(awk 'NF == 3 && NR == FNR { type[$1, $2] = $3 } NF == 3 && ($1, $2) in type && type[$1, $2] != $3' \
-        "$DATA/json.txt" "$T/facts")" ''
+        <(cat "$DATA"/*/json.txt) "$T/facts")" ''
 }
 
 # ids SCENE: the findings, and the reasons of plan and status, on the tree as it is.
@@ -265,7 +283,7 @@ metrics() {
     local setting
     cp "$TOOLS/map_pages" "$T/postgres"
     start_daemon
-    for setting in HUGEKEEP_{TOUCH={auto,always,never,odd},TEXT={0,1,odd},TIMEOUT={5,0.5,odd}}; do
+    for setting in HUGEKEEP_{TOUCH={auto,always,never,odd},{TEXT,TUNE}={0,1,odd},TIMEOUT={5,0.5,odd}}; do
         run -0 --separate-stderr env HUGEKEEP_TOUCH=never "$setting" "LD_PRELOAD=$T/libhugekeep.so" "$T/postgres" mmap 1
         if [[ $stderr == *"${setting%=*}:"* ]]; then echo "$setting is refused"; else echo "$setting is taken"; fi
         [[ $setting != *=always && $setting != *=never ]] || echo "$setting: $output"
@@ -277,21 +295,26 @@ metrics() {
     still_offers library
 }
 
-# record FILE: from the runtime directory, with /sandbox for the test's directory.
-record() { sed "s,$T,/sandbox,g" "$HUGEKEEP_RUNTIME_DIR/$1" >"$DATA/$1"; }
+# The files that a release has left are the input of the rest. What they look at afterwards is public.
 
-# replay FILE [FILTER]: back into it, for this machine's user and PostgreSQL.
+is_recording() { [[ ${RECORD:-} == "$RELEASE" ]]; }
+
+# record FILE [NAME]: from the runtime directory, with /sandbox for the test's directory.
+record() { sed "s,$T,/sandbox,g" "$HUGEKEEP_RUNTIME_DIR/$1" >"$DATA/$RELEASE/${2:-$1}"; }
+
+# replay FILE [FILTER] [NAME]: back into it, for this machine's user and PostgreSQL.
 replay() {
     mkdir -p "$HUGEKEEP_RUNTIME_DIR"
-    sed "s,/sandbox,$T,g; s,/usr/lib/postgresql/[0-9]*/bin,$DEBIAN_BIN,g" "$DATA/$1" |
+    sed "s,/sandbox,$T,g; s,/usr/lib/postgresql/[0-9]*/bin,$DEBIAN_BIN,g" "$DATA/$RELEASE/${3:-$1}" |
         jq --argjson uid "$(id -u "$OWNER")" --argjson gid "$(id -g "$OWNER")" \
             "(.. | objects | select(.data_directory? // \"\" | length > 0)) += { uid: \$uid, gid: \$gid } | ${2:-.}" \
             >"$HUGEKEEP_RUNTIME_DIR/$1"
 }
 
-@test "state.json brings back a cluster that nothing else tells of, with its last size" {
+brings_back_a_cluster() {
+    local segment
     make_cluster db '' 'shared_buffers = 16MB'
-    if [[ -n ${RECORD:-} ]]; then
+    if is_recording; then
         pg db start && hugekeep apply && pg db stop && hugekeep apply
         record state.json
         rm -r "$HUGEKEEP_RUNTIME_DIR"
@@ -300,15 +323,23 @@ replay() {
     touch -c -d 2001-01-01 "$T/home/db/postmaster.opts"
     append_conf db "shared_buffers = '1G"
     replay state.json '.boot_id += "-earlier"'
-    segment=$(jq '.clusters[0].segment_bytes' "$DATA/state.json")
+    segment=$(jq '.clusters[0].segment_bytes' "$DATA/$RELEASE/state.json")
     run -0 --separate-stderr hugekeep apply --json
     is "$(jq -c '.clusters[] | select(.managed) | [.name, .sizing, .segment_bytes, .granted]' <<<"$output")" \
         "[\"$T/home/db\",\"last\",$segment,true]"
     pool_is $(((segment + (2 << 20) - 1) >> 21))
 }
 
-@test "the daemon starts on the last good config that was given with --config" {
-    if [[ -n ${RECORD:-} ]]; then
+@test "bbbfe05's state.json brings back a cluster that nothing else tells of, with its last size" {
+    RELEASE=bbbfe05 brings_back_a_cluster
+}
+
+@test "c40eb50's state.json brings back a cluster that nothing else tells of, with its last size" {
+    RELEASE=c40eb50 brings_back_a_cluster
+}
+
+starts_on_last_good() {
+    if is_recording; then
         printf '[reserve vm]\nsize = 8MB\n' | configure
         hugekeep apply && hugekeep release
         record last-good-given.json
@@ -320,8 +351,16 @@ replay() {
     pool_is 4
 }
 
-@test "tree: the last good config of /etc/hugekeep stands in for a broken one, with its drop-ins" {
-    if [[ -n ${RECORD:-} ]]; then
+@test "the daemon starts on the last good config that bbbfe05 was given with --config" {
+    RELEASE=bbbfe05 starts_on_last_good
+}
+
+@test "the daemon starts on the last good config that c40eb50 was given with --config" {
+    RELEASE=c40eb50 starts_on_last_good
+}
+
+last_good_stands_in() {
+    if is_recording; then
         put /etc/hugekeep/hugekeep.conf '[reserve vm]' 'size = 8MB' '[kernel]' 'thp = keep'
         put /etc/hugekeep/hugekeep.conf.d/more.conf '[reserve vm]' 'size = 12MB'
         tree_pool 2048 6 6
@@ -335,29 +374,56 @@ replay() {
     is "$(jq -c '[.thp_wanted, (.reserves[] | .name, .pages)]' <<<"$output")" '[null,"vm",6]'
 }
 
-@test "account.json is taken over under a running server: its grant, and what release is to put back" {
-    if [[ -n ${RECORD:-} ]]; then
-        echo never >"$THP"
+@test "tree: bbbfe05's last good config of /etc/hugekeep stands in for a broken one, with its drop-ins" {
+    RELEASE=bbbfe05 last_good_stands_in
+}
+
+@test "tree: c40eb50's last good config of /etc/hugekeep stands in for a broken one, with its drop-ins" {
+    RELEASE=c40eb50 last_good_stands_in
+}
+
+# host_before_hugekeep: with settings that hugekeep changes, and an overcommit of the administrator's own.
+host_before_hugekeep() {
+    echo never | tee "$THP" "$THP_SHMEM" >/dev/null
+    echo 5 >"$POOL/nr_overcommit_hugepages"
+    make_cluster db '' 'shared_buffers = 16MB' 'huge_pages = on'
+    section db '[pool]' 'max_memory = 200MB' "$@" | configure
+    PAGES=$(field plan db pages)
+}
+
+# host_is_restored POOL
+host_is_restored() {
+    is "$(pool) $(overcommit) $(thp) $(thp_shmem) $(<"$SHM_GROUP")" "$1 5 never never 0"
+}
+
+# replay_account NAME FILTER: as of this boot, with the settings that it says were written. FILTER fits it to
+# what db needs under this machine's PostgreSQL.
+replay_account() {
+    local account=$HUGEKEEP_RUNTIME_DIR/account.json
+    replay account.json ".boot_id = \"$(</proc/sys/kernel/random/boot_id)\" | .shm_group.written = \"\\(\$gid)\"
+        | (.. | objects | (.changed_usec, .sized_usec) | select(. > 0)) = 1
+        | (.records[] | select(.name == \"db\")) |= (.pid = $(postmaster db) | (.grant, .mapped, .promised | objects)[] = $PAGES)
+        | $2" "$1"
+    jq -r .thp.written "$account" >"$THP"
+    jq -r '.thp_shmem.written // "never"' "$account" >"$THP_SHMEM"
+    jq -r .shm_group.written "$account" >"$SHM_GROUP"
+}
+
+takes_over_account() {
+    host_before_hugekeep '[reserve vm]' 'size = 8MB'
+    if is_recording; then
         set_pool 3
-        serve_db
-        hugekeep apply
+        hugekeep apply && pg db start && hugekeep apply
         record account.json
         rm -r "$HUGEKEEP_RUNTIME_DIR"
     else
-        make_cluster db '' 'shared_buffers = 16MB' 'huge_pages = on'
-        section db '[pool]' 'max_memory = 200MB' '[reserve vm]' 'size = 8MB' | configure
-        echo madvise >"$THP"
-        id -g "$OWNER" >"$SHM_GROUP"
-        set_pool $(($(field plan db pages) + 4))
+        set_pool $((PAGES + 4))
         pg db start
     fi
-    pages=$(($(pool) - 4))
-    replay account.json ".boot_id = \"$(</proc/sys/kernel/random/boot_id)\" | .shm_group.written = \"\\(\$gid)\"
-        | .pools[\"2MB\"] += { ceiling: $(pool), in_use: $pages }
-        | (.records[] | select(.name == \"db\")) += { pid: $(postmaster db), grant: { \"2MB\": $pages }, mapped: { \"2MB\": $pages } }"
+    replay_account account.json ".pools[\"2MB\"] += { ceiling: $((PAGES + 4)), in_use: $PAGES }"
 
     start_daemon
-    pool_is $((pages + 4))
+    pool_is $((PAGES + 4))
     finds
     is "$(hugekeep status --json | jq -c '[.pools[0].inherited, .warnings]')" '[3,[]]'
     crash_backend db
@@ -365,5 +431,84 @@ replay() {
     stop_daemon
     pg db stop
     hugekeep release
-    is "$(pool) $(thp) $(<"$SHM_GROUP")" '3 never 0'
+    host_is_restored 3
+}
+
+@test "bbbfe05's account.json is taken over under a running server: its grant, and what release is to put back" {
+    RELEASE=bbbfe05 takes_over_account
+}
+
+@test "c40eb50's account.json is taken over under a running server: its grant, and what release is to put back" {
+    RELEASE=c40eb50 takes_over_account
+}
+
+# db runs on small pages, and the daemon that allowed it its pages on demand has been killed.
+killed_with_an_allowance() {
+    host_before_hugekeep
+    append_conf db 'huge_pages = try'
+    pg db start
+    append_conf db 'huge_pages = on'
+    if is_recording; then
+        start_daemon
+        eventually overcommit_is $((5 + PAGES))
+        kill -KILL "$DAEMON" && { wait "$DAEMON" || true; }
+        record account.json account-allowance.json
+        rm -r "$HUGEKEEP_RUNTIME_DIR"
+    fi
+    echo $((5 + PAGES)) >"$POOL/nr_overcommit_hugepages"
+    replay_account account-allowance.json ".pools[\"2MB\"].allowance += { least: $PAGES, most: $PAGES }"
+}
+
+has_settled() { is "$(pool) $(<"$POOL/surplus_hugepages") $(overcommit)" "$PAGES 0 5"; }
+
+@test "c40eb50's open allowance is taken over: it serves a restart, and does not pass for the administrator's" {
+    RELEASE=c40eb50 killed_with_an_allowance
+    start_daemon
+    overcommit_is $((5 + PAGES))
+    pg db restart
+    eventually has_settled
+    crash_backend db
+    on_huge_pages db
+    stop_daemon
+    pg db stop
+    hugekeep release
+    host_is_restored 0
+}
+
+@test "c40eb50's open allowance is closed by release" {
+    RELEASE=c40eb50 killed_with_an_allowance
+    hugekeep release
+    host_is_restored 0
+}
+
+# As at a package upgrade: that daemon has stopped, and has left the pages allowed that another user has mapped.
+@test "c40eb50's allowance for another user's pages is taken over under a running server" {
+    local RELEASE=c40eb50
+    host_before_hugekeep 'on_demand = always'
+    if is_recording; then
+        start_daemon
+    else
+        set_pool "$PAGES"
+        echo 25 >"$POOL/nr_overcommit_hugepages"
+    fi
+    pg db start
+    hold_pages 25
+    if is_recording; then
+        stop_daemon
+        overcommit_is 25
+        record account.json account-stranger.json
+        rm -r "$HUGEKEEP_RUNTIME_DIR"
+    fi
+    replay_account account-stranger.json ".pools[\"2MB\"] += { ceiling: $PAGES, in_use: ($PAGES + 25) }"
+
+    sed -i /^on_demand/d "$T/hugekeep.conf"
+    start_daemon
+    crash_backend db
+    on_huge_pages db
+    kill "$HOLDER"
+    eventually is_gone "$HOLDER"
+    stop_daemon
+    pg db stop
+    hugekeep release
+    host_is_restored 0
 }
