@@ -3,7 +3,7 @@
 # make deb, make rpm    packages, in $(BUILD)/packages
 # make test             and the other checks: see tests/tests.mk
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 
 PREFIX ?= /usr/local
@@ -27,8 +27,9 @@ LAYOUT := BUILD='$(BUILD)' DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' UNITDIR='$(UN
 all: $(BUILD)/hugekeep $(BUILD)/libhugekeep.so
 
 # $(call variant,FOLDER,COMPILER,FLAGS): objects and daemon.a, built one way, in their own folder.
+# They depend on this file for the version, which is compiled in.
 define variant
-$(1)/%.o: %.c
+$(1)/%.o: %.c Makefile
 	@mkdir -p $$(@D)
 	$(2) $$(COMPILE) $$(CPPFLAGS) $(3) -MMD -MP -c -o $$@ $$<
 

@@ -2,7 +2,7 @@
 %{!?_unitdir:%global _unitdir /usr/lib/systemd/system}
 
 Name:           hugekeep
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Huge pages for PostgreSQL, sized exactly and reserved at boot
 License:        MIT

@@ -1,6 +1,6 @@
 # Installs hugekeep, configures it, applies and checks. It restarts no database.
 #
-#   ansible-playbook -i INVENTORY hugekeep.yml -e hugekeep_package=hugekeep_0.1.0_amd64.deb
+#   ansible-playbook -i INVENTORY hugekeep.yml -e hugekeep_package=hugekeep_0.2.0_amd64.deb
 #
 # hugekeep_package   a .deb or .rpm on this machine, from `make deb` or `make rpm`; without it, the hosts'
 #                    repositories have to offer hugekeep

@@ -67,7 +67,7 @@ spec:
         # The kubelet counts huge pages only when it starts, which is before any pod does.
         # This leaves a sysctl on the node, so that the next boot makes the pool ahead of it.
         - name: next-boot
-          image: localhost/hugekeep:0.1.0
+          image: localhost/hugekeep:0.2.0
           command:
             - sh
             - -ec
@@ -95,7 +95,7 @@ spec:
               mountPath: /node/sysctl.conf
       containers:
         - name: hugekeep
-          image: localhost/hugekeep:0.1.0
+          image: localhost/hugekeep:0.2.0
           args: [serve, --runtime-dir, /run/hugekeep]
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

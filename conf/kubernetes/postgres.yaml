@@ -15,7 +15,7 @@ spec:
       type: RuntimeDefault
   initContainers:
     - name: hugekeep
-      image: localhost/hugekeep:0.1.0
+      image: localhost/hugekeep:0.2.0
       command: [cp, /usr/local/lib/hugekeep/libhugekeep.so, /hugekeep/]
       securityContext: &unprivileged
         allowPrivilegeEscalation: false
