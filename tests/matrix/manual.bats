@@ -8,7 +8,7 @@ setup_file() {
     add_package
     guest_add "$BUILD/tests/tools/hold_kind" /usr/local/bin/qemu
     GUEST_MEMORY=3G guest_start manual
-    guest cp /root/hugekeep.deb /tmp/hugekeep_0.1.0_amd64.deb
+    guest cp /root/hugekeep.deb /tmp/hugekeep_0.2.0_amd64.deb
 }
 
 in_guest() { guest bash -o pipefail -c "$1"; }
