@@ -29,6 +29,16 @@ Path path_parent(const char *path)
     return path_format("%.*s", slash == path ? 1 : (int)(slash - path), path);
 }
 
+Path path_take_name(Path *rest)
+{
+    const char *name = rest->text + strspn(rest->text, "/");
+    size_t length = strcspn(name, "/");
+    Path taken = path_format("%.*s", (int)length, name);
+
+    SET(rest->text, name + length);
+    return taken;
+}
+
 bool path_is_below(const char *path, const char *directory)
 {
     size_t length = strlen(directory);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define FILE_BYTES_MAX ((size_t)1 << 20)
+#define PATH_LINKS_MAX 40 /* in one path; the kernel's own limit */
 
 typedef struct {
     char text[2 * PATH_BYTES];
@@ -16,6 +17,9 @@ Path path_format(const char *format, ...) PRINTF(1, 2);
 
 /* The directory part: "/a" of "/a/b", "." of "b". */
 Path path_parent(const char *path);
+
+/* Takes the first name off `rest`; "" at its end. */
+Path path_take_name(Path *rest);
 
 /* Whether it is that directory or inside it, by their text. */
 bool path_is_below(const char *path, const char *directory);

@@ -7,8 +7,6 @@
 #include "base/file.h"
 #include "base/user.h"
 
-#define LINKS_MAX 40 /* the kernel's own */
-
 /* A directory service need not list a group's members, so only a local group or the user's private one can be
  * counted. */
 static bool can_be_counted(gid_t gid)
@@ -76,17 +74,6 @@ static Reason refuse_owner(const char *path, const char *owned, uid_t uid, uid_t
         PATH("If you trust what is there, run `chown -h %u %s`.", directory_uid, path_quote(owned).text));
 }
 
-/* Takes the first name off `rest`. */
-static Path next_name(Path *rest)
-{
-    const char *name = rest->text + strspn(rest->text, "/");
-    size_t length = strcspn(name, "/");
-    Path taken = path_format("%.*s", (int)length, name);
-
-    SET(rest->text, name + length);
-    return taken;
-}
-
 /* Puts the link's target in front of what is left to walk. */
 static int follow_link(const char *link, Path *reached, Path *rest)
 {
@@ -111,7 +98,7 @@ Reason trust_check(const char *path)
     /* `reached` never holds a link, so each step sees what the kernel will. */
     while (lstat(reached.text, &parent) == 0) {
         bool is_shared = others_can_write(reached.text, &parent);
-        Path name = next_name(&rest);
+        Path name = path_take_name(&rest);
         if (!name.text[0] && is_shared && !S_ISCHR(parent.st_mode))
             return refuse_writable(path, reached.text, &parent);
         if (!name.text[0])
@@ -131,7 +118,7 @@ Reason trust_check(const char *path)
 
         if (!S_ISLNK(status.st_mode))
             reached = entry;
-        else if (++links > LINKS_MAX || follow_link(entry.text, &reached, &rest) < 0)
+        else if (++links > PATH_LINKS_MAX || follow_link(entry.text, &reached, &rest) < 0)
             break;
     }
     return refuse(path, "it cannot be followed to its end", "Mend its links.");
