@@ -19,12 +19,13 @@ teardown() { pools_teardown; }
 
 nothing_ran() { is "$(ls "$T/marks")" ""; }
 
-# refused WORDS: the cluster is sized without its server, and the reason has these words.
+# refused WORDS [FLAG...]: the cluster is sized without its server, and the reason has these words.
 refused() {
-    run -0 --separate-stderr hugekeep plan --json -D "$T/home/a"
+    run --separate-stderr hugekeep plan --json -D "${DATA:-$T/home/a}" "${@:2}"
+    nothing_ran
+    is "$status" 0
     is "$(jq -r '.clusters[0] | "\(.sizing) \(.sizing_problem_id)"' <<<"$output")" "estimate untrusted"
     contains "$(jq -r '.clusters[0].sizing_problem' <<<"$output")" "$1"
-    nothing_ran
 }
 
 is_exact() { is "$(hugekeep plan --json -D "$T/home/a" "$@" | jq -r '.clusters[0].sizing')" exact; }
@@ -105,6 +106,123 @@ is_exact() { is "$(hugekeep plan --json -D "$T/home/a" "$@" | jq -r '.clusters[0
     refused "$T/theirs belongs to $NEIGHBOUR"
     append_conf a "shared_preload_libraries = mark" "dynamic_library_path = '\$libdir:$T/theirs'"
     refused "$T/theirs belongs to $NEIGHBOUR"
+}
+
+# A copy of the server in $T/own, which takes $T/own/lib for its $libdir.
+install_own_server() {
+    install -D -t "$T/own/bin" "$DEBIAN_BIN"/{postgres,pg_resetwal}
+    install -D -t "$T/own/lib" "$DEBIAN_BIN/../lib/pg_stat_statements.so"
+    echo "$T/own/bin/postgres" >"$T/home/a/postmaster.opts"
+}
+
+@test "no library of another user's is loaded from a directory that is not theirs, however it is named" {
+    local name
+    install_own_server
+    install -D -o "$NEIGHBOUR" -t "$T/own/lib" "$T/mark.so"
+    install -D -o "$NEIGHBOUR" -t "$T/own/lib/plugins" "$T/mark.so"
+    for name in mark mark.so "\$libdir/mark" "\$libdir/plugins/mark" "pg_stat_statements, \"mark\""; do
+        append_conf a "shared_preload_libraries = '$name'"
+        refused "mark.so belongs to $NEIGHBOUR"
+    done
+    append_conf a 'shared_preload_libraries = pg_stat_statements'
+    is_exact
+}
+
+@test "no library of another user's is loaded through dynamic_library_path, or in place of a directory" {
+    install -D -o "$NEIGHBOUR" -t "$T/more" "$T/mark.so"
+    append_conf a 'shared_preload_libraries = mark' "dynamic_library_path = '\$libdir:$T/more'"
+    refused "$T/more/mark.so belongs to $NEIGHBOUR"
+
+    install_own_server
+    append_conf a "dynamic_library_path = '\$libdir/../../more'"
+    refused "more/mark.so belongs to $NEIGHBOUR"
+
+    mkdir "$T/more/mark"
+    append_conf a "shared_preload_libraries = '$T/more/mark'"
+    refused "$T/more/mark.so belongs to $NEIGHBOUR"
+}
+
+# The probe's scratch directories go to $T/shared, which stands for /tmp.
+share_scratch() {
+    install -d -m 1777 "$T/shared"
+    export TMPDIR=$T/shared
+}
+
+@test "a library with a relative name is the one that the server would load, and none beside the scratch directory" {
+    share_scratch
+    install -D -o "$NEIGHBOUR" "$T/mark.so" "$T/shared/e,\"xt/x.so"
+    install -D "$DEBIAN_BIN/../lib/pg_stat_statements.so" "$T/home/e,\"xt/x.so"
+    append_conf a "shared_preload_libraries = 'auto_explain, \"../e,\"\"xt/x\"'"
+    run --separate-stderr hugekeep plan --json -D "$T/home/a"
+    nothing_ran
+    jq -e '.clusters[0] | .sizing == "exact" and .extension_bytes > 1e6' <<<"$output"
+    pg a start
+
+    chown "$NEIGHBOUR" "$T/home/e,\"xt/x.so"
+    refused "x.so belongs to $NEIGHBOUR"
+}
+
+@test "what a library needs is not looked for beside the scratch directory" {
+    share_scratch
+    install -D -o "$NEIGHBOUR" "$T/mark.so" "$T/shared/lib/libneeded.so"
+    cc -shared -x c -o "$T/needs.so" /dev/null -x none -Wl,--no-as-needed -L"$T/shared/lib" -lneeded
+    append_conf a "shared_preload_libraries = '$T/needs.so'"
+    LD_LIBRARY_PATH=/usr/lib:../lib run hugekeep plan -D "$T/home/a"
+    nothing_ran
+    contains "$output" 'libneeded.so: cannot open'
+}
+
+@test "a binary that root names vouches for no pg_resetwal beside it" {
+    install_own_server
+    install -o "$NEIGHBOUR" "$T/theirs/postgres" "$T/own/bin/pg_resetwal"
+    DATA=$T/home/new refused "pg_resetwal belongs to $NEIGHBOUR" --postgres "$T/own/bin/postgres"
+    # A cluster that is all root's is probed as one that is not made yet.
+    mv "$T/home/a" "$T/roots"
+    chown -R root: "$T/roots"
+    DATA=$T/roots refused "pg_resetwal belongs to $NEIGHBOUR" --postgres "$T/own/bin/postgres"
+}
+
+# The neighbour's program leaves a mark that tells as whom it ran, and their data directory is a link to a.
+neighbour_links_to_a() {
+    # shellcheck disable=SC2016 # the script expands it
+    printf '#!/bin/sh\ntouch %s/marks/$(id -un)\n' "$T" >"$T/theirs/postgres"
+    as "$NEIGHBOUR" ln -s "$T/home/a" "$T/theirs/data"
+}
+
+@test "root's link to a user's link does not run that user's program as another" {
+    local target
+    neighbour_links_to_a
+    for target in "$T/theirs/data" theirs/data; do
+        ln -sfn "$target" "$T/link"
+        printf '[cluster x]\ndata_directory = %s\npostgres = %s\n' "$T/link" "$T/theirs/postgres" | configure
+        run hugekeep plan
+        [[ ! -e $T/marks/$OWNER ]]
+        contains "$(field plan x sizing_problem)" "as $NEIGHBOUR"
+    done
+
+    # A way that is root's alone still leads to the owner.
+    ln -s home "$T/first"
+    ln -sfn "$T/first/a" "$T/link"
+    printf '[cluster x]\ndata_directory = %s\n' "$T/link" | configure
+    field_is plan x sizing exact
+}
+
+@test "nor does root's link in a user's directory, since that user can move it there" {
+    neighbour_links_to_a
+    chown -h root "$T/theirs/data"
+    printf '[cluster x]\ndata_directory = %s\npostgres = %s\n' "$T/theirs/data" "$T/theirs/postgres" | configure
+    run hugekeep plan
+    [[ ! -e $T/marks/$OWNER ]]
+    field_is plan x sizing_problem_id untrusted
+}
+
+@test "nor does a config of root's whose data_directory is a user's link" {
+    neighbour_links_to_a
+    echo "data_directory = '$T/theirs/data'" >"$T/roots.conf"
+    printf '[cluster x]\npostgresql_conf = %s\npostgres = %s\n' "$T/roots.conf" "$T/theirs/postgres" | configure
+    run hugekeep plan
+    [[ ! -e $T/marks/$OWNER ]]
+    field_is plan x sizing_problem_id untrusted
 }
 
 @test "another user's process is not the server that a stale postmaster.pid names" {

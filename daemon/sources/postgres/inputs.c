@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "sources/postgres/libraries.h"
 #include "sources/postgres/memory.h"
 #include "sources/postgres/names.h"
 #include "sources/postgres/options.h"
@@ -105,7 +106,13 @@ int inputs_read(const SizeQuery *query, SizeInputs *inputs, Error *error)
     if (r == 0 && query->keeps_least)
         add_least_shared_buffers(query, inputs);
     inputs->wal_segment_bytes = find_wal_segment_bytes(location);
-    return r < 0 ? r : read_memory(location, inputs, error);
+    if (r == 0)
+        r = read_memory(location, inputs, error);
+    if (r < 0)
+        return r;
+    libraries_make_absolute(location, &inputs->all, &inputs->options);
+    /* Again, so that `all` has those names too. */
+    return read_memory(location, inputs, error);
 }
 
 static uint64_t hash_file(uint64_t hash, const char *path)
@@ -117,41 +124,18 @@ static uint64_t hash_file(uint64_t hash, const char *path)
     return hash_bytes(hash, facts, sizeof facts);
 }
 
-static Words preloaded_libraries(const Location *location, const SizeInputs *inputs)
-{
-    Values values = values_of(&inputs->all, location->version, NULL);
-    Words libraries = { 0 };
-
-    value_list(&values, "shared_preload_libraries", &libraries);
-    return libraries;
-}
-
-/* So that a library that is removed or replaced is noticed. Only the server knows its $libdir; these are the
- * places that it has in the usual builds. */
-static uint64_t hash_library(uint64_t hash, const char *binary, const char *library)
-{
-    static const char *const folders[] = { "lib", "lib/postgresql", "lib64", "lib64/pgsql" };
-    const char *name = text_after(library, "$libdir/") ? text_after(library, "$libdir/") : library;
-    const char *ending = text_ends_with(name, ".so") ? "" : ".so";
-
-    if (name[0] == '/')
-        return hash_file(hash_file(hash, name), PATH("%s%s", name, ending));
-    FOR_EACH(folder, folders, ARRAY_SIZE(folders))
-        hash = hash_file(hash, PATH("%s/../%s/%s%s", path_parent(binary).text, *folder, name, ending));
-    return hash;
-}
-
 uint64_t inputs_fingerprint(const Location *location, const SizeInputs *inputs)
 {
-    CLEANUP(words_free) Words libraries = preloaded_libraries(location, inputs);
+    CLEANUP(words_free) Words libraries = libraries_paths(location, &inputs->all);
     const uint64_t facts[] = { location->version, location->exists, inputs->wal_segment_bytes };
     uint64_t hash = hash_file(hash_text(HASH_START, location->binary), location->binary);
 
     hash = hash_bytes(hash, facts, sizeof facts);
     FOR_EACH_IN(setting, inputs->all)
         hash = hash_text(hash_text(hash, setting->name), setting->value);
+    /* So that a library that is removed or replaced is noticed. */
     FOR_EACH_IN(library, libraries)
-        hash = hash_library(hash, location->binary, *library);
+        hash = hash_file(hash, *library);
     return hash >> 1 | 1;
 }
 
@@ -159,7 +143,6 @@ static void add_search_path(Words *paths, const char *list)
 {
     AUTO_FREE char *copy = text_copy(list ? list : "");
 
-    /* A relative one is below the scratch directory, or PostgreSQL's own $libdir. */
     for (char *cursor = copy, *directory; (directory = strsep(&cursor, ":"));)
         if (directory[0] == '/')
             words_add(paths, directory);
@@ -169,17 +152,24 @@ static void add_libraries(Words *paths, const Location *location, const SizeInpu
 {
     AUTO_FREE char *library_path = options_library_path(location);
     const Setting *search_path = settings_find(&inputs->all, "dynamic_library_path");
-    CLEANUP(words_free) Words libraries = preloaded_libraries(location, inputs);
+    CLEANUP(words_free) Words libraries = libraries_paths(location, &inputs->all);
 
     add_search_path(paths, library_path);
     add_search_path(paths, search_path ? search_path->value : NULL);
-    FOR_EACH_IN(library, libraries) {
-        if (**library != '/')
-            continue;
+    FOR_EACH_IN(library, libraries)
         words_add(paths, *library);
-        if (!file_exists(*library))
-            words_add_format(paths, "%s.so", *library);
-    }
+}
+
+/* A file that root names runs as the data directory's owner. Whoever can change a link on the way to that
+ * directory chooses that owner, and could have a file of their own run as anyone. */
+static void add_ways_to_data(Words *paths, const SizeQuery *query, const SizeInputs *inputs)
+{
+    const Setting *in_conf = settings_find(&inputs->files, "data_directory");
+
+    if (query->named_directory && query->named_directory[0] == '/')
+        words_add(paths, query->named_directory);
+    if (in_conf && in_conf->value[0] == '/')
+        words_add(paths, in_conf->value);
 }
 
 static bool is_named(const char *path, const char *named)
@@ -195,12 +185,15 @@ Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
     if (location->launch.distrust.id != REASON_NONE)
         return location->launch.distrust;
     words_add(&paths, location->binary);
-    if (!location->exists && !is_named(location->binary, query->named_binary))
+    /* Root's own files are probed as a cluster that is not made yet. */
+    if (!location->exists || geteuid() == 0)
         words_add(&paths, probe_reset_tool(location->binary).text);
     FOR_EACH_IN(path, inputs->files.paths)
         words_add(&paths, *path);
     options_add_files(location, &paths);
     add_libraries(&paths, location, inputs);
+    if (query->named_binary || query->named_conf)
+        add_ways_to_data(&paths, query, inputs);
 
     FOR_EACH_IN(path, paths) {
         if (is_named(*path, query->named_binary) || is_named(*path, query->named_conf))

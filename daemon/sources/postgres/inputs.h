@@ -13,6 +13,7 @@ typedef struct {
     const char *least_place;
     const Words *what_if;                  /* NAME=VALUE, over all else */
     const char *named_binary, *named_conf; /* by root's config or the caller, who vouch for them; or NULL */
+    const char *named_directory;           /* as they spell it, links and all; only an absolute one counts */
     bool keeps_least;                      /* over those too */
     bool may_run_binary;
     bool split_extensions;

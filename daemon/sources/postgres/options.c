@@ -195,7 +195,7 @@ int options_next_start(const Location *location, const Settings *files, uint64_t
     return add_pg_ctl_options(location, options, error);
 }
 
-char *options_library_path(const Location *location)
+static char *given_library_path(const Location *location)
 {
     CLEANUP(settings_free) Settings environment = { 0 };
     AUTO_FREE char *text = NULL;
@@ -210,7 +210,20 @@ char *options_library_path(const Location *location)
         for (size_t at = 0; at < bytes; at += strlen(text + at) + 1)
             if (text_after(text + at, "LD_LIBRARY_PATH="))
                 return text_copy(strchr(text + at, '=') + 1);
-    return getenv("LD_LIBRARY_PATH") ? text_copy(getenv("LD_LIBRARY_PATH")) : NULL;
+    return text_copy(getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : "");
+}
+
+char *options_library_path(const Location *location)
+{
+    AUTO_FREE char *given = given_library_path(location);
+    char *kept = NULL;
+
+    for (char *cursor = given, *directory; (directory = strsep(&cursor, ":;"));)
+        if (directory[0] == '/') {
+            AUTO_FREE char *before = kept;
+            kept = before ? text_format("%s:%s", before, directory) : text_copy(directory);
+        }
+    return kept;
 }
 
 void options_add_files(const Location *location, Words *paths)

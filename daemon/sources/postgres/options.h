@@ -13,7 +13,8 @@ int options_last_arguments(const Location *location, Words *ret);
 int options_next_start(const Location *location, const Settings *files, uint64_t known_bytes,
                        Settings *options, bool *ret_passing, Error *error);
 
-/* The server's LD_LIBRARY_PATH, or NULL. */
+/* The absolute directories of the server's LD_LIBRARY_PATH, or NULL. In the probe, a relative one would lead
+ * from the scratch directory to a place that anyone can write to. */
 char *options_library_path(const Location *location);
 
 /* Appends the files that the functions above read or look for. */

@@ -115,6 +115,12 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
     return size->problem.id != REASON_NONE;
 }
 
+/* A section may have its directory for a name. */
+static const char *section_directory(const ClusterConfig *config)
+{
+    return config->data_directory ? config->data_directory : config->name;
+}
+
 static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const Intent *intent,
                             const WhatIf *what_if, const Record *record, Need need)
 {
@@ -134,6 +140,7 @@ static SizeQuery make_query(const Survey *survey, const Cluster *cluster, const 
         .what_if = cluster->is_imagined ? &what_if->settings : &no_settings,
         .named_binary = what_if->binary ? what_if->binary : config->postgres,
         .named_conf = what_if->conf ? what_if->conf : config->postgresql_conf,
+        .named_directory = what_if->data_directory ? what_if->data_directory : section_directory(config),
         .keeps_least = what_if->keeps_least,
         .may_run_binary = is_ours_to_run && !*tree_root() && !what_if->estimate,
         .split_extensions = intent->occasion == OCCASION_PLAN,
