@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "cli/cli.h"
+#include "service/root/spawn.h"
 
 static const Command COMMANDS[] = {
     { "advise", command_advise, "Tell whether huge pages pay for each cluster", "", NULL, EXIT_USAGE },
@@ -25,6 +26,8 @@ int main(int argc, char **argv)
 {
     CLEANUP(options_free) Options options = { 0 };
 
+    if (argc == 2 + SERVER_ARGUMENT_COUNT && text_equal(argv[1], SERVER_ARGUMENT))
+        return spawn_server_main(argv + 2);
     /* A closed standard descriptor would be taken by the next file or pipe, and then written to. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)

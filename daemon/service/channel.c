@@ -1,6 +1,7 @@
 #include "service/channel.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "base/clock.h"
@@ -52,7 +53,8 @@ static int send_with_descriptor(int channel_fd, const void *bytes, size_t count,
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    return sendmsg(channel_fd, &message, flags | MSG_NOSIGNAL) < 0 ? failure() : 0;
+    /* Not libc's sendmsg(), nor its recvmsg() below: see server/confine.h. */
+    return syscall(SYS_sendmsg, channel_fd, &message, flags | MSG_NOSIGNAL) < 0 ? failure() : 0;
 }
 
 /* Keeps the first, and closes any others. */
@@ -82,7 +84,7 @@ static int receive_with_descriptor(int channel_fd, void *bytes, size_t count, in
     struct ucred sender = { .uid = (uid_t)-1 };
 
     *ret_fd = -1;
-    ssize_t got = recvmsg(channel_fd, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
+    ssize_t got = syscall(SYS_recvmsg, channel_fd, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
     if (got < 0)
         return failure();
     for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header; header = CMSG_NXTHDR(&message, header))

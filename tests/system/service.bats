@@ -61,6 +61,32 @@ END
     run -1 as "$NEIGHBOUR" "$T/hugekeep" ask --size 22MB --timeout 20
 }
 
+# memory_of PID: all that it can read of its own.
+memory_of() {
+    local range
+    awk '$2 ~ /^rw/ { print $1 }' "/proc/$1/maps" | while read -r range; do
+        dd if="/proc/$1/mem" bs=4096 skip=$((0x${range%-*} >> 12)) count=$(((0x${range#*-} - 0x${range%-*}) >> 12)) \
+            status=none
+    done
+}
+
+stack_of() { grep -F '[stack]' "/proc/$1/maps"; }
+
+@test "the server has neither root's memory nor its layout, also once the program's file is gone" {
+    { section a && echo '# secret-of-the-config'; } | configure
+    SECRET=secret-of-the-environment start_daemon
+    is "$(memory_of "$DAEMON" | grep -ao 'secret-of-the-[ce]' | sort -u | xargs)" 'secret-of-the-c secret-of-the-e'
+    rm "$T/hugekeep"
+    for _ in first replacement; do
+        server=$(server_pid)
+        is "$(memory_of "$server" | grep -ac secret-of-the)" 0
+        [[ $(stack_of "$server") != "$(stack_of "$DAEMON")" ]]
+        is "$(<"/proc/$server/comm") $(stat -c %U "/proc/$server/mem")" 'hugekeep root'
+        kill -KILL "$server"
+        eventually daemon_has_applied
+    done
+}
+
 @test "with the runtime directory deleted, a second daemon and a release are refused, and it comes back" {
     start_daemon
     kill -STOP "$DAEMON"

@@ -1,5 +1,6 @@
 /* What a server that has been taken over can get from root, and from the kernel. */
 #include <fcntl.h>
+#include <linux/net.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -193,6 +194,14 @@ static int try_calls(const char *file)
     REFUSED(connect(unconnected, (struct sockaddr *)&address, sizeof address));
     REFUSED(accept4(unconnected, NULL, NULL, 0));
     REFUSED(recvmsg(unconnected, &message, MSG_DONTWAIT));
+    REFUSED(sendmsg(unconnected, &message, MSG_DONTWAIT));
+#ifdef SYS_socketcall
+    long call_arguments[6] = { unconnected };
+    for (int call = SYS_SOCKET; call <= SYS_SENDMMSG; call++)
+        if (call != SYS_RECV && call != SYS_RECVFROM && call != SYS_SEND && call != SYS_SENDTO &&
+            call != SYS_GETSOCKOPT)
+            REFUSED(syscall(SYS_socketcall, call, call_arguments));
+#endif
     REFUSED(dup2(unconnected, server_fd));
     REFUSED(execve("/bin/false", arguments, arguments + 1));
     REFUSED(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));

@@ -1,6 +1,8 @@
 #include "service/root/spawn.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/descriptors.h"
@@ -14,26 +16,48 @@
 
 #define RESTART_AFTER_KILL_USEC SECONDS(1)
 #define RESTART_AFTER_FAILURE_USEC SECONDS(10) /* it would most likely fail again */
+#define EXIT_NOT_RUN 127                       /* as the dynamic loader has it */
 
-static _Noreturn void run_server(const ServerProcess *server, int channel_fd)
+/* A fork would keep root's heap, with its config, and root's addresses, which a fault in the server could
+ * give away. /proc/self/exe is this very program, also once an upgrade has replaced its file. It starts as
+ * root, since an exec after the change of user would let that user's other processes trace it. */
+static _Noreturn void execute_server(const ServerProcess *server, int channel_fd)
 {
-    Owner user = owner_nobody();
+    CLEANUP(words_free) Words environment = { 0 };
+    Path listen_text = path_format("%d", server->listen_fd), channel_text = path_format("%d", channel_fd);
     sigset_t stop;
 
-    if (owner_find("hugekeep", &user) == 0 && user.uid == 0)
-        user = owner_nobody();
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
     silence_standard_streams();
     close_all_but((int[]){ server->listen_fd, channel_fd }, 2);
-    unsetenv("NOTIFY_SOCKET");
+    fcntl(server->listen_fd, F_SETFD, 0);
+    fcntl(channel_fd, F_SETFD, 0);
     priority_drop();
 
+    /* Of root's environment, only what the loader may need. */
+    words_add(&environment, "LC_ALL=C");
+    for (char **variable = environ; *variable; variable++)
+        if (text_after(*variable, "LD_"))
+            words_add(&environment, *variable);
+    execle("/proc/self/exe", "hugekeep", SERVER_ARGUMENT, listen_text.text, channel_text.text,
+           server->runtime_directory, tree_root(), NULL, environment.items);
+    _exit(EXIT_NOT_RUN);
+}
+
+int spawn_server_main(char *const arguments[SERVER_ARGUMENT_COUNT])
+{
+    int listen_fd = (int)strtol(arguments[0], NULL, 10), channel_fd = (int)strtol(arguments[1], NULL, 10);
+
+    prctl(PR_SET_NAME, "hugekeep"); /* the kernel has named it "exe" */
+    tree_set_root(arguments[3]);
+
+    Owner user = owner_nobody();
+    if (owner_find("hugekeep", &user) == 0 && user.uid == 0)
+        user = owner_nobody();
     int r = owner_become(user);
-    if (r == 0)
-        r = server_run(server->listen_fd, channel_fd, server->runtime_directory, SERVER_OPTIONS);
-    _exit(-r);
+    return -(r < 0 ? r : server_run(listen_fd, channel_fd, arguments[2], SERVER_OPTIONS));
 }
 
 static void close_channel(ServerProcess *server)
@@ -136,6 +160,8 @@ static const char *describe_end(const siginfo_t *end)
 {
     if (end->si_code != CLD_EXITED)
         return strsignal(end->si_status);
+    if (end->si_status == EXIT_NOT_RUN)
+        return "/proc/self/exe could not be run";
     if (end->si_status == EPERM)
         return "it could not drop its privileges, which takes CAP_SETUID and CAP_SETGID";
     if (end->si_status == ENOSYS)
@@ -177,7 +203,7 @@ static int start_process(ServerProcess *server)
     if (pid < 0)
         return -errno;
     if (pid == 0)
-        run_server(server, its_fd);
+        execute_server(server, its_fd);
 
     server->pid = pid;
     server->exit = event_source_end(server->exit);

@@ -25,6 +25,12 @@ typedef struct {
 
 int spawn_start(ServerProcess *server, int listen_fd, Error *error);
 
+/* The server is this program run anew, with SERVER_ARGUMENT and then the listener, the channel, the runtime
+ * directory and the tree's root. main() passes those on, and exits with the result, which is an errno. */
+#define SERVER_ARGUMENT "socket-server"
+#define SERVER_ARGUMENT_COUNT 4
+int spawn_server_main(char *const arguments[SERVER_ARGUMENT_COUNT]);
+
 /* Its clients are hung up on. It can be started again. */
 void spawn_stop(ServerProcess *server);
 

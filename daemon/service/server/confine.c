@@ -1,6 +1,7 @@
 #include "service/server/confine.h"
 
 #include <fcntl.h>
+#include <linux/net.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 
@@ -45,6 +46,25 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
     return r == -EDOM ? 0 : r; /* not of this architecture */
 }
 
+/* On i386, ppc64le and s390x each socket call can also be made through socketcall(), whose arguments a filter
+ * cannot see. libseccomp then allows that way too, for any descriptor. So a second filter closes it for the
+ * calls that have a condition, and the server makes those through syscall(), since libc may take that way. */
+static int refuse_socketcall(void)
+{
+    static const int calls[] = { SYS_ACCEPT4, SYS_SENDMSG, SYS_RECVMSG };
+    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+    int r = 0;
+
+    FOR_EACH(call, calls, ARRAY_SIZE(calls))
+        if (r == 0)
+            r = seccomp_rule_add(filter, REFUSAL, SCMP_SYS(socketcall), 1,
+                                 SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, (scmp_datum_t)*call));
+    if (r == 0)
+        r = seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}
+
 int confine_server(int listen_fd, int channel_fd)
 {
     const Condition conditions[] = {
@@ -68,6 +88,9 @@ int confine_server(int listen_fd, int channel_fd)
     FOR_EACH(row, conditions, ARRAY_SIZE(conditions))
         if (r == 0)
             r = allow(filter, row->name, &SCMP_CMP(row->argument, SCMP_CMP_MASKED_EQ, row->mask, row->value));
+    /* A call that this architecture lacks has a negative number. */
+    if (r == 0 && SCMP_SYS(socketcall) >= 0)
+        r = refuse_socketcall();
     if (r == 0)
         r = seccomp_load(filter);
     seccomp_release(filter);

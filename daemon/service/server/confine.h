@@ -2,5 +2,6 @@
 #pragma once
 
 /* From here on this process can read files, accept on `listen_fd`, and talk over the descriptors that it
- * has. Any other call fails with ENOSYS. */
+ * has. Any other call fails with ENOSYS, and so may libc's accept4(), sendmsg() and recvmsg(): make those
+ * through syscall(). */
 int confine_server(int listen_fd, int channel_fd);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "service/event.h"
@@ -300,7 +301,8 @@ static int on_connect(sd_event_source *source, int listen_fd, uint32_t events, v
 {
     Connections *all = userdata;
     uint64_t began_usec = begin_turn(all, all->accepting_usec);
-    AUTO_CLOSE int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    /* Not libc's accept4(): see confine.h. */
+    AUTO_CLOSE int fd = (int)syscall(SYS_accept4, listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred peer;
     socklen_t peer_bytes = sizeof peer;
 
