@@ -48,7 +48,7 @@ int lock_writers(const char *runtime_directory, uint64_t deadline_usec, Error *e
 /* Who is in the way of a write lock on that range; 0 for no one, or no one that we can see. */
 static pid_t holder_of(const char *path, struct flock range)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
     range.l_type = F_WRLCK;
     if (fd < 0 || fcntl(fd, F_GETLK, &range) < 0 || range.l_type == F_UNLCK)
