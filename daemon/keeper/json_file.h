@@ -7,7 +7,7 @@
 
 #define FORMAT_VERSION 1
 
-/* -EPROTONOSUPPORT for a later release's format, -EBADMSG for a damaged file. */
+/* -EPROTONOSUPPORT for a later release's format, -EBADMSG for a damaged or irregular file. */
 int json_file_load(const char *path, json_t **ret);
 
 /* Leaves a file with the same content alone, and renames one that cannot be read to NAME.unread. */

@@ -234,3 +234,31 @@ ask_patiently() { timeout 30 "$T/hugekeep" ask --config "$T/hugekeep.conf" --res
     inside umount --lazy --no-canonicalize "$T/home/far"
     field_is plan far sizing exact
 }
+
+# ends COMMAND...: by itself, with any exit code of hugekeep's.
+ends() {
+    timeout 20 "$T/hugekeep" --config "$T/hugekeep.conf" "$@" &>"$T/output" ||
+        (($? <= 3)) || { echo "$* hangs" >&2 && return 1; }
+}
+
+@test "a FIFO in place of any file of hugekeep's own hangs no command, and a stored one is set aside" {
+    local name command
+    section db | configure
+    for name in state.json account.json last-good-given.json lock daemon.lock claims.lock hugekeep.pid; do
+        echo "$name"
+        hugekeep apply >/dev/null
+        rm -f "run/$name"
+        mkfifo "run/$name"
+        ends status
+        [[ $name != state.json ]] || contains "$(<"$T/output")" 'state.json: damaged'
+        echo 'typo = 1' >>hugekeep.conf
+        ends status
+        section db | configure
+        for command in check plan 'ask --size 2MB' apply release; do
+            # shellcheck disable=SC2086 # a command line
+            ends $command
+        done
+        [[ $name != *.json ]] || [[ -f run/$name && -p run/$name.unread ]]
+        rm -f "run/$name"
+    done
+}
