@@ -11,8 +11,9 @@ groups:
           summary: "PostgreSQL on {{ $labels.instance }} can go down for lack of huge pages: {{ $labels.id }}"
           description: "`hugekeep check` there gives the cause and the remedy."
 
+      # Summed, since findings that differ only in severity would be two alerts with the same labels.
       - alert: HugekeepWarning
-        expr: hugekeep_findings{severity!="critical"} > 0
+        expr: sum without (severity) (hugekeep_findings{severity!="critical"}) > 0
         for: 30m
         labels:
           severity: warning

@@ -29,6 +29,20 @@ tests:
               summary: "Huge pages on c need attention: unsized"
               description: "`hugekeep check` there gives the cause and the remedy."
 
+  - name: findings that differ only in severity are one alert
+    interval: 1m
+    input_series:
+      - { series: 'hugekeep_findings{instance="a",id="unseen",severity="warning"}', values: 1x40 }
+      - { series: 'hugekeep_findings{instance="a",id="unseen",severity="unknown"}', values: 1x40 }
+    alert_rule_test:
+      - eval_time: 31m
+        alertname: HugekeepWarning
+        exp_alerts:
+          - exp_labels: { instance: a, id: unseen, severity: warning }
+            exp_annotations:
+              summary: "Huge pages on a need attention: unseen"
+              description: "`hugekeep check` there gives the cause and the remedy."
+
   - name: a daemon that stopped alerts, and one that never ran does not
     interval: 1m
     input_series:

@@ -26,9 +26,23 @@ CREATE FOREIGN TABLE IF NOT EXISTS hugekeep.check_lines (line text) SERVER hugek
 CREATE FOREIGN TABLE IF NOT EXISTS hugekeep.postmaster (pid integer) SERVER hugekeep OPTIONS (
     program 'head -n 1 postmaster.pid');
 
+-- hugekeep prints ASCII, with \uXXXX for the rest. One character that this database's encoding lacks, in any
+-- cluster's path, would fail the whole answer. So only a UTF8 database decodes those escapes, and no database
+-- decodes the ones for controls and for the marks that reorder text.
+CREATE OR REPLACE FUNCTION hugekeep.read_json(answer text) RETURNS json
+LANGUAGE sql STABLE SET search_path = pg_catalog SET standard_conforming_strings = on AS $$
+    SELECT regexp_replace(
+        replace(answer, '\\', '\u005C'), -- so that each backslash that is left begins an escape
+        CASE getdatabaseencoding()
+            WHEN 'UTF8' THEN '\\(?=[bfnrt]|u(00[0189]|061C|200[EF]|202[89A-E]|206[6-9]))'
+            ELSE '\\(?=[bfnrt]|u(?!005C))'
+        END,
+        '\\\\', 'g')::json
+$$;
+
 CREATE OR REPLACE VIEW hugekeep.pools AS
 SELECT pool.*
-FROM (SELECT string_agg(line, '')::json AS status FROM hugekeep.status_lines) AS answer,
+FROM (SELECT hugekeep.read_json(string_agg(line, '')) AS status FROM hugekeep.status_lines) AS answer,
      json_to_recordset(status -> 'pools') AS pool (
          page_bytes bigint, total bigint, free bigint, reserved bigint, surplus bigint, available bigint,
          needed bigint, idle bigint, on_demand bigint, holders jsonb);
@@ -37,7 +51,7 @@ CREATE OR REPLACE VIEW hugekeep.cluster AS
 SELECT name, backing, on_huge_pages, mapped_pages, page_table_bytes, huge_pages, segment_bytes, page_bytes, pages,
        next_start_fits, next_start_on_demand, reason_id, reason,
        (fell_back ->> 'time')::timestamptz AS fell_back_time, fell_back ->> 'reason' AS fell_back_reason
-FROM (SELECT string_agg(line, '')::json AS status FROM hugekeep.status_lines) AS answer,
+FROM (SELECT hugekeep.read_json(string_agg(line, '')) AS status FROM hugekeep.status_lines) AS answer,
      json_to_recordset(status -> 'clusters') AS cluster (
          name text, pid integer, backing text, on_huge_pages boolean, mapped_pages bigint, page_table_bytes bigint,
          huge_pages text, segment_bytes bigint, page_bytes bigint, pages bigint, next_start_fits boolean,
@@ -46,7 +60,7 @@ WHERE pid = (SELECT pid FROM hugekeep.postmaster);
 
 -- No rows means that all is well, so a host that could not be looked at is a row too.
 CREATE OR REPLACE VIEW hugekeep.findings AS
-WITH answer AS (SELECT string_agg(line, '')::json AS verdict FROM hugekeep.check_lines)
+WITH answer AS (SELECT hugekeep.read_json(string_agg(line, '')) AS verdict FROM hugekeep.check_lines)
 SELECT finding.*
 FROM answer,
      json_to_recordset(verdict -> 'findings') AS finding (id text, severity text, cluster text, message text, remedy text)
@@ -56,5 +70,6 @@ FROM answer
 WHERE verdict IS NULL OR verdict ->> 'error' IS NOT NULL;
 
 GRANT USAGE ON SCHEMA hugekeep TO pg_monitor;
+GRANT EXECUTE ON FUNCTION hugekeep.read_json(text) TO pg_monitor;
 GRANT SELECT ON hugekeep.pools, hugekeep.cluster, hugekeep.findings TO pg_monitor;
 COMMIT;

@@ -164,22 +164,44 @@ char *text_from_utf8(char *text)
     return text;
 }
 
-char *text_printable(const char *bytes)
+/* The controls, the separators of lines, and what changes the direction of the text that follows. */
+static bool is_control(uint32_t point)
+{
+    static const struct {
+        uint32_t first, last;
+    } ranges[] = { { 0, 0x1F },        { 0x7F, 0x9F },     { 0x61C, 0x61C },
+                   { 0x200E, 0x200F }, { 0x2028, 0x202E }, { 0x2066, 0x2069 } };
+
+    FOR_EACH(range, ranges, ARRAY_SIZE(ranges))
+        if (point >= range->first && point <= range->last)
+            return true;
+    return false;
+}
+
+char *text_printable_without(const char *bytes, const char *unwanted)
 {
     char *text = must(calloc(strlen(bytes) + 1, 4)), *out = text;
 
     while (*bytes) {
         uint32_t point = 0;
         size_t length = utf8_decode(bytes, &point);
-        if (!length || point < 0x20 || (point >= 0x7F && point < 0xA0))
-            out += sprintf(out, "\\x%02x", (unsigned char)*bytes);
-        else if (stands_for_byte(point))
+        if (!length || is_control(point) || strchr(unwanted, *bytes)) {
+            /* The rest of its sequence then follows as stray bytes. */
+            out += sprintf(out, "\\x%02x", (unsigned char)*bytes++);
+            continue;
+        }
+        if (stands_for_byte(point))
             out += sprintf(out, "\\x%02x", point - STRAY_BYTE_BASE);
         else
             out = mempcpy(out, bytes, length);
-        bytes += length && (point < 0x80 || point >= 0xA0) ? length : 1;
+        bytes += length;
     }
     return text;
+}
+
+char *text_printable(const char *bytes)
+{
+    return text_printable_without(bytes, "");
 }
 
 static void words_take(Words *words, char *word)

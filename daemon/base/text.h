@@ -37,8 +37,10 @@ uint64_t hash_text(uint64_t hash, const char *text);
 char *text_to_utf8(const char *bytes);
 char *text_from_utf8(char *text);
 
-/* One line that is safe on a terminal and in a log: controls and stray bytes become \xNN. */
+/* One line that is safe on a terminal and in a log: controls, the marks that reorder text, and stray bytes
+ * become \xNN. The second does that to the ASCII characters in `unwanted` too. */
 char *text_printable(const char *bytes);
+char *text_printable_without(const char *bytes, const char *unwanted);
 
 /* An owned list of strings. `items` ends with NULL unless the list is empty. */
 typedef struct {

@@ -60,7 +60,8 @@ void show_progress(const Notice *notice)
 
 void print_json(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2));
+    /* As ASCII, no name can act on a terminal. */
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(value);
 }

@@ -99,17 +99,15 @@ static bool begin_metric(Sample sample)
     return sample.name != NULL;
 }
 
-/* A name is the same UTF-8 as in JSON, so two clusters never share a series. */
+/* Escaped as on a terminal, and a name's own backslashes too, so that two clusters never share a series. */
 static void print_label(const char *before, const char *name, const char *bytes)
 {
-    AUTO_FREE char *value = text_to_utf8(bytes);
+    AUTO_FREE char *text = text_to_utf8(bytes);
+    AUTO_FREE char *value = text_printable_without(text, "\\");
 
     printf("%s%s=\"", before, name);
     for (const char *at = value; *at; at++)
-        if (strchr("\\\"\n", *at))
-            printf("\\%c", *at == '\n' ? 'n' : *at);
-        else
-            putchar(*at);
+        printf("%s%c", strchr("\\\"", *at) ? "\\" : "", *at);
     putchar('"');
 }
 

@@ -35,8 +35,10 @@ static int send_to_journal(const Notice *notice, const char *line)
     /* A job may be gone before the journal has looked up its unit. */
     if (to_journal)
         words_add_format(&fields, "OBJECT_PID=%d", daemon_pid);
-    if (notice->cluster)
-        words_add_format(&fields, "HUGEKEEP_CLUSTER=%s", notice->cluster);
+    if (notice->cluster) {
+        AUTO_FREE char *name = text_printable(notice->cluster);
+        words_add_format(&fields, "HUGEKEEP_CLUSTER=%s", name);
+    }
     if (notice->page_bytes) {
         words_add_format(&fields, "HUGEKEEP_PAGE_BYTES=%" PRIu64, notice->page_bytes);
         words_add_format(&fields, "HUGEKEEP_PAGES=%" PRIu64, notice->pages);

@@ -73,3 +73,19 @@ logged_once() { is "$(logged "$T/daemon.log" | grep -cxE "$1")" 1; }
     contains "$(call io.hugekeep.Apply)" '"changed":true'
     logged_once "$(pool) /.*/nr_hugepages root apply"
 }
+
+@test "a cluster's name is escaped in the journal's fields too" {
+    mv "$T/home/db" "$T/home/"$'\e[2J'
+    as "$OWNER" "$DEBIAN_BIN/pg_ctl" -s -w -D "$T/home/"$'\e[2J' -l "$T/home/db.log" -o "-k $T/home" start 3>&-
+    private_mounts
+    inside mount -t tmpfs tmpfs /run
+    inside mkdir -p /run/systemd/journal
+    : >"$T/journal"
+    nsenter --target "$NAMESPACE" --mount socat -u UNIX-RECV:/run/systemd/journal/socket "OPEN:$T/journal,append" 3>&- &
+    end_later $!
+    eventually inside test -S /run/systemd/journal/socket
+    : >"$T/daemon.log"
+    JOURNAL_STREAM=$(stat -c %d:%i "$T/daemon.log") start_daemon
+    eventually grep -q "^HUGEKEEP_CLUSTER=$T" "$T/journal"
+    is "$(grep "^HUGEKEEP_CLUSTER=$T" "$T/journal" | sort -u)" "HUGEKEEP_CLUSTER=$T/home/\\x1b[2J"
+}

@@ -7,7 +7,7 @@ load check
 TOP=$BATS_TEST_DIRNAME/../..
 DASHBOARD=$TOP/conf/grafana/dashboard.json
 # The last two differ only in whether the escape is spelled out.
-NAMES=('a"b\c|d=1 '\' $'e\xff\e[0m\r' $'f\ng' 'f\x0ag')
+NAMES=('a"b\c|d=1 '\' $'e\xff\e[0m\r\a\xc2\x9b\xe2\x80\xae' $'f\ng' 'f\x0ag')
 
 setup() {
     sandbox_setup
@@ -56,14 +56,27 @@ start_prometheus() {
 query() { promtool query instant -o json "http://$ADDRESS" "$1"; }
 has_series() { is "$(query "$1" | jq length)" "$2"; }
 
+# is_harmless FILE...: UTF-8, with no control but the newline, and nothing that reorders text.
+is_harmless() {
+    iconv -f UTF-8 -t UTF-8 "$@" >/dev/null
+    LC_ALL=C.UTF-8 run -1 grep -P '[\p{Cc}\p{Cf}]' "$@"
+}
+
+@test "hostile names reach neither the metrics, nor JSON, nor the stored files raw" {
+    hugekeep status --root "$TREE" --format prometheus >metrics
+    hugekeep apply --root "$TREE" --json >json || true
+    is "$(grep ^hugekeep_cluster_running metrics | sort -u | wc -l)" 4
+    is "$(jq '.clusters | length' json run/state.json | xargs)" '4 4'
+    is_harmless metrics json run/*.json
+}
+
 @test "hostile names break no format" {
     local command
     for command in status plan check; do
         hugekeep "$command" --root "$TREE" >text || true
         hugekeep "$command" --root "$TREE" --json >json || true
-        iconv -f UTF-8 -t UTF-8 text json >/dev/null
-        run -1 grep '[[:cntrl:]]' text
-        contains "$(<text)" '15/e\xff\x1b[0m\x0d'
+        is_harmless text json
+        contains "$(<text)" '15/e\xff\x1b[0m\x0d\x07\xc2\x9b\xe2\x80\xae'
         is "$(jq '[.clusters[]?.name, .findings[]?.cluster] | unique | length' json)" 4
         jq -e '[.. | strings] | index("15/f\ng")' json
     done
@@ -102,8 +115,8 @@ has_series() { is "$(query "$1" | jq length)" "$2"; }
     has_series 'node_textfile_scrape_error == 0' 1
     has_series 'node_textfile_mtime_seconds{file=~"(.*/)?hugekeep\\.prom"}' 1
     has_series 'hugekeep_pool_size_bytes{page_size="2MB"} == 3 * 2^21' 1
-    is "$(query 'hugekeep_cluster_next_start_fits == 0' | jq -c 'map(.metric.cluster) | sort')" \
-        "$(hugekeep status --root "$TREE" --json | jq -c '.clusters | map(.name) | sort')"
+    is "$(query 'hugekeep_cluster_next_start_fits == 0' | jq -r 'map(.metric.cluster) | sort[]')" \
+        "$(printf '15/%s\n' 'a"b\x5cc|d=1 '\' 'e\xff\x1b[0m\x0d\x07\xc2\x9b\xe2\x80\xae' 'f\x0ag' 'f\x5cx0ag')"
 }
 
 @test "each query of the dashboard gets data from Prometheus" {

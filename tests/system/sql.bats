@@ -16,7 +16,7 @@ setup() {
 teardown() { pools_teardown; }
 
 load_views() { "$DEBIAN_BIN/psql" -Xq -h "$T/home/$1" -U postgres -v ON_ERROR_STOP=1 -f "$VIEWS"; }
-monitor() { "$DEBIAN_BIN/psql" -XAtq -h "$T/home/$1" -U watcher postgres -c "$2"; }
+monitor() { "$DEBIAN_BIN/psql" -XAtq -h "$T/home/$1" -U watcher "${PGDATABASE:-postgres}" -c "$2"; }
 
 # start_with_views NAME [BIN]
 start_with_views() {
@@ -37,6 +37,33 @@ start_with_views() {
         is "$(monitor "$name" 'select name, backing, next_start_fits from hugekeep.cluster')" "$name|pool|t"
         is "$(monitor "$name" 'select total, available from hugekeep.pools where page_bytes = 2097152')" "$(pool)|0"
         is "$(monitor "$name" "select id from hugekeep.findings where id <> 'conflicting-setting'")" ''
+        pg "$name" stop
+    done
+}
+
+@test "another cluster's name breaks them in no encoding, and its controls are spelled out" {
+    local bin name=db encoding other=$'\xe8\xc3\xa9\\u0100\e\n\xe2\x80\xae' shown
+    mkdir "$T/home/$other"
+    echo 15 >"$T/home/$other/PG_VERSION"
+    echo 'shared_buffers = plenty' >"$T/home/$other/postgresql.conf"
+    chown -R "$OWNER:" "$T/home/$other"
+    ln -s "home/$other" other
+    export PGCLIENTENCODING=UTF8
+    for bin in $(all_bins | sed -n '1p; /18/p'); do
+        name+=x
+        start_with_views "$name" "$bin"
+        { section "$name" && printf '[cluster other]\ndata_directory = %s\n' "$T/other"; } | configure
+        for encoding in LATIN1 EUC_JP SQL_ASCII UTF8; do
+            PGDATABASE=postgres sql "$name" "create database \"$encoding\" encoding '$encoding' template template0"
+            export PGDATABASE=$encoding
+            load_views "$name"
+            is "$(monitor "$name" 'select name, backing from hugekeep.cluster')" "$name|pool"
+            is "$(monitor "$name" 'select total from hugekeep.pools where page_bytes = 2097152')" "$(pool)"
+            shown='\uDBFF\uDFE8\u00E9\u0100\u001B\n\u202E'
+            [[ $encoding != UTF8 ]] || shown=$'\xf4\x8f\xbf\xa8\xc3\xa9''\u0100\u001B\n\u202E'
+            contains "$(monitor "$name" "select message, remedy from hugekeep.findings")" "$shown"
+        done
+        unset PGDATABASE
         pg "$name" stop
     done
 }

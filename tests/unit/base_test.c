@@ -120,6 +120,23 @@ static void any_bytes_survive_json_and_print_harmlessly(void **state)
     assert_string_equal(printable, "caf\u00E9\\x09\\xe9");
 }
 
+static void what_reorders_or_breaks_a_line_is_spelled_out(void **state)
+{
+    /* NOLINTBEGIN(misc-misleading-bidirectional) */
+    static const char *const unsafe[] = { "\u061C", "\u200E", "\u200F", "\u2028", "\u2029",
+                                          "\u202A", "\u202E", "\u2066", "\u2069" };
+    /* NOLINTEND(misc-misleading-bidirectional) */
+    static const char safe[] = "\u05D0\u061B\u200D\u2010\u2027\u202F\u2070";
+
+    (void)state;
+    FOR_EACH(text, unsafe, ARRAY_SIZE(unsafe)) {
+        AUTO_FREE char *printable = text_printable(*text);
+        assert_int_equal(strspn(printable, "\\x0123456789abcdef"), 4 * strlen(*text));
+    }
+    AUTO_FREE char *printable = text_printable(safe);
+    assert_string_equal(printable, safe);
+}
+
 static void command_lines_split_as_in_a_shell(void **state)
 {
     static const char *const expected[] = { "a", "b c", "", "d\"\\n", "e f", "\\$HOME" };
@@ -217,6 +234,7 @@ int main(void)
         cmocka_unit_test(arithmetic_saturates),
         cmocka_unit_test(node_lists_read_as_the_kernel_writes_them),
         cmocka_unit_test(any_bytes_survive_json_and_print_harmlessly),
+        cmocka_unit_test(what_reorders_or_breaks_a_line_is_spelled_out),
         cmocka_unit_test(command_lines_split_as_in_a_shell),
         cmocka_unit_test(what_is_cut_says_so),
         cmocka_unit_test(small_lookups),
