@@ -11,6 +11,7 @@ The wording of messages and the text format may change.
 
 In JSON, what is not known is null. A path or a name need not be UTF-8, so a
 stray byte B travels as the code point U+10FF00 + B, in both directions.
+The commands print JSON as ASCII, with escapes for the rest.
 
 # STATUS AND PLANS
 
