@@ -99,10 +99,14 @@ hugekeep refuses a config file that is a FIFO or a device, or that has over
 	once, naming the bytes that it wanted. The data directory is only read.
 	This has 10 s, and the daemon repeats a failed try every minute.
 
+	A library with a relative name, such as ../ext/x, is taken from the real
+	data directory. Relative directories in LD_LIBRARY_PATH are left out.
+
 *estimate*
-	No binary could be asked, so the size is added up from the settings. It
-	also stands where the binary failed and the changed settings need more than
-	the last size.
+	No binary could be asked, so the size is added up from the settings. None is
+	asked if another user could have written it, its config or a library that it
+	preloads. The estimate also stands where the binary failed and the changed
+	settings need more than the last size.
 
 *last*
 	The cluster cannot be sized now, so its last size stands.
