@@ -1,6 +1,6 @@
 /* A backend's exit, without the tidying of the libraries that the server is linked with. They only free
  * memory that is about to go, and fault in their code and copy the postmaster's pages to do so. Handlers of
- * atexit(), which PostgreSQL and extensions rely on, still run. */
+ * atexit(), which PostgreSQL relies on, still run, and so do the destructors of extensions. */
 #include <link.h>
 
 #include "preload/preload.h"
@@ -31,35 +31,60 @@ void exit_prepare(void)
 static bool is_backend_ending;
 static int exit_status;
 
-/* The compiler gives every object one, which has nothing left to do after the handlers of atexit(). */
-static bool has_own_destructor(const struct dl_phdr_info *object)
+typedef void (*Destructor)(void);
+
+/* Those of the libraries that were loaded after the start: extensions, and what they need. */
+typedef struct {
+    Destructor items[64];
+    size_t count, objects_seen;
+} Destructors;
+
+/* 0 if the object has no such entry. */
+static uintptr_t dynamic_value(const struct dl_phdr_info *object, long tag)
 {
     FOR_EACH(header, object->dlpi_phdr, object->dlpi_phnum) {
         if (header->p_type != PT_DYNAMIC)
             continue;
         for (const ElfW(Dyn) *entry = (void *)(object->dlpi_addr + header->p_vaddr); entry->d_tag; entry++)
-            if (entry->d_tag == DT_FINI_ARRAYSZ)
-                return entry->d_un.d_val > sizeof(void *);
+            if (entry->d_tag == tag)
+                return entry->d_un.d_val;
     }
-    return false;
+    return 0;
 }
 
-static int find_later_destructor(struct dl_phdr_info *object, size_t bytes, void *seen)
+/* The compiler gives every library a DT_FINI and one entry in DT_FINI_ARRAY. An author can put others in
+ * their place, which nothing shows, so both are called. More entries are surely the author's, and are left to
+ * the loader, which knows what depends on what. */
+static int add_destructors(struct dl_phdr_info *object, size_t bytes, void *data)
 {
-    count_object(object, bytes, seen);
-    return *(size_t *)seen > objects_at_start && has_own_destructor(object);
+    Destructors *later = data;
+
+    count_object(object, bytes, &later->objects_seen);
+    if (later->objects_seen <= objects_at_start)
+        return 0;
+
+    uintptr_t array_bytes = dynamic_value(object, DT_FINI_ARRAYSZ), fini = dynamic_value(object, DT_FINI);
+    if (array_bytes > sizeof(Destructor) || later->count + 2 > ARRAY_SIZE(later->items))
+        return -E2BIG;
+    if (array_bytes)
+        later->items[later->count++] =
+            *(Destructor *)(object->dlpi_addr + dynamic_value(object, DT_FINI_ARRAY));
+    if (fini)
+        later->items[later->count++] = (Destructor)(object->dlpi_addr + fini);
+    return 0;
 }
 
-/* The loader calls the program's destructors, then the preloaded libraries', and then the others'. What an
- * extension does in one is not known, so a backend that has loaded such a one ends in the usual way. */
+/* The loader calls the program's destructors, then the preloaded libraries', and then the others'. */
 __attribute__((destructor)) static void on_unload(void)
 {
-    size_t seen = 0;
+    Destructors later = { 0 };
 
-    if (is_backend_ending && !dl_iterate_phdr(find_later_destructor, &seen)) {
-        fcloseall(); /* as exit() flushes, while fflush() could wait for a thread's lock */
-        _exit(exit_status);
-    }
+    if (!is_backend_ending || dl_iterate_phdr(add_destructors, &later) < 0)
+        return;
+    FOR_EACH(destructor, later.items, later.count)
+        (*destructor)();
+    fcloseall(); /* as exit() flushes, while fflush() could wait for a thread's lock */
+    _exit(exit_status);
 }
 
 static void note_status(int status, void *unused)

@@ -12,8 +12,8 @@ setup() {
 
 teardown() { sandbox_teardown; }
 
-# library NAME CODE
-library() { cc -shared -fPIC -include stdio.h -include stdlib.h -o "$T/$1.so" -x c - <<<"$2"; }
+# library NAME CODE [FLAG...]
+library() { cc -shared -fPIC -include stdio.h -include stdlib.h "${@:3}" -o "$T/$1.so" -x c - <<<"$2"; }
 with_destructor() { library "$1" "__attribute__((destructor)) static void end(void) { puts(\"$1\"); }"; }
 
 # forks PRELOADED [LOADED...]: what the child and then its parent print, on one line, without the faults.
@@ -69,6 +69,18 @@ has_no_backend() { ! ps --ppid "$(postmaster "$1")" -o args= | grep -qE 'local|d
     is "$(forks "$T/libhugekeep.so:$T/linked.so" "$T/plain.so")" 'plain handler status 7 handler linked'
     is "$(forks "$T/libhugekeep.so:$T/linked.so" "$T/plain.so" "$T/extension.so")" \
         'plain handler linked extension status 7 handler linked'
+}
+
+@test "tune: an extension's destructors run once, also those that stand in for the compiler's" {
+    local end='__attribute__((destructor)) static void end(void) { puts("array"); }'
+    library named 'void finish(void) { puts("named"); }' -Wl,-fini=finish
+    library bare "$end"' void _fini(void) { puts("fini"); }' -nostartfiles
+    is "$(forks "$T/libhugekeep.so" "$T/named.so")" 'handler named status 7 handler'
+    is "$(forks "$T/libhugekeep.so" "$T/bare.so")" 'handler array fini status 7 handler'
+
+    # More libraries than the short exit has room for.
+    for copy in {1..40}; do cp named.so "copy$copy.so"; done
+    is "$(forks "$T/libhugekeep.so" "$T"/copy*.so)" "$(forks '' "$T"/copy*.so)"
 }
 
 @test "tune: a child's first heap is there before it is used, unless malloc has settings of its own" {
