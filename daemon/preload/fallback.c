@@ -9,56 +9,41 @@
 /* The pool pages that are this server's to take. */
 typedef struct {
     uint64_t pages;
+    uint64_t own; /* its cluster's grant */
     bool needs_touch;
-    bool is_unknown; /* some are free, but may be a neighbour's */
+    bool is_unknown; /* enough are free, but they may be a neighbour's */
 } Share;
+
+/* Of the pages within its reach, a server takes its own grant, and the others only where all together cover
+ * nine tenths of the segment. A pool that is far too small for it was most likely set by hand for a stopped
+ * neighbour, which could then not start. */
+static uint64_t pages_to_take(const Segment *refused, uint64_t within_reach, uint64_t own)
+{
+    return within_reach * 10 >= refused->pages * 9 ? within_reach : MIN(within_reach, own);
+}
 
 static Share find_share(const Segment *refused)
 {
     CgroupLimits limits = cgroup_limits("", 0, refused->page_bytes);
     CgroupLimit limit = limits.hugetlb;
-    uint64_t most = MIN(refused->pages - 1, limit.room_bytes / refused->page_bytes), unclaimed = UINT64_MAX;
+    uint64_t available = pool_free_pages(refused->page_bytes);
+    uint64_t most = MIN(refused->pages - 1, MIN(available, limit.room_bytes / refused->page_bytes));
+    Offer offer;
 
     /* Under a memory limit that the segment does not fit, only pages that can be swapped give it a chance. */
     if (!most || refused->pages > limits.memory.room_bytes / refused->page_bytes)
         return (Share){ 0 };
-    bool is_told = reserve_part(refused, &unclaimed) == 0;
-    uint64_t available = pool_free_pages(refused->page_bytes);
-    if (!is_told && grants_may_exist())
-        return (Share){ .is_unknown = available > 0 };
+    if (ask_for_offer(refused, &offer) < 0) {
+        if (grants_may_exist())
+            return (Share){ .is_unknown = pages_to_take(refused, most, 0) > 0 };
+        offer = (Offer){ .unclaimed = available };
+    }
 
     /* It may use up a limit, and then any other page under that limit would cost it one of its own. */
     bool may_be_limited = !limit.sees_root || limit.limit_bytes != UINT64_MAX;
-    return (Share){ .pages = MIN(most, is_told ? unclaimed : available),
+    return (Share){ .pages = pages_to_take(refused, MIN(most, offer.unclaimed), offer.own),
+                    .own = offer.own,
                     .needs_touch = touch_is_wanted(refused->touch, may_be_limited) };
-}
-
-static void *map_pool_pages(char *address, const Segment *refused, uint64_t pages)
-{
-    int flags = SHARED_MEMORY | MAP_HUGETLB | __builtin_ctzll(refused->page_bytes) << MAP_HUGE_SHIFT;
-    return kernel_mmap(address, pages * refused->page_bytes, READ_WRITE, flags | (address ? MAP_FIXED : 0),
-                       -1, 0);
-}
-
-static bool can_map(const Segment *refused, uint64_t pages)
-{
-    void *mapping = map_pool_pages(NULL, refused, pages);
-    return mapping != MAP_FAILED && munmap(mapping, pages * refused->page_bytes) == 0;
-}
-
-/* A hidden limit on reservations refuses a mapping without telling what would fit. */
-static uint64_t most_mappable_below(const Segment *refused, uint64_t too_many)
-{
-    uint64_t fitting = 0;
-
-    while (too_many - fitting > 1) {
-        uint64_t middle = fitting + (too_many - fitting) / 2;
-        if (can_map(refused, middle))
-            fitting = middle;
-        else
-            too_many = middle;
-    }
-    return fitting;
 }
 
 /* Addresses that are aligned at `seam_bytes` from their start, as both kinds of page need. NULL if none. */
@@ -78,10 +63,12 @@ static char *claim_range(size_t bytes, size_t seam_bytes, size_t alignment)
 /* Returns how many of the share's pages can be had. Only if that is all of them are they fit for use. */
 static uint64_t place_pool_pages(char *range, const Segment *refused, Share share)
 {
-    if (!share.pages)
+    int flags =
+        SHARED_MEMORY | MAP_FIXED | MAP_HUGETLB | __builtin_ctzll(refused->page_bytes) << MAP_HUGE_SHIFT;
+
+    if (!share.pages ||
+        kernel_mmap(range, share.pages * refused->page_bytes, READ_WRITE, flags, -1, 0) == MAP_FAILED)
         return 0;
-    if (map_pool_pages(range, refused, share.pages) == MAP_FAILED)
-        return most_mappable_below(refused, share.pages);
     return share.needs_touch ? touch_pages(range, share.pages, refused->page_bytes) : share.pages;
 }
 
@@ -102,7 +89,7 @@ static char *map_mixed(const Segment *refused, size_t bytes, Share *share)
         munmap(range, bytes);
         if (placed == share->pages)
             return NULL;
-        share->pages = placed;
+        share->pages = pages_to_take(refused, placed, share->own);
     }
 }
 

@@ -1,5 +1,6 @@
 /* libhugekeep.so runs inside postgres. So it never aborts, keeps no descriptor, and takes from base/ only
- * what does not allocate with must() or need a glibc after 2.28, as stat() does. */
+ * what does not allocate with must() or need a glibc after 2.28, as stat() does. A server's seccomp filter
+ * may kill it for a system call, so each is listed in tests/data/library-calls.txt. */
 #pragma once
 
 #include <sys/mman.h>
@@ -84,8 +85,14 @@ uint64_t reserve_deadline(void);
 /* Has the daemon make room. `ret_problem` is why it did not; "" if it did, or if there is no daemon. */
 int reserve_pages(const Segment *segment, Path *ret_problem);
 
-/* Has it make what room it can. `ret_pages` may be mapped without taking anyone's grant. */
-int reserve_part(const Segment *segment, uint64_t *ret_pages);
+/* The pages that a server may map without taking anyone's grant. */
+typedef struct {
+    uint64_t unclaimed;
+    uint64_t own; /* its cluster's grant */
+} Offer;
+
+/* Only asks, so the pool does not grow. */
+int ask_for_offer(const Segment *segment, Offer *ret);
 
 /* thp.c */
 

@@ -1,4 +1,4 @@
-/* The call to the daemon. */
+/* The calls to the daemon. */
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -74,7 +74,7 @@ static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
     return -EMSGSIZE;
 }
 
-static Path reserve_message(const Segment *segment, bool is_partial)
+static Path message_for(const char *method, const Segment *segment)
 {
     NodeSet nodes = numa_bound_nodes();
     char list[3 * NODES_MAX + 1] = "", *out = list;
@@ -82,10 +82,10 @@ static Path reserve_message(const Segment *segment, bool is_partial)
     for (unsigned node = 0; node < NODES_MAX; node++)
         if (nodes_have(nodes, node))
             out += sprintf(out, ",%u", node);
-    return path_format("{\"method\":\"io.hugekeep.Reserve\",\"parameters\":{\"size_bytes\":%" PRIu64
-                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s%s}}",
-                       segment->pages * segment->page_bytes, segment->page_bytes,
-                       nodes ? PATH("\"%s\"", list + 1) : "null", is_partial ? ",\"partial\":true" : "");
+    return path_format("{\"method\":\"io.hugekeep.%s\",\"parameters\":{\"size_bytes\":%" PRIu64
+                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s}}",
+                       method, segment->pages * segment->page_bytes, segment->page_bytes,
+                       nodes ? PATH("\"%s\"", list + 1) : "null");
 }
 
 /* It is only quoted in a message, so it needs no parser and keeps its escapes. */
@@ -138,12 +138,12 @@ static int ask_patiently(const char *message, uint64_t deadline_usec, Reply *ret
     return r == 0 && !*reason_in(ret).text ? call(fd, message, deadline_usec, ret) : r;
 }
 
-static int ask(const Segment *segment, bool is_partial, Reply *ret)
+static int ask(const char *method, const Segment *segment, Reply *ret)
 {
     if (!segment->deadline_usec)
         return -ECONNREFUSED;
 
-    Path message = reserve_message(segment, is_partial);
+    Path message = message_for(method, segment);
     /* The daemon should still hear of pages that are there, as it may have meant them for a neighbour. */
     if (segment->pages <= pool_free_pages(segment->page_bytes)) {
         uint64_t soon_usec = now_usec() + BRIEF_WAIT_USEC;
@@ -155,22 +155,22 @@ static int ask(const Segment *segment, bool is_partial, Reply *ret)
     return ask_patiently(message.text, segment->deadline_usec, ret);
 }
 
-int reserve_part(const Segment *segment, uint64_t *ret_pages)
+int ask_for_offer(const Segment *segment, Offer *ret)
 {
     Reply reply;
 
-    int r = msec_until(segment->deadline_usec) ? ask(segment, true, &reply) : -ETIMEDOUT;
-    /* An older daemon grows the pool for all or nothing, but still tells what is unclaimed. */
-    if (r == 0 && strstr(reply.text, "\"org.varlink.service.InvalidParameter\""))
-        r = ask(segment, false, &reply);
-    return r < 0 ? r : unclaimed_in(&reply, ret_pages);
+    int r = msec_until(segment->deadline_usec) ? ask("Ask", segment, &reply) : -ETIMEDOUT;
+    if (r < 0)
+        return r;
+    ret->own = strstr(reply.text, "\"granted\":true") ? segment->pages : 0;
+    return unclaimed_in(&reply, &ret->unclaimed);
 }
 
 int reserve_pages(const Segment *segment, Path *ret_problem)
 {
     Reply reply;
 
-    int r = ask(segment, false, &reply);
+    int r = ask("Reserve", segment, &reply);
     if (r == 0)
         *ret_problem = reason_in(&reply);
     else if (r == -ECONNREFUSED)

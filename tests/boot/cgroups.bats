@@ -99,14 +99,14 @@ start_with() { OPTIONS=$1 start "${@:2}"; }
 new_cluster() { rm -rf /tmp/new && as_postgres "$@" initdb -N -A trust --locale=C -E SQL_ASCII -D /tmp/new; }
 segments() { grep -c anon_hugepage "/proc/$(postmaster)/maps" || true; }
 
-# survives enter|hidden CAUSE SEGMENTS, on the host: the whole life of a server that falls back, with the line
+# survives enter|hidden CAUSE, on the host: the whole life of a server that falls back, with the line
 # that says why and the line that says what it got.
 survives() {
     run -0 guest new_cluster "$1" hugekeep exec
     has "$output" "$2"
     guest start "$1" hugekeep exec
     [ "$(guest fill_shared_buffers)" = 0 ]
-    [ "$(guest segments)" = "$3" ]
+    [ "$(guest segments)" = 0 ]
     run -0 guest cat /tmp/log
     has "$output" "hugekeep: PostgreSQL needs 76MB of huge pages (38 of 2MB), but $2"
     [[ $(grep -c hugekeep: <<<"$output") == 2 && $output != *'Bus error'* ]]
@@ -128,13 +128,13 @@ dies_under_load() {
 @test "cgroups: a limit of 0 kills initdb and the server, and not with the library" {
     guest limit 0
     dies_at_once enter
-    survives enter '/sys/fs/cgroup/pod/hugetlb.2MB.max is 0' 0
+    survives enter '/sys/fs/cgroup/pod/hugetlb.2MB.max is 0'
 }
 
 @test "cgroups: a limit of 40MB kills a server under load, and not with the library" {
     guest limit 40M
     dies_under_load enter
-    survives enter '/sys/fs/cgroup/pod/hugetlb.2MB.max is 40MB' 1
+    survives enter '/sys/fs/cgroup/pod/hugetlb.2MB.max is 40MB'
 }
 
 @test "cgroups: a limit behind a namespace kills too, and not with the library" {
@@ -143,7 +143,7 @@ dies_under_load() {
     dies_at_once hidden
     guest limit 40M
     dies_under_load hidden
-    survives hidden 'could touch only 40MB' 1
+    survives hidden 'could touch only 40MB'
 }
 
 crash_backend() {

@@ -31,7 +31,11 @@ setup_file() {
 
 teardown_file() { guest_stop; }
 setup() { guest limit max; }
-teardown() { guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'; }
+
+teardown() {
+    guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'
+    guest stop_daemon
+}
 
 has() { [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2 && false; }; }
 
@@ -73,6 +77,22 @@ new_cluster() {
         "unix_socket_directories = '/tmp'" "listen_addresses = ''" >/tmp/data/postgresql.conf
 }
 
+# start_daemon BIN: it sets the cluster's pages aside, and knows nothing of the limit that it will start under.
+start_daemon() {
+    printf '%s\n' '[discovery]' 'enabled = no' '[cluster db]' 'data_directory = /tmp/data' "postgres = $1/postgres" \
+        >/tmp/hugekeep.conf
+    hugekeep serve --daemonize --config /tmp/hugekeep.conf
+    hugekeep ask --reserve --cluster db
+}
+
+stop_daemon() {
+    local daemon
+    daemon=$(cat /run/hugekeep/hugekeep.pid 2>/dev/null) || return 0
+    kill "$daemon"
+    while [[ -d /proc/$daemon ]]; do sleep 0.2; done
+    rm -r /run/hugekeep /var/lib/hugekeep
+}
+
 check_data() { [[ $(sql 'select sum(n) from numbers') == 5121600 ]]; }
 
 # live enter|hidden BIN: fills every buffer, and crashes. Prints the pool pages in use before, after and at the end.
@@ -101,43 +121,48 @@ lives() {
     [[ $(grep -c 'hugekeep: .* on transparent huge pages$' <<<"$output") == 2 && $output != *'signal 7'* ]]
 }
 
-@test "fallback: a server takes what its limit leaves, seen or hidden, and lives through a crash" {
+@test "fallback: a server takes what its limit leaves of its own pages, seen or hidden, and lives through a crash" {
     local bin
     for bin in $(guest sh -c 'ls -d /usr/lib/postgresql/*/bin /opt/hugekeep-test/*/bin 2>/dev/null || true'); do
         echo "$bin"
         guest new_cluster "$bin"
+        guest start_daemon "$bin"
         guest limit 12M
         lives enter "$bin" 6
         lives hidden "$bin" 6
         guest limit 0
         lives hidden "$bin" 0
+        guest stop_daemon
     done
 }
 
-# takes PAGES WRAPPER...: of the 30 that it asks for; it then writes to all 30.
+# takes PAGES WRAPPER...: of the 22 that it asks for; it then writes to all 22.
 takes() {
-    run -0 --separate-stderr guest "${@:2}" hugekeep exec /opt/postgres try 30
+    run -0 --separate-stderr guest "${@:2}" hugekeep exec /opt/postgres try 22
     [ "$output" = "$1 touched" ]
-    has "$stderr" "($1 of the 30 pages that it needs)"
+    if (($1)); then has "$stderr" "($1 of the 22 pages that it needs)"; else has "$stderr" 'has 44.0MB on transparent'; fi
     [ "$(guest in_use)" = 0 ]
 }
 
-@test "fallback: takes its pages at once, under either kind of limit" {
+@test "fallback: takes free pages at once where its limit leaves nine tenths, and else none" {
     local way
     for way in enter hidden; do
-        guest limit 22M
-        takes 11 "$way"
-        guest limit max 14M
-        takes 7 "$way"
-        guest limit 10M 14M
-        takes 5 "$way"
+        guest limit 40M
+        takes 20 "$way"
+        guest limit 38M
+        takes 0 "$way"
+        guest limit 40M 42M
+        takes 20 "$way"
     done
+    guest limit max 40M
+    takes 20 enter
+    takes 0 hidden
 }
 
 @test "fallback: leaves a neighbour under the same limit what it has mapped" {
-    guest limit 22M
-    run -0 guest enter /opt/postgres mmap 4 'hugekeep exec /opt/postgres try 30'
-    has "$output" '(7 of the 30 pages'
+    guest limit 48M
+    run -0 guest enter /opt/postgres mmap 4 'hugekeep exec /opt/postgres try 22'
+    has "$output" '(20 of the 22 pages'
 }
 
 @test "fallback: a server that is bound to a node takes that node's pages" {

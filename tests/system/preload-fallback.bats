@@ -21,22 +21,21 @@ teardown() {
     pools_teardown
 }
 
-# mock_answers PARTIAL [WHOLE]: a daemon with these replies to a Reserve, which notes each in $T/calls.
-mock_answers() {
-    echo "$1" >"$T/partial"
-    echo "${2:-{\}}" >"$T/whole"
+# mock_answer REPLY: a daemon that grows nothing and gives this reply to an Ask. It notes its calls in $T/calls.
+mock_answer() {
+    echo "$1" >"$T/reply"
     : >"$T/calls"
     mock_daemon "while read -rd '' call; do
-        [[ \$call != *Reserve* ]] || echo \"\$call\" >>$T/calls
+        [[ \$call != *io.hugekeep* ]] || echo \"\$call\" >>$T/calls
         case \$call in
-            *partial*) printf '%s\\0' \"\$(<$T/partial)\" ;;
-            *Reserve*) printf '%s\\0' \"\$(<$T/whole)\" ;;
+            *io.hugekeep.Ask*) printf '%s\\0' \"\$(<$T/reply)\" ;;
             *) printf '{}\\0' ;;
         esac
     done"
 }
 
-unclaimed() { echo "{\"parameters\":{\"available\":999,\"unclaimed\":$1}}"; }
+# offer UNCLAIMED [GRANTED]
+offer() { echo "{\"parameters\":{\"granted\":${2:-false},\"available\":999,\"unclaimed\":$1}}"; }
 
 # The runtime directory is mounted, so that an empty one counts also where the tests run in a container.
 with_directory() {
@@ -74,7 +73,7 @@ data_is_whole_and_on_thp() {
 # lives_on NAME POOL_PAGES: from the start, through a crash, to the stop.
 lives_on() {
     local before
-    mock_answers "$(unclaimed "$2")"
+    mock_answer "$(offer "$2" true)"
     pg_preloaded "$1" ''
     is "$(in_use)" "$2"
     sql "$1" 'drop table if exists numbers; create table numbers (n int, filler text) with (fillfactor = 10);
@@ -129,10 +128,10 @@ lives_on() {
 @test "fallback: on gets all or fails, and off is left alone" {
     make_cluster main "" 'shared_buffers = 32MB'
     set_pool 10
-    mock_answers "$(unclaimed 10)"
+    mock_answer "$(offer 10 true)"
     run -1 pg_preloaded main '-c huge_pages=on'
     grep 'could not map anonymous shared memory' "$T/home/main.log"
-    run -1 grep partial "$T/calls"
+    is "$(jq -r .method "$T/calls")" io.hugekeep.Reserve
 
     : >"$T/calls"
     pg_preloaded main '-c huge_pages=off'
@@ -153,77 +152,138 @@ lives_on() {
     local grant
     grant=$(pool)
     ((grant > 0 && grant < 30))
-    set_pool 30
-    try_pages 40
-    is "$taken" $((30 - grant))
+    set_pool $((grant + 58))
+    try_pages $((grant + 60))
+    is "$taken" 0
+    set_pool $((grant + 200))
+    try_pages $((grant + 201))
+    is "$taken" 200
 
     stop_daemon
-    try_pages 40
+    try_pages $((grant + 201))
     is "$taken" 0
-    contains "$stderr" "80.0MB on transparent huge pages; the pool's free pages are left alone"
+    contains "$stderr" "MB on transparent huge pages; the pool's free pages are left alone"
     pg granted start
 }
 
-@test "fallback: the daemon grows the pool by the part that its limit leaves, and keeps it through a crash" {
-    make_cluster main '' 'shared_buffers = 128MB'
-    section main '[pool]' 'max_memory = 100MB' | configure
+@test "fallback: the pool does not grow for it, so a neighbour still has room to grow" {
+    make_cluster large '' 'shared_buffers = 128MB'
+    make_cluster small '' 'shared_buffers = 16MB' 'huge_pages = on'
+    { section large && section small '[pool]' 'max_memory = 100MB'; } | configure
     start_daemon
-    pool_is 0
-    pg_preloaded main ''
-    contains "$(last_line main)" '100MB on the pool (50 of the'
-    crash_backend main
-    is "$(pool) $(field status main backing) $(field status main mapped_pages)" '50 mixed 50'
+    local before
+    before=$(pool)
+    pg_preloaded large ''
+
+    append_conf small 'shared_buffers = 32MB'
+    hugekeep ask --reserve --cluster small
+    pg small start
+    pool_is "$(field status small mapped_pages)"
+    (($(pool) > before))
+    field_is status large mapped_pages 0
 }
 
-@test "fallback: asks again for a part, and takes what the answer and the kernel allow" {
-    set_pool 8
-    mock_answers "$(unclaimed 3)" "$(unclaimed 1)"
-    try_pages 12
-    is "$taken" 3
-    ((transparent >= 8))
-    is "$stderr" "hugekeep: PostgreSQL's shared memory has 6MB on the pool (3 of the 12 pages that it needs) and 18.0MB on transparent huge pages"
-    is "$(jq -sc '[.[0].parameters + { partial: true } == .[1].parameters, .[0].parameters.partial, length]' "$T/calls")" '[true,null,2]'
+# The pool is set by hand for the stopped cluster "small", and "large" starts first.
+leaves_hand_set_pool() {
+    with_directory setpriv --reuid "$OWNER" "$T/hugekeep" exec "$DEBIAN_BIN/pg_ctl" -sw -D "$T/home/large" \
+        -l "$T/home/large.log" start 3>&-
+    pg small start
+    contains "$(last_line large)" 'on transparent huge pages'
+    run ! on_huge_pages large
+}
 
-    mock_answers "$(unclaimed 11)"
-    try_pages 12
+make_pair_and_pool() {
+    make_cluster large '' 'shared_buffers = 128MB'
+    make_cluster small '' 'shared_buffers = 16MB' 'huge_pages = on'
+    set_pool 20
+}
+
+@test "fallback: leaves a small hand-set pool to a stopped neighbour, with no daemon" {
+    make_pair_and_pool
+    leaves_hand_set_pool
+}
+
+@test "fallback: leaves a small hand-set pool to a stopped neighbour that the daemon does not manage" {
+    make_pair_and_pool
+    { section large && section small 'enabled = no' '[pool]' 'max_memory = 100MB'; } | configure
+    start_daemon
+    leaves_hand_set_pool
+}
+
+@test "fallback: takes pages that are no one's from nine tenths of the segment on" {
+    set_pool 17
+    try_pages 20 with_directory
+    is "$taken" 0
+    is "$stderr" "hugekeep: PostgreSQL's shared memory has 40.0MB on transparent huge pages"
+    set_pool 18
+    try_pages 20 with_directory
+    is "$taken" 18
+    is "$stderr" "hugekeep: PostgreSQL's shared memory has 36MB on the pool (18 of the 20 pages that it needs) and 4.0MB on transparent huge pages"
+}
+
+@test "fallback: only asks, and takes what the answer and the kernel allow" {
+    set_pool 19
+    mock_answer "$(offer 18)"
+    try_pages 20
+    is "$taken" 18
+    is "$(jq -sc '[.[].method, .[0].parameters == .[1].parameters]' "$T/calls")" '["io.hugekeep.Reserve","io.hugekeep.Ask",true]'
+    mock_answer "$(offer 17)"
+    try_pages 20
+    is "$taken" 0
+
+    set_pool 8
+    mock_answer "$(offer 19)"
+    try_pages 20
+    is "$taken" 0
+    mock_answer "$(offer 19 true)"
+    try_pages 20
     is "$taken" 8
+    ((transparent >= 11))
     is "$(in_use)" 0
 }
 
-@test "fallback: a pool that grows to the whole size at the second call still ends on a page that can be unmapped" {
+@test "fallback: a pool that has come to hold the whole size still ends on a page that can be unmapped" {
     make_cluster main "" 'shared_buffers = 16MB'
-    mock_daemon "while read -rd '' call; do
-        [[ \$call != *partial* ]] || echo 40 >$POOL/nr_hugepages
-        printf '%s\\0' '$(unclaimed 40)'
-    done"
-    pg_preloaded main ''
+    # The library counts the free pages between its two requests, where PostgreSQL gives no chance to add any.
+    cc -shared -fPIC -o "$T/refuse_once.so" -x c - <<'END'
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+long syscall(long number, long a, long b, long c, long flags, long e, long f)
+{
+    static int has_refused;
+    long (*next)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+
+    if (number == SYS_mmap && (flags & MAP_HUGETLB) && !has_refused++)
+        return errno = ENOMEM, -1;
+    return next(number, a, b, c, flags, e, f);
+}
+END
+    set_pool 40
+    mock_answer "$(offer 40)"
+    LD_PRELOAD=$T/refuse_once.so pg_preloaded main ''
     [[ $(last_line main) =~ \(([0-9]+)\ of\ the\ ([0-9]+) ]]
     is "$(in_use)" $((BASH_REMATCH[2] - 1))
     crash_backend main
     is "$(in_use)" "${BASH_REMATCH[2]}"
 }
 
-@test "fallback: a daemon that refuses the parameter is asked without it" {
-    set_pool 8
-    mock_answers '{"error":"org.varlink.service.InvalidParameter","parameters":{"parameter":"partial"}}' "$(unclaimed 5)"
-    try_pages 12
-    is "$taken" 5
-}
-
 @test "fallback: an answer without a count takes no pages where there is an account" {
     local reply
-    set_pool 8
+    set_pool 11
     install -D /dev/null "$T/run/account.json"
-    for reply in '{"error":"io.hugekeep.PermissionDenied"}' '{"parameters":{"reason":"\"unclaimed\":5"}}' \
-        "$(unclaimed null)" "$(unclaimed -1)" "$(unclaimed 1e99)" "$(unclaimed nan)" '{"unclaimed":'; do
-        mock_answers "$reply"
+    for reply in '{"error":"io.hugekeep.PermissionDenied"}' '{"parameters":{"reason":"\"unclaimed\":11"}}' \
+        "$(offer null)" "$(offer -1)" "$(offer 1e99)" "$(offer nan)" '{"unclaimed":'; do
+        mock_answer "$reply"
         try_pages 12
         is "$taken" 0
     done
 }
 
 @test "fallback: a daemon that did not answer is not waited for again" {
-    set_pool 8
+    set_pool 11
     install -D /dev/null "$T/run/account.json"
     mock_daemon "echo >>$T/connections; cat >/dev/null"
     HUGEKEEP_TIMEOUT=0.3 try_pages 12
@@ -235,9 +295,9 @@ lives_on() {
 }
 
 @test "fallback: with no daemon, pages are taken only where an account would be seen and there is none" {
-    set_pool 8
+    set_pool 11
     try_pages 12 with_directory
-    is "$taken" 8
+    is "$taken" 11
 
     # Containers, with their own processes or their own /run, and one that is given the host's directory.
     try_pages 12 unshare --pid --fork --mount-proc
@@ -245,7 +305,7 @@ lives_on() {
     try_pages 12 unshare --mount sh -c 'mount -t tmpfs none /run && exec "$@"' sh
     is "$taken" 0
     try_pages 12 with_directory unshare --pid --fork --mount-proc
-    is "$taken" 8
+    is "$taken" 11
 
     chmod 700 "$T/run"
     try_pages 12 with_directory setpriv --reuid "$OWNER"
@@ -267,9 +327,9 @@ stays_small() {
     stays_small "$THP_SHMEM is deny; write never to it, and $remedy"
 
     echo never >"$THP_SHMEM"
-    set_pool 4
+    set_pool 11
     stays_small "$THP_SHMEM is never; $remedy" with_directory
-    is "$taken" 4
+    is "$taken" 11
 }
 
 @test "fallback: the switch for the size overrides the global one, and that for private memory has no say" {
