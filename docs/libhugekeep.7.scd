@@ -13,7 +13,8 @@ LD_PRELOAD=/usr/lib/hugekeep/libhugekeep.so
 # DESCRIPTION
 
 The library replaces mmap, mmap64 and shmget. It acts only in a server's own
-program, so initdb's children count and archive_command does not. It takes
+program, so initdb's children count and archive_command does not. It knows
+that program by its name, which may also be Nix's .postgres-wrapped. It takes
 these steps for each request for huge pages, also after a backend's crash.
 
 . If a cgroup's limit leaves too little, the request fails cleanly.
@@ -30,7 +31,8 @@ gives them all back, and the request fails cleanly.
 
 Touching decides which NUMA node each page is on. The library spreads them
 over the allowed nodes, unless the server has a memory policy of its own.
-Where seccomp forbids set_mempolicy, they fill the postmaster's node first.
+Under a seccomp filter they fill the postmaster's node first. To spread them
+there, set NUMAPolicy=interleave and NUMAMask=all in the unit.
 
 # LOADING IT
 
@@ -50,8 +52,14 @@ CC=musl-gcc.
 
 When its request fails, a server with huge_pages = try asks for small pages.
 The library answers with one segment that starts on the pool and goes on
-with transparent huge pages (THP). So a pool that is 7 pages short of 140
-still serves 95%. One line in the server's log says what it got.
+with transparent huge pages (THP). One line in the server's log says what it
+got.
+
+The pool never grows for a fallback. The server takes the pages that are set
+aside for its own cluster. It takes other free pages only where all together
+cover nine tenths of the segment. So a pool that is 7 pages short of 140
+still serves 95%, and one of 80 is left to the neighbour that it may be meant
+for.
 
 huge_pages = on still gets all of its pages or fails. off is left alone, and
 so are initdb and single-user mode.
@@ -61,15 +69,19 @@ only that its first request failed. *hugekeep status* tells what the server
 has.
 
 The fallback takes no page that is set aside for a neighbour, and no more
-than its cgroup and its NUMA nodes allow. When no daemon answers, it uses
-the pool only if it can see that hugekeep has set nothing aside. A container
-cannot see that without the host's /run/hugekeep. On a host that does not
-run hugekeep, mount any empty directory there.
+than its cgroup and its NUMA nodes allow. It takes none if a hidden limit on
+reservations refuses them.
+
+When no daemon answers, it uses the pool only if it can see that hugekeep has
+set nothing aside. A container cannot see that without the host's
+/run/hugekeep. On a host that does not run hugekeep, mount any empty
+directory there.
 
 Most kernels start with THP off for shared memory, and hugekeep turns it on
 for programs that ask. Where it is off, the rest of the segment is on small
 pages, and the line gives the remedy. Unlike the pool, THP can be swapped
-out.
+out. It is taken in whole huge pages, so a server whose buffers are not all in
+use takes 5 to 10MB more than on small pages.
 
 # CODE ON HUGE PAGES
 
@@ -83,6 +95,10 @@ addresses in place of names for a copy, and uprobes do not fire in it. gdb
 works. Up to 2MB of read-only data on each side of the code becomes
 executable. MemoryDenyWriteExecute= and SELinux's ban on execmem forbid a
 copy. It does not work on ARM with base pages of 64K.
+
+Under vm.overcommit_memory = 2 each backend would be charged for the copy, so
+the library makes none. Nor does it where that setting is hidden, as by
+ProcSubset=pid. After you change the setting to 2, restart the server.
 
 To keep the symbols, link PostgreSQL so that its code fills whole huge pages:
 
@@ -105,16 +121,33 @@ left out where the system lacks what it needs.
 - It ends a backend without the destructors of the libraries that the server
   is linked with. That needs glibc.
 
-PostgreSQL's own exit callbacks and the handlers of atexit() still run. A
-backend that has loaded a library with a destructor of its own ends in the
-usual way.
+PostgreSQL's own exit callbacks and the handlers of atexit() still run. So do
+the destructors of extensions, and of the libraries that those bring in.
 
 An idle connection takes 170 to 280kB more, and a background process about
-700kB more. A library that is preloaded after this one loses its destructors
-in backends. Leave the option off to look for leaks.
+700kB more. Leave room for that, and for the copy of the code, under a memory
+limit. A library that is preloaded after this one loses its destructors in
+backends. Leave the option off to look for leaks.
 
 It does not set GLIBC_TUNABLES=glibc.malloc.hugetlb=1. That helps large hash
 joins but not new connections, and lets each backend grow in steps of 2MB.
+
+# SYSTEM CALLS
+
+The library runs under SystemCallFilter=@system-service, also with
+~@resources and ~@privileged. For a filter of your own, these are all the
+calls that it can make on x86-64 and arm64 (mmap2 is for 32 bits):
+
+```
+access brk clock_gettime close connect exit_group faccessat fstat
+futex get_mempolicy getrandom getresuid lseek madvise mmap mmap2
+mprotect mremap msync munmap newfstatat open openat poll ppoll prctl
+pread64 read readlink readlinkat recvfrom rt_sigprocmask
+rt_sigtimedwait sendto set_mempolicy shmat shmctl shmdt shmget socket
+write
+```
+
+It calls set_mempolicy only in a process that has no seccomp filter.
 
 # ENVIRONMENT
 
@@ -144,6 +177,10 @@ HUGEKEEP_TOUCH=always prevents both.
 
 A request that the free pages cover whole succeeds, even if they were set
 aside for a neighbour.
+
+A pool that was set by hand is not safe for a stopped neighbour that hugekeep
+does not manage. A fallback takes it if it covers nine tenths of the segment,
+and the daemon counts it in when it grows the pool for a whole request.
 
 A library that comes after this one in LD_PRELOAD does not see the three
 calls. Private huge pages are only touched. Requests with MAP_FIXED or

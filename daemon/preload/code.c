@@ -133,7 +133,14 @@ static int stage_copy(const Binary *binary, char *stage, Path *ret_problem)
 {
     size_t bytes = length(binary->window);
     uint64_t before = huge_bytes_mapped("AnonHugePages:");
+    Path overcommit = line_after("/proc/sys/vm/overcommit_memory", "");
 
+    /* Backends share the copy, but each fork counts it against CommitLimit, so fewer clients would fit. */
+    if (!text_equal(overcommit.text, "0") && !text_equal(overcommit.text, "1")) {
+        *ret_problem = path_format("vm.overcommit_memory %s, and each backend would be charged %s for a copy",
+                                   *overcommit.text ? "is 2" : "is hidden and may be 2", SIZE(bytes));
+        return -ENOMEM;
+    }
     if (kernel_mmap(stage, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
         stage)
         return -errno;
@@ -161,16 +168,14 @@ static int stage_copy(const Binary *binary, char *stage, Path *ret_problem)
     return 0;
 }
 
-/* Whether the move would change nothing that is mapped now. */
+/* Whether the move would change nothing that is mapped now. With MS_ASYNC, msync() only fails for a gap. */
 static bool stage_matches(const Binary *binary, const char *stage)
 {
-    for (uintptr_t at = binary->window.start; at < binary->window.end; at += binary->page_bytes) {
-        unsigned char resident;
+    for (uintptr_t at = binary->window.start; at < binary->window.end; at += binary->page_bytes)
         if (header_at(binary, at)
                 ? memcmp((void *)at, stage + (at - binary->window.start), binary->page_bytes) != 0
-                : mincore((void *)at, 1, &resident) == 0 || errno != ENOMEM)
+                : msync((void *)at, 1, MS_ASYNC) == 0 || errno != ENOMEM)
             return false;
-    }
     return true;
 }
 

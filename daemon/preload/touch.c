@@ -51,8 +51,10 @@ static bool touch(char *page)
 
 uint64_t touch_pages(char *mapping, uint64_t pages, uint64_t page_bytes)
 {
+    /* A seccomp filter may kill for set_mempolicy(), as systemd's ~@resources does, and cannot be asked. */
+    bool has_no_filter = text_equal(line_after("/proc/self/status", "Seccomp:").text, "0");
     /* Backends would have spread the pages by using them; one process puts them all on its own node. */
-    bool interleaves = numa_policy(0).mode == MPOL_DEFAULT &&
+    bool interleaves = has_no_filter && numa_policy(0).mode == MPOL_DEFAULT &&
                        syscall(SYS_set_mempolicy, (long)MPOL_INTERLEAVE,
                                numa_policy(MPOL_F_MEMS_ALLOWED).nodes, NUMA_MASK_BITS + 1) == 0;
     uint64_t touched = 0;

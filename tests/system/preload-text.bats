@@ -65,6 +65,23 @@ ALIGNED=-Wl,-z,separate-code,-z,max-page-size=2097152
     done
 }
 
+# with_overcommit MODE COMMAND...: the command reads that mode. tests/boot/confined.bats sets a real one.
+with_overcommit() {
+    echo "$1" >"$T/mode"
+    unshare --mount sh -c 'mount --bind "$0" /proc/sys/vm/overcommit_memory && exec "$@"' "$T/mode" "${@:2}"
+}
+
+@test "text: no copy is made where each fork may be charged for it" {
+    local command=("$T/hugekeep" exec --huge-text "$DEBIAN_BIN/postgres" --describe-config)
+    run -0 --separate-stderr with_overcommit 1 "${command[@]}"
+    is "$stderr" ''
+    run -0 --separate-stderr with_overcommit 2 "${command[@]}"
+    contains "$stderr" 'stays on small pages: vm.overcommit_memory is 2, and each backend would be charged'
+    # As under ProcSubset=pid.
+    run -0 --separate-stderr unshare --mount sh -c 'mount -t proc -o subset=pid proc /proc && exec "$@"' sh "${command[@]}"
+    contains "$stderr" 'stays on small pages: vm.overcommit_memory is hidden'
+}
+
 @test "text: a move that fails after the kernel has cleared the place is undone" {
     make_cluster main
     cc -shared -fPIC -Wl,-z,now -o "$T/failing.so" -x c - <<'END'
