@@ -38,6 +38,7 @@ is_at_most() { is "$(printf '%s\n' "$1" "$2" | sort -V | tail -n 1)" "$2"; }
     export HUGEKEEP_TOUCH=always HUGEKEEP_TUNE=1 HUGEKEEP_TEXT=0
     LD_PRELOAD=$T/libhugekeep.so ./postgres mmap 8
     pool_is 8
+    set_pool 19
     run -0 env LD_PRELOAD="$T/libhugekeep.so" ./postgres try 20
     contains "$output" 'of the 20 pages that it needs) and'
 }

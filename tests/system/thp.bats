@@ -86,10 +86,10 @@ backing_is() {
 
     # A pool that is set by hand, and no one's grant.
     rm "$HUGEKEEP_RUNTIME_DIR/account.json"
-    set_pool $((pages - 7))
+    set_pool $((pages - 3))
     start_with_library
     backing_is mixed false
-    contains "$(finding fell-back message)" "has only $((pages - 7)) pages of the pool"
+    contains "$(finding fell-back message)" "has only $((pages - 3)) pages of the pool"
     pg db stop
 
     set_pool 0
