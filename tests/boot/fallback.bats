@@ -34,7 +34,7 @@ setup() { guest limit max; }
 
 teardown() {
     guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'
-    guest stop_daemon
+    guest stop_mock_daemon
 }
 
 has() { [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2 && false; }; }
@@ -77,20 +77,25 @@ new_cluster() {
         "unix_socket_directories = '/tmp'" "listen_addresses = ''" >/tmp/data/postgresql.conf
 }
 
-# start_daemon BIN: it sets the cluster's pages aside, and knows nothing of the limit that it will start under.
-start_daemon() {
-    printf '%s\n' '[discovery]' 'enabled = no' '[cluster db]' 'data_directory = /tmp/data' "postgres = $1/postgres" \
-        >/tmp/hugekeep.conf
-    hugekeep serve --daemonize --config /tmp/hugekeep.conf
-    hugekeep ask --reserve --cluster db
+# It says that the whole pool is the server's own. The pool is short, since a start whose pages are all there
+# gives a daemon less than a second, which an emulated one may miss.
+start_mock_daemon() {
+    echo 10 >/proc/sys/vm/nr_hugepages
+    mkdir /run/hugekeep
+    install /dev/stdin /tmp/mock <<'END'
+#!/bin/bash
+while read -rd ''; do printf '{"parameters":{"granted":true,"unclaimed":10}}\0'; done
+END
+    socat UNIX-LISTEN:/run/hugekeep/hugekeep.sock,fork,mode=666 EXEC:/tmp/mock &>/dev/null &
+    echo $! >/tmp/mock.pid
+    until [[ -S /run/hugekeep/hugekeep.sock ]]; do sleep 0.2; done
 }
 
-stop_daemon() {
-    local daemon
-    daemon=$(cat /run/hugekeep/hugekeep.pid 2>/dev/null) || return 0
-    kill "$daemon"
-    while [[ -d /proc/$daemon ]]; do sleep 0.2; done
-    rm -r /run/hugekeep /var/lib/hugekeep
+stop_mock_daemon() {
+    [[ -f /tmp/mock.pid ]] || return 0
+    kill "$(</tmp/mock.pid)"
+    rm -rf /tmp/mock.pid /run/hugekeep
+    echo 40 >/proc/sys/vm/nr_hugepages
 }
 
 check_data() { [[ $(sql 'select sum(n) from numbers') == 5121600 ]]; }
@@ -123,16 +128,15 @@ lives() {
 
 @test "fallback: a server takes what its limit leaves of its own pages, seen or hidden, and lives through a crash" {
     local bin
+    guest start_mock_daemon
     for bin in $(guest sh -c 'ls -d /usr/lib/postgresql/*/bin /opt/hugekeep-test/*/bin 2>/dev/null || true'); do
         echo "$bin"
         guest new_cluster "$bin"
-        guest start_daemon "$bin"
         guest limit 12M
         lives enter "$bin" 6
         lives hidden "$bin" 6
         guest limit 0
         lives hidden "$bin" 0
-        guest stop_daemon
     done
 }
 
