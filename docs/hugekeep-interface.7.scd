@@ -214,8 +214,9 @@ the whole size grows as far as it may.
 Their answer has *fits*, *on_demand*, *pages*, *page_bytes*, *sizing*,
 *warning* and the reason. *granted* means that the pages are set aside for
 the caller. *available* is the kernel's count, and *unclaimed* is the part
-of that which is not set aside for others. An allocation that does not fit
-is an answer, and not an error.
+of that which is not set aside for others. *granted_pages* is what is set
+aside for a cluster, enough or not. An allocation that does not fit is an
+answer, and not an error.
 
 ## Errors
 

@@ -106,9 +106,8 @@ static Path reason_in(const Reply *reply)
 }
 
 /* Quotes inside a string are escaped, so only the member itself can match. */
-static int unclaimed_in(const Reply *reply, uint64_t *ret_pages)
+static int pages_in(const Reply *reply, const char *key, uint64_t *ret_pages)
 {
-    static const char key[] = "\"unclaimed\":";
     const char *found = strstr(reply->text, key);
     char *end;
 
@@ -162,8 +161,10 @@ int ask_for_offer(const Segment *segment, Offer *ret)
     int r = msec_until(segment->deadline_usec) ? ask("Ask", segment, &reply) : -ETIMEDOUT;
     if (r < 0)
         return r;
-    ret->own = strstr(reply.text, "\"granted\":true") ? segment->pages : 0;
-    return unclaimed_in(&reply, &ret->unclaimed);
+    /* An older daemon does not tell. */
+    if (pages_in(&reply, "\"granted_pages\":", &ret->own) < 0)
+        ret->own = 0;
+    return pages_in(&reply, "\"unclaimed\":", &ret->unclaimed);
 }
 
 int reserve_pages(const Segment *segment, Path *ret_problem)

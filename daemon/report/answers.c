@@ -27,6 +27,7 @@ static Answer answer_for_cluster(const Host *host, const Verdict *verdict, Fit f
                       .page_bytes = count_if(has_pool, verdict_page_bytes(verdict, host)),
                       .available = fit.available,
                       .unclaimed = fit.unclaimed,
+                      .granted_pages = has_pool ? verdict->grant.in[verdict->pool] : 0,
                       .reason = fit.reason,
                       .sizing = verdict->size.sizing };
 

@@ -259,6 +259,7 @@ static const Field ANSWER_FIELDS[] = {
     { ALL, MEMBER(page_bytes) },
     { ALL, MEMBER(available) },
     { ALL, MEMBER(unclaimed) },
+    { ALL, MEMBER(granted_pages) },
     REASON_ROWS,
     { ALL, CHOICE("sizing", sizing, SIZINGS) },
     { ALL, MEMBER(warning) },

@@ -187,7 +187,7 @@ typedef struct {
     bool granted;   /* its pages are set aside for it, so it needs nothing of the daemon */
     bool on_demand; /* it does not fit, but the kernel may make the rest during the start */
     Count pages, page_bytes;
-    uint64_t available, unclaimed;
+    uint64_t available, unclaimed, granted_pages;
     Reason reason;              /* why it does not fit */
     Sizing sizing;              /* of a cluster */
     char warning[sizeof(Path)]; /* why that size is in doubt */

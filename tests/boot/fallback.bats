@@ -84,7 +84,7 @@ start_mock_daemon() {
     mkdir /run/hugekeep
     install /dev/stdin /tmp/mock <<'END'
 #!/bin/bash
-while read -rd ''; do printf '{"parameters":{"granted":true,"unclaimed":10}}\0'; done
+while read -rd ''; do printf '{"parameters":{"granted_pages":10,"unclaimed":10}}\0'; done
 END
     socat UNIX-LISTEN:/run/hugekeep/hugekeep.sock,fork,mode=666 EXEC:/tmp/mock &>/dev/null &
     echo $! >/tmp/mock.pid

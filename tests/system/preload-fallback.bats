@@ -34,8 +34,8 @@ mock_answer() {
     done"
 }
 
-# offer UNCLAIMED [GRANTED]
-offer() { echo "{\"parameters\":{\"granted\":${2:-false},\"available\":999,\"unclaimed\":$1}}"; }
+# offer UNCLAIMED [OWN]
+offer() { echo "{\"parameters\":{\"granted_pages\":${2:-0},\"available\":999,\"unclaimed\":$1}}"; }
 
 # The runtime directory is mounted, so that an empty one counts also where the tests run in a container.
 with_directory() {
@@ -73,7 +73,7 @@ data_is_whole_and_on_thp() {
 # lives_on NAME POOL_PAGES: from the start, through a crash, to the stop.
 lives_on() {
     local before
-    mock_answer "$(offer "$2" true)"
+    mock_answer "$(offer "$2" "$2")"
     pg_preloaded "$1" ''
     is "$(in_use)" "$2"
     sql "$1" 'drop table if exists numbers; create table numbers (n int, filler text) with (fillfactor = 10);
@@ -128,7 +128,7 @@ lives_on() {
 @test "fallback: on gets all or fails, and off is left alone" {
     make_cluster main "" 'shared_buffers = 32MB'
     set_pool 10
-    mock_answer "$(offer 10 true)"
+    mock_answer "$(offer 10 10)"
     run -1 pg_preloaded main '-c huge_pages=on'
     grep 'could not map anonymous shared memory' "$T/home/main.log"
     is "$(jq -r .method "$T/calls")" io.hugekeep.Reserve
@@ -183,6 +183,20 @@ lives_on() {
     field_is status large mapped_pages 0
 }
 
+@test "fallback: a cluster that has outgrown its grant takes that and no more, also after a crash" {
+    make_cluster main '' 'shared_buffers = 16MB'
+    section main '[pool]' 'max_memory = 100MB' | configure
+    start_daemon
+    local grant
+    grant=$(pool)
+    ((grant > 0))
+    set_pool $((grant + 10))
+    pg_preloaded main '-c shared_buffers=128MB'
+    is "$(in_use)" "$grant"
+    crash_backend main
+    is "$(in_use) $(field status main backing)" "$grant mixed"
+}
+
 # The pool is set by hand for the stopped cluster "small", and "large" starts first.
 leaves_hand_set_pool() {
     with_directory setpriv --reuid "$OWNER" "$T/hugekeep" exec "$DEBIAN_BIN/pg_ctl" -sw -D "$T/home/large" \
@@ -235,7 +249,7 @@ make_pair_and_pool() {
     mock_answer "$(offer 19)"
     try_pages 20
     is "$taken" 0
-    mock_answer "$(offer 19 true)"
+    mock_answer "$(offer 19 19)"
     try_pages 20
     is "$taken" 8
     ((transparent >= 11))
