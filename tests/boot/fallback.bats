@@ -31,7 +31,11 @@ setup_file() {
 
 teardown_file() { guest_stop; }
 setup() { guest limit max; }
-teardown() { guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'; }
+
+teardown() {
+    guest sh -c '[ ! -f /tmp/data/postmaster.pid ] || kill -QUIT "$(head -n 1 /tmp/data/postmaster.pid)"'
+    guest stop_mock_daemon
+}
 
 has() { [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2 && false; }; }
 
@@ -73,6 +77,27 @@ new_cluster() {
         "unix_socket_directories = '/tmp'" "listen_addresses = ''" >/tmp/data/postgresql.conf
 }
 
+# It says that the whole pool is the server's own. The pool is short, since a start whose pages are all there
+# gives a daemon less than a second, which an emulated one may miss.
+start_mock_daemon() {
+    echo 10 >/proc/sys/vm/nr_hugepages
+    mkdir /run/hugekeep
+    install /dev/stdin /tmp/mock <<'END'
+#!/bin/bash
+while read -rd ''; do printf '{"parameters":{"granted_pages":10,"unclaimed":10}}\0'; done
+END
+    socat UNIX-LISTEN:/run/hugekeep/hugekeep.sock,fork,mode=666 EXEC:/tmp/mock &>/dev/null &
+    echo $! >/tmp/mock.pid
+    until [[ -S /run/hugekeep/hugekeep.sock ]]; do sleep 0.2; done
+}
+
+stop_mock_daemon() {
+    [[ -f /tmp/mock.pid ]] || return 0
+    kill "$(</tmp/mock.pid)"
+    rm -rf /tmp/mock.pid /run/hugekeep
+    echo 40 >/proc/sys/vm/nr_hugepages
+}
+
 check_data() { [[ $(sql 'select sum(n) from numbers') == 5121600 ]]; }
 
 # live enter|hidden BIN: fills every buffer, and crashes. Prints the pool pages in use before, after and at the end.
@@ -101,8 +126,9 @@ lives() {
     [[ $(grep -c 'hugekeep: .* on transparent huge pages$' <<<"$output") == 2 && $output != *'signal 7'* ]]
 }
 
-@test "fallback: a server takes what its limit leaves, seen or hidden, and lives through a crash" {
+@test "fallback: a server takes what its limit leaves of its own pages, seen or hidden, and lives through a crash" {
     local bin
+    guest start_mock_daemon
     for bin in $(guest sh -c 'ls -d /usr/lib/postgresql/*/bin /opt/hugekeep-test/*/bin 2>/dev/null || true'); do
         echo "$bin"
         guest new_cluster "$bin"
@@ -114,30 +140,33 @@ lives() {
     done
 }
 
-# takes PAGES WRAPPER...: of the 30 that it asks for; it then writes to all 30.
+# takes PAGES WRAPPER...: of the 22 that it asks for; it then writes to all 22.
 takes() {
-    run -0 --separate-stderr guest "${@:2}" hugekeep exec /opt/postgres try 30
+    run -0 --separate-stderr guest "${@:2}" hugekeep exec /opt/postgres try 22
     [ "$output" = "$1 touched" ]
-    has "$stderr" "($1 of the 30 pages that it needs)"
+    if (($1)); then has "$stderr" "($1 of the 22 pages that it needs)"; else has "$stderr" 'has 44.0MB on transparent'; fi
     [ "$(guest in_use)" = 0 ]
 }
 
-@test "fallback: takes its pages at once, under either kind of limit" {
+@test "fallback: takes free pages at once where its limit leaves nine tenths, and else none" {
     local way
     for way in enter hidden; do
-        guest limit 22M
-        takes 11 "$way"
-        guest limit max 14M
-        takes 7 "$way"
-        guest limit 10M 14M
-        takes 5 "$way"
+        guest limit 40M
+        takes 20 "$way"
+        guest limit 38M
+        takes 0 "$way"
+        guest limit 40M 42M
+        takes 20 "$way"
     done
+    guest limit max 40M
+    takes 20 enter
+    takes 0 hidden
 }
 
 @test "fallback: leaves a neighbour under the same limit what it has mapped" {
-    guest limit 22M
-    run -0 guest enter /opt/postgres mmap 4 'hugekeep exec /opt/postgres try 30'
-    has "$output" '(7 of the 30 pages'
+    guest limit 48M
+    run -0 guest enter /opt/postgres mmap 4 'hugekeep exec /opt/postgres try 22'
+    has "$output" '(20 of the 22 pages'
 }
 
 @test "fallback: a server that is bound to a node takes that node's pages" {
