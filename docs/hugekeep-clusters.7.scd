@@ -188,19 +188,11 @@ SIGBUS, and *check* says so. *on_demand = always* overrides that. While a
 cluster is refused for its neighbour's sake, only needs that are known and
 fit are allowed.
 
-Another user can map these pages too. That cannot take the pools past
-*max_memory*, and the pages go back to the kernel when they are unmapped.
-
-Until then, the kernel takes back the next pages that anything frees in their
-place, also those of a server that stops or crashes. That server has to make
-its pages again, so the daemon leaves as many allowed as the other user has
-mapped. If a server is running when the daemon stops, that number stays, and
-the log says so. The next daemon takes it back once those pages are unmapped.
-
-An *apply*, a *release* or a cluster's own request ends that at once. Where a
-cluster shares the pool, it makes the other user's pages part of the pool, as
-for any holder. Once they are unmapped, the daemon gives them back. Without
-the daemon, the next *apply* or *release* does.
+Another user can map these pages too. Within a second the daemon makes them
+part of the pool, so that no server loses its own, and allows that many fewer
+until an *apply* or a request. So they cannot take the pools past
+*max_memory*. Once they are unmapped, the daemon gives them back. Without the
+daemon, the next *apply* or *release* does.
 
 # A POOL THAT IS LOWERED
 
@@ -228,8 +220,14 @@ that are of no use to it.
 When a config changes, the daemon grows the pool only while a quarter of RAM
 stays available. It does not grow it for a cluster that runs on small pages,
 since that memory would be taken twice. It does not replace pages that
-another holder took. It takes no cluster's pages back. *apply* does all of
-these, within the limits, and a cluster that asks gets its own pages.
+another holder took. *apply* does all of these, within the limits, and a
+cluster that asks gets its own pages.
+
+After *return_after*, the daemon gives back the pages that a cluster has neither
+mapped nor needs for its next start. It also gives back those of a cluster that
+is gone: its directory does not exist, and the nearest one above it is on the
+same mount as before. A cluster that cannot be seen or sized keeps its pages,
+and so does a pool that was there before hugekeep.
 
 On a NUMA host the kernel reserves pages for the whole machine. hugekeep
 counts the free pages of a cluster's nodes, and cannot know where other

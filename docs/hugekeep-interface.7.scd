@@ -91,6 +91,9 @@ Counts are in pages.
 	What clusters and reserves need, what nothing needs, and what the kernel
 	may still make.
 
+*returning*
+	Of the idle pages, those that the daemon will give back by itself.
+
 *holders*
 	Only in *hugekeep status*. Each has *pages*, and a *kind* of mapping, sysv,
 	file or unknown. It may have a *pid*, *user*, *command*, *unit*, *place*

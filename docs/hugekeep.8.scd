@@ -20,7 +20,7 @@ of transparent huge pages (THP). It needs no config.
 A cluster gets all of its pages or none. No command takes pages from a
 running server, and none starts or stops PostgreSQL. When hugekeep is
 absent, slow or failing, the host boots and PostgreSQL starts as they would
-without it.
+without it. docs/security.md lists the exceptions.
 
 # COMMANDS
 
@@ -218,7 +218,7 @@ as root.
 *surplus-in-use*
 	The pool was lowered under the server. After a backend's crash, the server
 	would not get its pages back. Apply before any restart. It is critical
-	under huge_pages = on.
+	under huge_pages = on, unless the pages may be made on demand.
 
 *cgroup-limit*
 	A cgroup allows fewer huge pages than a server maps. Raise the limit in the
@@ -258,9 +258,9 @@ as root.
 ## Pools and the kernel
 
 *idle-pages*
-	The pool has pages that nothing uses or needs. The daemon never takes a
-	cluster's pages back by itself, so apply. For pages that hugekeep did not
-	add, first set *adopt = yes*, or give them a reserve.
+	The pool has pages that nothing uses or needs. Those that the daemon will
+	give back after *return_after* do not count. Apply. For pages that hugekeep
+	did not add, first set *adopt = yes*, or give them a reserve.
 
 *over-limit*
 	The pools are larger than *max_memory*. Set *adopt = yes* or raise the
@@ -378,8 +378,7 @@ keep-available, cgroup-limit, kernel-short, busy, refused or segment-gone.
 
 SIGHUP makes *serve* read its config again and apply it. If the config is
 broken, the old one stays in force. SIGTERM ends the daemon. The pools stay
-as they are, and no more pages are made on demand. *hugekeep-clusters*(7) has
-the exception, for when another user has mapped such pages.
+as they are, and no more pages are made on demand.
 
 # KERNEL COMMAND LINE
 

@@ -64,6 +64,11 @@ A file may have 1MB, and there may be 1024 sections of a kind.
 	Grow when a cluster's config changes, and repair what other tools change.
 	The default is *yes*.
 
+*return_after* = _duration_ | *never*
+	How long the daemon waits before it gives back pages that a cluster no longer
+	needs, such as 30s, 15min or 2h. The default is 15min. With *never*, they stay
+	until *hugekeep apply*, as in release 0.1.0. So they do under *follow = no*.
+
 *on_demand* = *pending* | *always* | *never*
 	When the daemon lets the kernel make pages during a start that did not
 	ask, as Patroni's and pg_ctl's, by raising _nr_overcommit_hugepages_. The

@@ -179,8 +179,7 @@ A request that the free pages cover whole succeeds, even if they were set
 aside for a neighbour.
 
 A pool that was set by hand is not safe for a stopped neighbour that hugekeep
-does not manage. A fallback takes it if it covers nine tenths of the segment,
-and the daemon counts it in when it grows the pool for a whole request.
+does not manage. A fallback takes it if it covers nine tenths of the segment.
 
 A library that comes after this one in LD_PRELOAD does not see the three
 calls. Private huge pages are only touched. Requests with MAP_FIXED or

@@ -369,17 +369,17 @@ static void rules_hold_in_every_history(void **state)
     all_rules_were_tried(count / 1000);
 }
 
-/* Cases that the first HISTORIES seeds do not reach. A change to the events needs new seeds for them. */
+/* Each seed past the first HISTORIES that has ever broken a rule. */
 static void rules_hold_in_rare_histories(void **state)
 {
-    static const uint64_t seeds[] = {
-        21914, /* a second apply, with an allowance for a cluster that is not started at boot */
-        43312, /* a need in one pool and a grant that a stranger took in another, with room for one */
-        76515, /* a reserve beside a stranger's surplus, in a pool that is over its limit */
-    };
+    static const uint64_t seeds[] = { 11960, 12043, 17379, 18088, 18266, 19130, 19803, 21914,
+                                      26948, 29064, 36155, 37443, 43312, 47554, 47723, 48814,
+                                      52880, 52915, 53278, 55369, 56922, 76515 };
 
     (void)state;
-    FOR_EACH(seed, seeds, getenv("HISTORY") ? 0 : ARRAY_SIZE(seeds))
+    if (getenv("HISTORY"))
+        return;
+    FOR_EACH(seed, seeds, ARRAY_SIZE(seeds))
         play_history(*seed, false);
 }
 
