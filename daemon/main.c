@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "cli/cli.h"
 #include "service/root/spawn.h"
+#include "tool/cli/cli.h"
 
 static const Command COMMANDS[] = {
     { "advise", command_advise, "Tell whether huge pages pay for each cluster", "", NULL, EXIT_USAGE },

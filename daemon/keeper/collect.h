@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/kernel.h"
-#include "sources/source.h"
+#include "plan/source.h"
 
 /* Fills in what the kernel knows of the caller: its cgroup's limits and its cpuset. */
 void collect_caller(Kernel *kernel, const Host *host, Request *request);

@@ -7,8 +7,8 @@
 #include "keeper/store.h"
 #include "kernel/kernel.h"
 #include "plan/intent.h"
+#include "plan/source.h"
 #include "report/report.h"
-#include "sources/source.h"
 
 /* All that it touches. The tests replace the first three. */
 typedef struct {

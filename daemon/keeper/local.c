@@ -5,9 +5,9 @@
 #include "keeper/keeper.h"
 #include "keeper/last_good.h"
 #include "keeper/lock.h"
+#include "keeper/sources.h"
 #include "plan/fit.h"
 #include "report/answers.h"
-#include "sources/sources.h"
 
 static KnobValue find_configured_gid(const char *group)
 {

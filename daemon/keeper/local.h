@@ -8,8 +8,8 @@
 #include "keeper/notice.h"
 #include "keeper/places.h"
 #include "plan/intent.h"
+#include "plan/source_options.h"
 #include "report/report.h"
-#include "sources/options.h"
 
 typedef struct {
     const Config *config;

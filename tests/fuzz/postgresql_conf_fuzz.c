@@ -2,8 +2,8 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "sources/postgres/estimate.h"
-#include "sources/postgres/memory.h"
+#include "postgres/conf/memory.h"
+#include "postgres/size/estimate.h"
 
 #define CONF "/conf.d/main.conf"
 #define INCLUDED "/conf.d/other.conf"

@@ -2,10 +2,10 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "sources/postgres/command.h"
-#include "sources/postgres/shell.h"
-#include "sources/postgres/unit_file.h"
-#include "sources/postgres/unit_syntax.h"
+#include "init/command.h"
+#include "init/shell.h"
+#include "init/unit_file.h"
+#include "init/unit_syntax.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

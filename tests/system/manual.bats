@@ -18,7 +18,7 @@ alike() { [[ $1 ]] && diff <(sort -u <<<"$1") <(sort -u <<<"$2"); }
     alike "$(commands | xargs -I{} "$HUGEKEEP" {} --help | grep -oP '^  (-.,|   ) --[-a-z]+' | tr -s ', ' '\n' | grep .)" \
         "$(terms hugekeep.8 OPTIONS EXIT | grep ^-)"
     alike "$("$HUGEKEEP" --help | grep ^Exit | grep -o '[0-9]')" "$(terms hugekeep.8 EXIT FINDINGS | grep '^[0-9]')"
-    alike "$(grep -oP '\[FINDING_\w+\] = "\K[^"]+' daemon/check/finding.c)" "$(terms hugekeep.8 FINDINGS REASONS | grep -vx check)"
+    alike "$(grep -oP '\[FINDING_\w+\] = "\K[^"]+' daemon/tool/check/finding.c)" "$(terms hugekeep.8 FINDINGS REASONS | grep -vx check)"
     alike "$(grep -oP '\[REASON_(?!NONE)\w+\] = "\K[^"]+' daemon/plan/reason.c)" "$(terms hugekeep.8 REASONS CONVERTING)"
 }
 

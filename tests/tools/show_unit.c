@@ -1,9 +1,9 @@
 /* show_unit NAME: how hugekeep reads a service, one "Property=value" a line, to compare with `systemctl
  * show`. "Variable" and "Argument" are what the first command of ExecStart= is run with. */
 #include "base/clock.h"
-#include "sources/postgres/child.h"
-#include "sources/postgres/unit_path.h"
-#include "sources/postgres/variables.h"
+#include "child/child.h"
+#include "init/unit_path.h"
+#include "init/variables.h"
 
 #define OUTPUT_BYTES 65536
 

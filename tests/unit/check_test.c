@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "check/check.h"
 #include "report/fields.h"
+#include "tool/check/check.h"
 
 #include <cmocka.h>
 

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "sources/postgres/estimate.h"
+#include "postgres/size/estimate.h"
 
 #include <cmocka.h>
 

@@ -7,8 +7,8 @@
 #include <cmocka.h>
 
 #include "base/file.h"
-#include "cli/plan_fit.h"
-#include "sources/postgres/estimate.h"
+#include "postgres/size/estimate.h"
+#include "tool/cli/plan_fit.h"
 
 /* Each is one plan, and one more may go to finding the cluster. */
 #define TRIES_MAX 9

@@ -1,6 +1,6 @@
 /* Rule 11: whether what is said of the pages is true. */
-#include "check/check.h"
 #include "history_rules.h"
+#include "tool/check/check.h"
 
 static const Server *server_of(const World *world, const ClusterReport *cluster)
 {

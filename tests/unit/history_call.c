@@ -1,7 +1,7 @@
 /* One call of the real keeper in a simulated host, with every write to its kernel watched. */
 #include "base/clock.h"
+#include "config/reserve.h"
 #include "history_rules.h"
-#include "sources/reserve/reserve.h"
 
 /* A signal, or a write so slow that the deadline passes. */
 static void stop_growth(World *world)

@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "sources/postgres/names.h"
+#include "postgres/conf/names.h"
 
 #include <cmocka.h>
 

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "sources/postgres/memory.h"
-#include "sources/postgres/value.h"
+#include "postgres/conf/memory.h"
+#include "postgres/conf/value.h"
 
 #include <cmocka.h>
 

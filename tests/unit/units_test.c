@@ -5,11 +5,11 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "sources/postgres/command.h"
-#include "sources/postgres/shell.h"
-#include "sources/postgres/unit_file.h"
-#include "sources/postgres/unit_path.h"
-#include "sources/postgres/unit_syntax.h"
+#include "init/command.h"
+#include "init/shell.h"
+#include "init/unit_file.h"
+#include "init/unit_path.h"
+#include "init/unit_syntax.h"
 
 #include <cmocka.h>
 

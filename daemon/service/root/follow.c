@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
+#include "postgres/find/process.h"
 #include "service/event.h"
 #include "service/log.h"
-#include "sources/postgres/process.h"
 
 #define SETTLE_USEC SECONDS(1) /* for an editor to finish, or a server to map its segment */
 #define TICK_USEC SECONDS(20)

@@ -5,12 +5,12 @@
 
 #include "keeper/local.h"
 #include "kernel/kernel.h"
+#include "postgres/find/process.h"
 #include "report/fields.h"
 #include "service/channel.h"
 #include "service/server/call.h"
 #include "service/server/confine.h"
 #include "service/server/connections.h"
-#include "sources/postgres/process.h"
 
 #define SPARE_DESCRIPTORS 32 /* beside those of the clients and of the pools' counters */
 

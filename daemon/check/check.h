@@ -1,8 +1,0 @@
-/* What is wrong with a host, judged from its status. No I/O. */
-#pragma once
-
-#include "check/context.h"
-#include "check/finding.h"
-
-/* The findings point into the report. */
-Findings check_report(const Report *report, const CheckContext *context);

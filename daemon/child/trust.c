@@ -1,0 +1,125 @@
+#include "child/trust.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/xattr.h>
+
+#include "base/file.h"
+#include "base/user.h"
+
+/* A directory service need not list a group's members, so only a local group or the user's private one can be
+ * counted. */
+static bool can_be_counted(gid_t gid)
+{
+    const struct passwd *user = getpwuid(geteuid());
+
+    return group_is_local(gid) ||
+           (user && user->pw_gid == gid && text_equal(group_name(gid).text, user->pw_name));
+}
+
+/* Under a umask of 002, a user's files are writable by a group that has only that user. */
+static bool group_has_others(gid_t gid)
+{
+    if (!can_be_counted(gid))
+        return true;
+
+    const struct group *group = getgrgid(gid);
+    const struct passwd *user;
+
+    for (char **name = group ? group->gr_mem : NULL; name && *name; name++) {
+        user = getpwnam(*name);
+        if (user && !uid_is_privileged(user->pw_uid))
+            return true;
+    }
+    setpwent();
+    while ((user = getpwent()) && (user->pw_gid != gid || uid_is_privileged(user->pw_uid)))
+        continue;
+    bool found = user != NULL;
+    endpwent();
+    return found || !group;
+}
+
+static bool others_can_write(const char *path, const struct stat *status)
+{
+    if (status->st_mode & S_IWOTH)
+        return true;
+    if (!(status->st_mode & S_IWGRP))
+        return false;
+    /* With an access list, the group's bits are the most that any of its entries allows. */
+    return getxattr(path, "system.posix_acl_access", NULL, 0) > 0 || group_has_others(status->st_gid);
+}
+
+static Reason refuse(const char *path, const char *cause, const char *remedy)
+{
+    return reason_make(REASON_UNTRUSTED, PATH("%s Then run " RUN_APPLY ".", remedy),
+                       "its server was not run, since %s may not be its owner's own: %s", path, cause);
+}
+
+static Reason refuse_writable(const char *path, const char *writable, const struct stat *status)
+{
+    Path cause = path_format("other users can write to %s", writable);
+
+    /* A sticky directory is meant to be shared. */
+    if (status->st_mode & S_ISVTX)
+        return refuse(path, cause.text, "Use a directory that only root and the owner can write to.");
+    return refuse(path, cause.text, PATH("Run `chmod go-w %s`.", path_quote(writable).text));
+}
+
+/* The remedy gives it to the directory's owner. To give a shared path such as /etc/postgresql to one
+ * cluster's owner would hand that user the other clusters. */
+static Reason refuse_owner(const char *path, const char *owned, uid_t uid, uid_t directory_uid)
+{
+    return refuse(
+        path, PATH("%s belongs to %s", owned, owner_name(uid).text),
+        PATH("If you trust what is there, run `chown -h %u %s`.", directory_uid, path_quote(owned).text));
+}
+
+/* Puts the link's target in front of what is left to walk. */
+static int follow_link(const char *link, Path *reached, Path *rest)
+{
+    Path target = { "" };
+
+    if (readlink(link, target.text, sizeof target.text - 1) < 0)
+        return -errno;
+    if (target.text[0] == '/')
+        SET(reached->text, "/");
+    *rest = path_format("%s/%s", target.text, rest->text);
+    return rest->text[0] ? 0 : -ENAMETOOLONG;
+}
+
+Reason trust_check(const char *path)
+{
+    Path reached = { "/" }, rest = path_format("%s", path);
+    struct stat parent, status;
+    int links = 0;
+
+    if (rest.text[0] != '/')
+        return refuse(path, "it is not an absolute path", "Name it from the root.");
+    /* `reached` never holds a link, so each step sees what the kernel will. */
+    while (lstat(reached.text, &parent) == 0) {
+        bool is_shared = others_can_write(reached.text, &parent);
+        Path name = path_take_name(&rest);
+        if (!name.text[0] && is_shared && !S_ISCHR(parent.st_mode))
+            return refuse_writable(path, reached.text, &parent);
+        if (!name.text[0])
+            return (Reason){ 0 };
+
+        Path entry = path_format("%s/%s", reached.text[1] ? reached.text : "", name.text);
+        if (!entry.text[0])
+            break;
+        bool exists = lstat(entry.text, &status) == 0;
+        /* In a sticky directory such as /tmp, others can add a name but not replace one. */
+        if (is_shared && !(exists && (parent.st_mode & S_ISVTX)))
+            return refuse_writable(path, reached.text, &parent);
+        if (!exists)
+            return (Reason){ 0 };
+        if (!uid_is_privileged(status.st_uid))
+            return refuse_owner(path, entry.text, status.st_uid, parent.st_uid);
+
+        if (!S_ISLNK(status.st_mode))
+            reached = entry;
+        else if (++links > PATH_LINKS_MAX || follow_link(entry.text, &reached, &rest) < 0)
+            break;
+    }
+    return refuse(path, "it cannot be followed to its end", "Mend its links.");
+}

@@ -1,0 +1,143 @@
+#include "init/variables.h"
+
+#include "child/child.h"
+#include "child/trust.h"
+#include "init/shell.h"
+#include "init/sysconfig.h"
+#include "init/unit_path.h"
+#include "kernel/mounts.h"
+
+/* One EnvironmentFile=, or a script's settings. */
+typedef struct {
+    const char *pattern;
+    bool is_optional, is_shell;
+    bool is_read;
+    Words texts;
+} Input;
+
+void variables_free(Variables *variables)
+{
+    words_free(&variables->environment);
+    words_free(&variables->files);
+}
+
+Reason variables_unread(const char *path, int error)
+{
+    const char *remedy = "Mend that. Then run " RUN_APPLY ".";
+
+    if (error == -ENOENT)
+        return reason_make(REASON_MISSING, "Create it, or put a `-` before its path in EnvironmentFile=.",
+                           "%s is not there", path);
+    if (error == -EACCES && getuid() != 0)
+        remedy = "Give it and the directories above it to root, or let the unit's user read it.";
+    return reason_make(REASON_UNREADABLE, remedy, "cannot read %s as %s: %s", path,
+                       owner_name(geteuid()).text, file_problem(error));
+}
+
+static bool is_roots_own(const char *path, Variables *variables)
+{
+    Reason distrust = trust_check(path);
+
+    if (distrust.id != REASON_NONE)
+        variables->roots_distrust = distrust;
+    return distrust.id == REASON_NONE;
+}
+
+/* The places that all programs write to would keep the daemon awake. */
+static void watch_directory_of(const char *path)
+{
+    Path directory = path_parent(path);
+
+    if (!path_is_below(path, "/run") && !path_is_below(path, "/var/run") &&
+        !text_equal(directory.text, "/tmp"))
+        child_watch(directory.text, false);
+}
+
+static Words find_matches(const char *pattern)
+{
+    Words paths = { 0 };
+
+    if (strpbrk(pattern, "*?["))
+        tree_glob(&paths, pattern);
+    /* The attempt to read it tells why there is none. */
+    if (!paths.count)
+        words_add(&paths, pattern);
+    return paths;
+}
+
+static void read_input(const ServiceQuery *query, Input *input, bool only_roots_own, Variables *variables)
+{
+    if (query->skips_late_paths && !path_is_at_hand(input->pattern)) {
+        variables->problem = reason_make(REASON_MISSING, "Mount it; the daemon then looks at it by itself.",
+                                         "%s is not mounted yet, or is on the network", input->pattern);
+        return;
+    }
+    child_claim(input->pattern, query->reader.uid);
+    if (only_roots_own && !is_roots_own(input->pattern, variables))
+        return;
+    CLEANUP(words_free) Words paths = find_matches(input->pattern);
+    FOR_EACH_IN(path, paths)
+        if (only_roots_own && !is_roots_own(*path, variables))
+            return;
+
+    input->is_read = true;
+    words_add(&variables->files, input->pattern);
+    FOR_EACH_IN(path, paths) {
+        AUTO_FREE char *text = NULL;
+        watch_directory_of(*path);
+        words_add(&variables->files, *path);
+        int r = unit_path_read(*path, &text);
+        if (r == 0)
+            words_add(&input->texts, text);
+        else if (!input->is_optional || (r != -ENOENT && r != -ENOTDIR && r != -EISDIR))
+            variables->problem = variables_unread(*path, r);
+    }
+}
+
+/* Those that systemd sets by itself, and that a path may be made of. */
+static void add_implied(Words *environment, const Service *service, const UnitFile *unit)
+{
+    if (service->user.uid) {
+        words_add_format(environment, "HOME=%s", owner_home(service->user.uid).text);
+        words_add_format(environment, "USER=%s", owner_name(service->user.uid).text);
+    }
+    if (unit->state_directory[0])
+        words_add_format(environment, "STATE_DIRECTORY=/var/lib/%s", unit->state_directory);
+}
+
+void variables_read(const ServiceQuery *query, const UnitFile *unit, Variables *ret)
+{
+    ServiceKind kind = query->service->kind;
+    LIST_OF(Input) inputs = { 0 };
+
+    FOR_EACH_IN(file, unit->environment_files)
+        *ADD_TO(inputs) = (Input){ *file + (**file == '-'), .is_optional = **file == '-' };
+    if (kind == SERVICE_SUSE || kind == SERVICE_ALPINE)
+        *ADD_TO(inputs) = (Input){ kind == SERVICE_SUSE ? SUSE_SETTINGS : ALPINE_SETTINGS,
+                                   .is_optional = true, .is_shell = true };
+
+    /* Another tree is read as the caller. */
+    if (geteuid() == 0 && !*tree_root()) {
+        FOR_EACH_IN(input, inputs)
+            read_input(query, input, true, ret);
+        if (owner_become(query->reader) < 0)
+            abort();
+    }
+
+    add_implied(&ret->environment, query->service, unit);
+    FOR_EACH_IN(variable, unit->environment)
+        words_add(&ret->environment, *variable);
+    FOR_EACH_IN(input, inputs) {
+        if (!input->is_read)
+            read_input(query, input, false, ret);
+        FOR_EACH_IN(text, input->texts)
+            if (input->is_shell)
+                shell_read(&ret->environment, *text);
+            else
+                environment_read(&ret->environment, *text);
+        words_free(&input->texts);
+    }
+    FOR_EACH_IN(variable, unit->unset_environment)
+        environment_unset(&ret->environment, *variable);
+    free(inputs.items);
+}

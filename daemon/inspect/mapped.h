@@ -1,7 +1,0 @@
-/* The pool pages that processes have mapped, as far as the caller may look into those processes. */
-#pragma once
-
-#include "inspect/objects.h"
-
-void mapped_find_all(Objects *objects);
-void mapped_find_own(Objects *objects);

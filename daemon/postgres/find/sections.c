@@ -1,0 +1,274 @@
+#include "postgres/find/sections.h"
+
+#include "postgres/find/candidates.h"
+#include "postgres/find/layouts.h"
+
+#define UNNAMED "default"
+#define NOT_KNOWN SIZE_MAX
+
+static void amend(Cluster *cluster, const ClusterConfig *section)
+{
+    ClusterConfig *config = &cluster->config;
+
+    if (section->name)
+        SET(cluster->name, section->name);
+    if (section->postgres)
+        SET(cluster->location.binary, section->postgres);
+    if (section->postgresql_conf && !text_equal(cluster->location.conf, section->postgresql_conf)) {
+        SET(cluster->location.conf, section->postgresql_conf);
+        cluster->location.has_conf = true;
+    }
+    cluster->takes_unnamed |= !section->name;
+    cluster->ours = true;
+    if (!cluster->configured) {
+        cluster->configured = true;
+        *config = *section;
+        return;
+    }
+
+    /* Described twice: room for both descriptions. */
+    if (!config->options.count)
+        config->options = section->options;
+    if (section->postgres)
+        config->postgres = section->postgres;
+    if (section->postgresql_conf)
+        config->postgresql_conf = section->postgresql_conf;
+    if (section->shared_buffers_bytes > config->shared_buffers_bytes) {
+        config->shared_buffers_bytes = section->shared_buffers_bytes;
+        config->shared_buffers_place = section->shared_buffers_place;
+    }
+    config->extension_overhead_bytes =
+        MAX(config->extension_overhead_bytes, section->extension_overhead_bytes);
+    config->priority = config->priority ? config->priority : section->priority;
+    config->enabled &= section->enabled;
+}
+
+/* A section, and the discovered cluster that it is about. */
+typedef struct {
+    const ClusterConfig *section;
+    size_t known; /* an index, or NOT_KNOWN */
+} Subject;
+
+static void describe_place(Cluster *cluster, const ClusterConfig *section, const Cluster *known)
+{
+    Location *location = &cluster->location;
+    const char *name = section->name ? section->name : "";
+    Path debian_directory = path_format(DEBIAN_CONF_ROOT "/%s", name);
+
+    if (known) {
+        SET(cluster->name, known->name);
+        SET(location->data_directory, known->location.data_directory);
+        cluster->debian = known->debian;
+    }
+    if (section->postgresql_conf)
+        SET(location->conf, section->postgresql_conf);
+    else if (!section->data_directory && layout_debian_name(debian_directory.text))
+        PRINT(location->conf, "%s/postgresql.conf", debian_directory.text);
+    if (section->data_directory || name[0] == '/')
+        SET(location->data_directory, section->data_directory ? section->data_directory : name);
+    SET(location->binary, section->postgres);
+    if (!location->data_directory[0] && !location->conf[0])
+        SET(cluster->name, UNNAMED);
+}
+
+/* False if the section only amends the known cluster, which then needs no second look. */
+static bool make_candidate(Survey *survey, Subject subject, Candidate *ret)
+{
+    const ClusterConfig *section = subject.section;
+    const Cluster *known = subject.known == NOT_KNOWN ? NULL : &survey->clusters.items[subject.known];
+    Owner *user = &ret->cluster.owner;
+
+    ret->has_owner = section->user && owner_find(section->user, user) == 0 && user->uid != 0;
+    if (section->user && !ret->has_owner)
+        words_add_format(&survey->warnings,
+                         "%s: user: \"%s\" is root or does not exist; using the owner of the data directory",
+                         section->place, section->user);
+    if (known && !section->data_directory && (!ret->has_owner || user->uid == known->owner.uid))
+        return false;
+    describe_place(&ret->cluster, section, known);
+    return true;
+}
+
+/* A section has taken its name for another directory. While it runs, it goes by its own. */
+static void displace(Cluster *cluster)
+{
+    if (!cluster->configured)
+        SET(cluster->name, cluster->location.usage.pid ? cluster->location.data_directory : "");
+}
+
+static void add_sections(Survey *survey, const Subject *subjects, size_t count)
+{
+    CLEANUP(candidates_free) Candidates candidates = { 0 };
+    AUTO_FREE Subject *looked_for = must(calloc(count + 1, sizeof *looked_for));
+
+    FOR_EACH(subject, subjects, count) {
+        Candidate candidate = { 0 };
+        if (!make_candidate(survey, *subject, &candidate)) {
+            amend(&survey->clusters.items[subject->known], subject->section);
+            continue;
+        }
+        looked_for[candidates.count] = *subject;
+        *ADD_TO(candidates) = candidate;
+    }
+    candidates_add(survey, &candidates);
+
+    for (size_t i = 0; i < candidates.count; i++)
+        amend(&survey->clusters.items[candidates.items[i].index], looked_for[i].section);
+    for (size_t i = 0; i < candidates.count; i++)
+        if (looked_for[i].known != NOT_KNOWN && looked_for[i].known != candidates.items[i].index)
+            displace(&survey->clusters.items[looked_for[i].known]);
+    for (size_t i = survey->clusters.count; i-- > 0;)
+        if (!survey->clusters.items[i].name[0])
+            survey_remove(survey, &survey->clusters.items[i]);
+}
+
+void sections_add_named(Survey *survey)
+{
+    const Config *config = survey->config;
+    AUTO_FREE Subject *subjects = must(calloc(config->cluster_count + 1, sizeof *subjects));
+    size_t count = 0;
+
+    FOR_EACH(section, config->clusters, config->cluster_count) {
+        if (!section->name)
+            continue;
+        /* Anyone can claim a directory, so for such a name the section finds the true owner by itself. */
+        const Cluster *known = survey_find_name(survey, section->name);
+        subjects[count++] =
+            (Subject){ section,
+                       known && known->debian ? (size_t)(known - survey->clusters.items) : NOT_KNOWN };
+    }
+    add_sections(survey, subjects, count);
+}
+
+/* How likely it is to be "the host's one cluster"; 0 for not at all. */
+static int rank_as_the_one(const Cluster *cluster)
+{
+    const Location *location = &cluster->location;
+
+    if (!cluster_is_managed(cluster))
+        return 0;
+    if (!location->exists && !location->postponed && location->problem == 0 && !cluster->configured)
+        return 1;
+    return location->usage.pid || location->dormancy == AWAKE ? 3 : 2;
+}
+
+static Words find_the_one(const Survey *survey, size_t *ret_index)
+{
+    Words names = { 0 };
+    int best = 1;
+
+    FOR_EACH_IN(cluster, survey->clusters) {
+        if (rank_as_the_one(cluster) > best)
+            words_free(&names);
+        if (rank_as_the_one(cluster) >= best) {
+            best = rank_as_the_one(cluster);
+            words_add(&names, cluster->name);
+            *ret_index = (size_t)(cluster - survey->clusters.items);
+        }
+    }
+    return names;
+}
+
+static int add_unnamed(Survey *survey, const ClusterConfig *section, bool is_strict, Error *error)
+{
+    Subject subject = { section, NOT_KNOWN };
+    CLEANUP(words_free) Words names = { 0 };
+
+    if (!section->data_directory && !section->postgresql_conf)
+        names = find_the_one(survey, &subject.known);
+    if (names.count < 2) {
+        add_sections(survey, &subject, 1);
+        return 0;
+    }
+
+    Reason problem = reason_make(
+        REASON_AMBIGUOUS_CONFIG, "Put them under [cluster NAME]. Then run " RUN_APPLY ".",
+        "%s: keys before any section describe the host's one cluster, but it has %zu (%s, %s%s)",
+        section->place, names.count, names.items[0], names.items[1], names.count > 2 ? ", ..." : "");
+    if (is_strict)
+        return error_set(error, -EINVAL, "%s", reason_text(&problem).text);
+
+    /* A second cluster must not cost the first its pages. */
+    *ADD_TO(survey->problems) = problem;
+    FOR_EACH_IN(record, survey->state->records) {
+        Cluster *first =
+            record->identity.takes_unnamed ? survey_find_name(survey, record->identity.name) : NULL;
+        if (first)
+            amend(first, section);
+    }
+    return 0;
+}
+
+int sections_add_unnamed(Survey *survey, bool is_strict, Error *error)
+{
+    FOR_EACH(section, survey->config->clusters, survey->config->cluster_count)
+        if (!section->name)
+            return add_unnamed(survey, section, is_strict, error);
+    return 0;
+}
+
+static bool section_is_about(const ClusterConfig *section, const Cluster *cluster, const WhatIf *what_if)
+{
+    if (section->data_directory)
+        return text_equal(section->data_directory, cluster->location.data_directory) ||
+               (what_if->data_directory && text_equal(section->data_directory, what_if->data_directory));
+    if (section->postgresql_conf)
+        return text_equal(section->postgresql_conf, cluster->location.conf);
+    return !section->name || text_equal(section->name, cluster->name);
+}
+
+void sections_amend(const Config *config, Cluster *cluster, const WhatIf *what_if)
+{
+    FOR_EACH(section, config->clusters, config->cluster_count)
+        if (section_is_about(section, cluster, what_if))
+            amend(cluster, section);
+}
+
+/* The flags win over the config. */
+static void take_flags(Cluster *cluster, const WhatIf *what_if)
+{
+    Location *location = &cluster->location;
+
+    if (what_if->binary)
+        SET(location->binary, what_if->binary);
+    if (what_if->conf)
+        SET(location->conf, what_if->conf);
+    if (what_if->version && what_if->version != location->version &&
+        (what_if->estimate || !location->exists)) {
+        location->version = what_if->version;
+        if (!what_if->binary)
+            layout_find_binary("", what_if->version, location->binary);
+    }
+    location->dormancy = AWAKE;
+    cluster->ours = cluster->config.enabled = cluster->is_imagined = true;
+}
+
+int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error)
+{
+    Candidate candidate = { .cluster.location.version = what_if->data_directory ? 0 : what_if->version };
+
+    SET(candidate.cluster.location.data_directory, what_if->data_directory);
+    SET(candidate.cluster.location.conf, what_if->conf);
+    SET(candidate.cluster.location.binary, what_if->binary);
+    candidates_add(survey, &(Candidates){ &candidate, 1 });
+
+    Cluster *cluster = &survey->clusters.items[candidate.index];
+    const Location *location = &cluster->location;
+    bool is_described = what_if->conf || what_if->binary || what_if->settings.count || what_if->version;
+    if (what_if->conf && !location->has_conf && location->problem == 0)
+        return error_set(error, -EINVAL, "--postgresql-conf %s: there is no such file", what_if->conf);
+    if (!location->exists && !location->has_conf && location->problem == 0 && !is_described)
+        return error_set(
+            error, -EINVAL,
+            "-D %s: no cluster is there; to plan for one that is yet to be made, add its settings with -c",
+            what_if->data_directory);
+
+    Path conf_directory = path_parent(location->conf);
+    if (layout_debian_name(conf_directory.text))
+        SET(cluster->name, layout_debian_name(conf_directory.text));
+    if (!cluster->name[0])
+        SET(cluster->name, "new");
+    sections_amend(survey->config, cluster, what_if);
+    take_flags(cluster, what_if);
+    return 0;
+}

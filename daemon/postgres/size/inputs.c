@@ -1,0 +1,206 @@
+#include "postgres/size/inputs.h"
+
+#include <dirent.h>
+
+#include "child/trust.h"
+#include "postgres/conf/memory.h"
+#include "postgres/conf/names.h"
+#include "postgres/conf/value.h"
+#include "postgres/size/libraries.h"
+#include "postgres/size/options.h"
+#include "postgres/size/probe.h"
+
+void inputs_free(SizeInputs *inputs)
+{
+    settings_free(&inputs->files);
+    settings_free(&inputs->options);
+    settings_free(&inputs->all);
+}
+
+static int read_files(const Location *location, SizeInputs *inputs, Error *error)
+{
+    inputs->uses_conf = location->has_conf || location->exists;
+    if (!inputs->uses_conf) {
+        settings_add(&inputs->options, "shared_buffers", "128MB", "initdb's default");
+        return 0;
+    }
+
+    int r = settings_read_file(&inputs->files, location->conf, error);
+    if (r < 0 || !location->exists)
+        return r;
+    r = settings_read_file(&inputs->files, PATH("%s/postgresql.auto.conf", location->data_directory), error);
+    return r == -ENOENT ? 0 : r;
+}
+
+static int read_memory(const Location *location, SizeInputs *inputs, Error *error)
+{
+    settings_free(&inputs->all);
+    settings_add_all(&inputs->all, &inputs->files);
+    settings_add_all(&inputs->all, &inputs->options);
+    return settings_memory(&inputs->all, location->version, &inputs->memory, error);
+}
+
+/* `version` is for settings_check_names(). */
+static int add_arguments(SizeInputs *inputs, char *const *arguments, size_t count, const char *place,
+                         unsigned version, Error *error)
+{
+    CLEANUP(settings_free) Settings given = { 0 };
+
+    int r = settings_read_arguments(&given, arguments, count, place, error);
+    if (r == 0)
+        r = settings_check_names(&given, version, error);
+    settings_add_all(&inputs->options, &given);
+    return r;
+}
+
+/* A section's shared_buffers replaces initdb's default, and otherwise only raises what the cluster has. */
+static void add_least_shared_buffers(const SizeQuery *query, SizeInputs *inputs)
+{
+    uint64_t bytes = pages_for(query->least_shared_buffers_bytes, BLOCK_BYTES) * BLOCK_BYTES;
+
+    if (!bytes || read_memory(query->location, inputs, NULL) < 0)
+        return;
+    bool is_default =
+        !inputs->uses_conf && settings_find(&inputs->options, "shared_buffers") == inputs->options.items;
+    if (is_default || bytes > inputs->memory.shared_buffers_bytes)
+        settings_add(&inputs->options, "shared_buffers", PATH("%" PRIu64 "kB", bytes >> 10),
+                     query->least_place);
+}
+
+static uint64_t find_wal_segment_bytes(const Location *location)
+{
+    DIR *wal = location->exists ? opendir(TREE(PATH("%s/pg_wal", location->data_directory))) : NULL;
+    struct stat status = { 0 };
+
+    if (!wal)
+        return 0;
+    for (struct dirent *entry; !status.st_size && (entry = readdir(wal));)
+        if (strlen(entry->d_name) == 24 && strspn(entry->d_name, "0123456789ABCDEF") == 24)
+            fstatat(dirfd(wal), entry->d_name, &status, 0);
+    closedir(wal);
+
+    uint64_t bytes = (uint64_t)status.st_size;
+    return __builtin_popcountll(bytes) == 1 && bytes >= MiB(1) ? bytes : 0;
+}
+
+int inputs_read(const SizeQuery *query, SizeInputs *inputs, Error *error)
+{
+    const Location *location = query->location;
+    /* A binary may be a fork with settings of its own, and refuses a wrong name itself. */
+    bool asks_binary = query->may_run_binary && location->binary[0];
+    unsigned known_version = location->version ? location->version : VERSION_NEWEST;
+
+    int r = read_files(location, inputs, error);
+    if (r == 0)
+        r = options_next_start(location, &inputs->files, query->known_bytes, &inputs->options,
+                               &inputs->has_passing_options, error);
+    if (r == 0)
+        r = add_arguments(inputs, query->options->items, query->options->count, query->options_place, 0,
+                          error);
+    if (r < 0)
+        return r;
+    add_least_shared_buffers(query, inputs);
+    for (size_t i = 0; i < query->what_if->count && r == 0; i++)
+        r = add_arguments(inputs, (char *[]){ "-c", query->what_if->items[i] }, 2, "-c",
+                          asks_binary ? 0 : known_version, error);
+    if (r == 0 && query->keeps_least)
+        add_least_shared_buffers(query, inputs);
+    inputs->wal_segment_bytes = find_wal_segment_bytes(location);
+    if (r == 0)
+        r = read_memory(location, inputs, error);
+    if (r < 0)
+        return r;
+    libraries_make_absolute(location, &inputs->all, &inputs->options);
+    /* Again, so that `all` has those names too. */
+    return read_memory(location, inputs, error);
+}
+
+static uint64_t hash_file(uint64_t hash, const char *path)
+{
+    struct stat status = { 0 };
+
+    stat(TREE(path), &status);
+    const uint64_t facts[] = { status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctime };
+    return hash_bytes(hash, facts, sizeof facts);
+}
+
+uint64_t inputs_fingerprint(const Location *location, const SizeInputs *inputs)
+{
+    CLEANUP(words_free) Words libraries = libraries_paths(location, &inputs->all);
+    const uint64_t facts[] = { location->version, location->exists, inputs->wal_segment_bytes };
+    uint64_t hash = hash_file(hash_text(HASH_START, location->binary), location->binary);
+
+    hash = hash_bytes(hash, facts, sizeof facts);
+    FOR_EACH_IN(setting, inputs->all)
+        hash = hash_text(hash_text(hash, setting->name), setting->value);
+    /* So that a library that is removed or replaced is noticed. */
+    FOR_EACH_IN(library, libraries)
+        hash = hash_file(hash, *library);
+    return hash >> 1 | 1;
+}
+
+static void add_search_path(Words *paths, const char *list)
+{
+    AUTO_FREE char *copy = text_copy(list ? list : "");
+
+    for (char *cursor = copy, *directory; (directory = strsep(&cursor, ":"));)
+        if (directory[0] == '/')
+            words_add(paths, directory);
+}
+
+static void add_libraries(Words *paths, const Location *location, const SizeInputs *inputs)
+{
+    AUTO_FREE char *library_path = options_library_path(location);
+    const Setting *search_path = settings_find(&inputs->all, "dynamic_library_path");
+    CLEANUP(words_free) Words libraries = libraries_paths(location, &inputs->all);
+
+    add_search_path(paths, library_path);
+    add_search_path(paths, search_path ? search_path->value : NULL);
+    FOR_EACH_IN(library, libraries)
+        words_add(paths, *library);
+}
+
+/* A file that root names runs as the data directory's owner. Whoever can change a link on the way to that
+ * directory chooses that owner, and could have a file of their own run as anyone. */
+static void add_ways_to_data(Words *paths, const SizeQuery *query, const SizeInputs *inputs)
+{
+    const Setting *in_conf = settings_find(&inputs->files, "data_directory");
+
+    if (query->named_directory && query->named_directory[0] == '/')
+        words_add(paths, query->named_directory);
+    if (in_conf && in_conf->value[0] == '/')
+        words_add(paths, in_conf->value);
+}
+
+static bool is_named(const char *path, const char *named)
+{
+    return named && text_equal(path, named);
+}
+
+Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
+{
+    const Location *location = query->location;
+    CLEANUP(words_free) Words paths = { 0 };
+
+    if (location->launch.distrust.id != REASON_NONE)
+        return location->launch.distrust;
+    words_add(&paths, location->binary);
+    /* Root's own files are probed as a cluster that is not made yet. */
+    if (!location->exists || geteuid() == 0)
+        words_add(&paths, probe_reset_tool(location->binary).text);
+    FOR_EACH_IN(path, inputs->files.paths)
+        words_add(&paths, *path);
+    options_add_files(location, &paths);
+    add_libraries(&paths, location, inputs);
+    if (query->named_binary || query->named_conf)
+        add_ways_to_data(&paths, query, inputs);
+
+    FOR_EACH_IN(path, paths) {
+        if (is_named(*path, query->named_binary) || is_named(*path, query->named_conf))
+            continue;
+        Reason distrust = trust_check(*path);
+        if (distrust.id != REASON_NONE)
+            return distrust;
+    }
+    return (Reason){ 0 };
+}

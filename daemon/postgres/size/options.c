@@ -1,0 +1,241 @@
+#include "postgres/size/options.h"
+
+#include <jansson.h>
+
+#include "base/file.h"
+#include "postgres/conf/memory.h"
+#include "postgres/find/layouts.h"
+#include "postgres/find/process.h"
+#include "postgres/size/estimate.h"
+
+int options_last_arguments(const Location *location, Words *ret)
+{
+    if (location->usage.pid && process_arguments(location->usage.pid, ret) == 0)
+        return 0;
+
+    AUTO_FREE char *text = NULL;
+    int r = file_read(TREE(PATH("%s/postmaster.opts", location->data_directory)), &text, NULL);
+    if (r < 0)
+        return r;
+
+    /* The server writes `binary "one" "two"` and escapes nothing. */
+    char *cursor = text_trim(text), *end = strstr(cursor, " \"");
+    if (end && text_ends_with(end + 2, "\""))
+        end[strlen(end) - 1] = '\0';
+    for (size_t gap = 2; end; gap = 3, end = strstr(cursor, "\" \"")) {
+        *end = '\0';
+        words_add(ret, cursor);
+        cursor = end + gap;
+    }
+    words_add(ret, cursor);
+    return 0;
+}
+
+/* For comparing two starts: any that uses huge pages weighs more than one that does not. */
+static uint64_t weight_with(const Location *location, const Settings *files, const Settings *options)
+{
+    CLEANUP(settings_free) Settings all = { 0 };
+    Estimate estimate;
+    MemorySettings memory;
+
+    settings_add_all(&all, files);
+    settings_add_all(&all, options);
+    if (estimate_segment(&all, location->version, 0, &estimate, NULL) < 0 ||
+        settings_memory(&all, location->version, &memory, NULL) < 0)
+        return 0;
+    return estimate.segment_bytes + (memory.huge_pages == HUGE_PAGES_OFF || memory.sysv ? 0 : SIZE_BYTES_MAX);
+}
+
+/* Where a start may or may not be given `more`, the larger start is the one to be ready for. */
+static void add_unless_smaller(const Location *location, const Settings *files, Settings *options,
+                               const Settings *more)
+{
+    CLEANUP(settings_free) Settings with = { 0 };
+
+    settings_add_all(&with, options);
+    settings_add_all(&with, more);
+    if (more->count && weight_with(location, files, &with) >= weight_with(location, files, options))
+        settings_add_all(options, more);
+}
+
+/* Patroni passes some limits on the command line, and writes their pending values to postgresql.conf. */
+static void add_patroni_limits(const Location *location, const Settings *files, const Settings *last,
+                               Settings *options)
+{
+    CLEANUP(settings_free) Settings pending = { 0 };
+
+    settings_read_file(&pending, location->conf, NULL);
+    FOR_EACH(old, last->items, last->count) {
+        const Setting *next = settings_find(&pending, old->name) ? settings_find(&pending, old->name) : old;
+        settings_add(options, next->name, next->value, next->place);
+    }
+    /* A standby keeps its old limits until the primary has lowered its own. */
+    if (file_exists(TREE(PATH("%s/standby.signal", location->data_directory))) ||
+        file_exists(TREE(PATH("%s/recovery.conf", location->data_directory))))
+        FOR_EACH(old, last->items, last->count) {
+            const Setting *next = settings_find(options, old->name);
+            if (text_after(old->name, "max_") && strtol(old->value, NULL, 10) > strtol(next->value, NULL, 10))
+                settings_add(options, old->name, old->value, old->place);
+        }
+    if (location->usage.pid)
+        return;
+
+    /* While the server is down, a change reaches only this file. */
+    CLEANUP(settings_free) Settings dynamic = { 0 };
+    Path path = path_format("%s/patroni.dynamic.json", location->data_directory);
+    AUTO_FREE char *text = NULL;
+    json_auto_t *root = file_read(TREE(path.text), &text, NULL) == 0 ? json_loads(text, 0, NULL) : NULL;
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(json_object_get(root, "postgresql"), "parameters"), name, value) {
+        AUTO_FREE char *scalar = json_dumps(value, JSON_ENCODE_ANY);
+        if (scalar && !json_is_null(value) && !json_is_object(value) && !json_is_array(value))
+            settings_add(&dynamic, name, json_is_string(value) ? json_string_value(value) : scalar,
+                         path.text);
+    }
+    if (weight_with(location, files, &dynamic) > weight_with(location, files, options))
+        add_unless_smaller(location, files, options, &dynamic);
+}
+
+static bool is_debian(const Location *location)
+{
+    return layout_debian_name(path_parent(location->conf).text) != NULL;
+}
+
+/* One setting of a file beside a Debian cluster's postgresql.conf. */
+static const Setting *debian_setting(const Location *location, const char *file, const char *name,
+                                     Settings *settings)
+{
+    Path directory = path_parent(location->conf);
+    if (!is_debian(location))
+        return NULL;
+    settings_read_file(settings, PATH("%s/%s", directory.text, file), NULL);
+    return settings_find(settings, name);
+}
+
+static int add_pg_ctl_options(const Location *location, Settings *options, Error *error)
+{
+    CLEANUP(settings_free) Settings pg_ctl = { 0 };
+    CLEANUP(words_free) Words words = { 0 };
+    CLEANUP(words_free) Words arguments = { 0 };
+
+    const Setting *line = debian_setting(location, "pg_ctl.conf", "pg_ctl_options", &pg_ctl);
+    if (!line)
+        return 0;
+    int r = words_split(&words, line->value);
+    for (size_t i = 0; i < words.count && r == 0; i++) {
+        const char *word = words.items[i], *given = text_after(word, "--options=");
+        if (!given)
+            given = text_equal(word, "--options") ? "" : text_after(word, "-o");
+        if (given && !*given && i + 1 < words.count)
+            given = words.items[++i];
+        if (given)
+            r = words_split(&arguments, given);
+    }
+    if (r < 0)
+        return error_set(error, r, "%s: pg_ctl_options has a quote that is not closed", line->place);
+    return settings_read_arguments(options, arguments.items, arguments.count, line->place, error);
+}
+
+/* A rescue start, as with -c huge_pages=off, must not cost the ordinary start that follows its pages.
+ * Debian's tools never repeat a command line; elsewhere, the sign is that the cluster was known to need more.
+ */
+static bool is_passing(const Location *location, const Settings *files, const Settings *options,
+                       const Settings *last, uint64_t known_bytes)
+{
+    CLEANUP(settings_free) Settings with = { 0 };
+
+    settings_add_all(&with, options);
+    settings_add_all(&with, last);
+    uint64_t weight = weight_with(location, files, &with);
+    if (weight >= weight_with(location, files, options))
+        return false;
+    return is_debian(location) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
+}
+
+/* A service repeats no command line. But where it is disabled, something else may start the server. */
+static int add_launch(const Location *location, const Settings *files, const Settings *last,
+                      Settings *options, Error *error)
+{
+    CLEANUP(words_free) Words arguments = { 0 };
+
+    words_split(&arguments, location->launch.arguments);
+    int r = settings_read_arguments(options, arguments.items, arguments.count, location->launch.place, error);
+    if (!location->launch.is_enabled)
+        add_unless_smaller(location, files, options, last);
+    return r;
+}
+
+int options_next_start(const Location *location, const Settings *files, uint64_t known_bytes,
+                       Settings *options, bool *ret_passing, Error *error)
+{
+    CLEANUP(words_free) Words arguments = { 0 };
+    CLEANUP(settings_free) Settings last = { 0 };
+    Path place = location->usage.pid ? path_format("its command line")
+                                     : path_format("%s/postmaster.opts", location->data_directory);
+
+    if (location->exists && options_last_arguments(location, &arguments) == 0)
+        settings_read_arguments(&last, arguments.items + 1, arguments.count - 1, place.text, NULL);
+    if (location->patroni) {
+        add_patroni_limits(location, files, &last, options);
+        return 0;
+    }
+
+    /* `pg_ctl restart` repeats the last command line, and `pg_ctl start` does not. */
+    *ret_passing = location->usage.pid && is_passing(location, files, options, &last, known_bytes);
+    if (location->launch.is_known) {
+        int r = add_launch(location, files, &last, options, error);
+        *ret_passing = *ret_passing && is_passing(location, files, options, &last, known_bytes);
+        return r;
+    }
+    if (location->usage.pid && !*ret_passing)
+        settings_add_all(options, &last);
+    else if (!location->usage.pid && !is_debian(location))
+        add_unless_smaller(location, files, options, &last);
+    return add_pg_ctl_options(location, options, error);
+}
+
+static char *given_library_path(const Location *location)
+{
+    CLEANUP(settings_free) Settings environment = { 0 };
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0;
+
+    if (location->launch.library_path[0])
+        return text_copy(location->launch.library_path);
+    const Setting *setting = debian_setting(location, "environment", "ld_library_path", &environment);
+    if (setting)
+        return text_copy(setting->value);
+    if (location->usage.pid && file_read(PATH("/proc/%d/environ", location->usage.pid), &text, &bytes) == 0)
+        for (size_t at = 0; at < bytes; at += strlen(text + at) + 1)
+            if (text_after(text + at, "LD_LIBRARY_PATH="))
+                return text_copy(strchr(text + at, '=') + 1);
+    return text_copy(getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : "");
+}
+
+char *options_library_path(const Location *location)
+{
+    AUTO_FREE char *given = given_library_path(location);
+    char *kept = NULL;
+
+    for (char *cursor = given, *directory; (directory = strsep(&cursor, ":;"));)
+        if (directory[0] == '/') {
+            AUTO_FREE char *before = kept;
+            kept = before ? text_format("%s:%s", before, directory) : text_copy(directory);
+        }
+    return kept;
+}
+
+void options_add_files(const Location *location, Words *paths)
+{
+    CLEANUP(settings_free) Settings debian = { 0 };
+
+    if (location->data_directory[0])
+        words_add_format(paths, "%s/postmaster.opts", location->data_directory);
+    if (location->patroni)
+        words_add_format(paths, "%s/patroni.dynamic.json", location->data_directory);
+    debian_setting(location, "pg_ctl.conf", "", &debian);
+    debian_setting(location, "environment", "", &debian);
+    FOR_EACH(path, debian.paths.items, debian.paths.count)
+        words_add(paths, *path);
+}

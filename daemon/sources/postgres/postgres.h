@@ -1,8 +1,0 @@
-/* PostgreSQL's clusters, as consumers: which there are, what each will need, and what each uses now. */
-#pragma once
-
-#include "config/config.h"
-#include "sources/options.h"
-#include "sources/source.h"
-
-Source *postgres_source(const Config *config, const SourceOptions *options);

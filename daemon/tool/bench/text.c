@@ -1,0 +1,183 @@
+#include "tool/bench/text.h"
+
+#include "report/table.h"
+
+#define BAR "########################################"
+#define CLEAR_GAIN 1.1
+
+/* The columns that have timings; small pages are the first. */
+typedef struct {
+    const Column *items[COLUMNS_MAX];
+    size_t count;
+} Measured;
+
+static double random_read(const Column *column, size_t set)
+{
+    return column->timings[PATTERN_RANDOM][set].steady_nsec;
+}
+
+/* For a row a set. `alignment` must last as long as the table. */
+static Table table_of_sets(const Measured *columns, char alignment[1 + COLUMNS_MAX + 1])
+{
+    memset(alignment, 'r', 1 + columns->count);
+    Table table = table_new(alignment, "SET");
+    FOR_EACH_IN(column, *columns)
+        table_add(&table, DIM, "%9s", (*column)->name.text);
+    return table;
+}
+
+static void print_timings(const Measured *columns, size_t set_count, Pattern pattern, bool is_first_pass)
+{
+    char alignment[1 + COLUMNS_MAX + 1] = "";
+    Table table = table_of_sets(columns, alignment);
+
+    for (size_t set = 0; set < set_count; set++) {
+        table_add(&table, PLAIN, "%s", SIZE(SET_BYTES(set)));
+        FOR_EACH_IN(column, *columns) {
+            const Timing *timing = &(*column)->timings[pattern][set];
+            table_add(&table, PLAIN, "%.1f", is_first_pass ? timing->first_nsec : timing->steady_nsec);
+        }
+    }
+    print_line(NULL, PATH("%s, %s", is_first_pass ? "First pass" : "Steady state", pattern_name(pattern)));
+    table_print(&table);
+}
+
+static void print_first_touches(const Measured *columns, size_t set_count, bool as_faults)
+{
+    char alignment[1 + COLUMNS_MAX + 1] = "";
+    Table table = table_of_sets(columns, alignment);
+
+    for (size_t set = 0; set < set_count; set++) {
+        table_add(&table, PLAIN, "%s", SIZE(SET_BYTES(set)));
+        FOR_EACH_IN(column, *columns) {
+            const FirstTouch *touch = &(*column)->first_touches[set];
+            if (!column_has_first_touch(*column))
+                table_add(&table, DIM, "-");
+            else if (as_faults)
+                table_add_number(&table, touch->faults);
+            else
+                table_add(&table, PLAIN, "%.1f", touch->read_nsec);
+        }
+    }
+    print_line(NULL, PATH("A new process's first %d random reads of filled shared memory: %s",
+                          FIRST_TOUCH_READS, as_faults ? "page faults" : "nanoseconds each"));
+    table_print(&table);
+}
+
+static bool huge_pages_gain(const Measured *columns, size_t set)
+{
+    FOR_EACH_IN(column, *columns)
+        if (random_read(columns->items[0], set) > CLEAR_GAIN * random_read(*column, set))
+            return true;
+    return false;
+}
+
+/* The smallest set from which on the TLB holds small pages clearly back; `set_count` if there is none. */
+static size_t find_tlb_end(const Measured *columns, size_t set_count)
+{
+    size_t set = set_count;
+
+    while (set > 0 && huge_pages_gain(columns, set - 1))
+        set--;
+    return set;
+}
+
+/* What this set is the first to outgrow. */
+static Path note_on_set(const Results *results, size_t set, size_t tlb_end)
+{
+    Path note = { "" };
+
+    if (set == tlb_end)
+        note = path_format("  < past the TLB");
+    for (size_t level = 0; level < results->cache_bytes.count; level++) {
+        uint64_t bytes = results->cache_bytes.items[level];
+        if (bytes < SET_BYTES(set) && (set == 0 || bytes >= SET_BYTES(set - 1)))
+            note = path_format("%s  < past L%zu", note.text, level + 1);
+    }
+    return note;
+}
+
+static void print_chart(const Results *results, const Measured *columns)
+{
+    Table table = table_new("rlrl", "SET|PAGES|NS|");
+    size_t tlb_end = find_tlb_end(columns, results->set_count);
+    double longest = 0;
+
+    for (size_t set = 0; set < results->set_count; set++)
+        FOR_EACH_IN(column, *columns)
+            longest = MAX(longest, random_read(*column, set));
+    for (size_t set = 0; set < results->set_count; set++)
+        FOR_EACH_IN(column, *columns) {
+            bool is_small = column == columns->items;
+            double nsec = random_read(*column, set);
+            int width = 1 + (int)(nsec / longest * (sizeof BAR - 2));
+
+            table_add(&table, PLAIN, "%s", is_small ? SIZE(SET_BYTES(set)) : "");
+            table_add(&table, PLAIN, "%s", (*column)->name.text);
+            table_add(&table, PLAIN, "%.1f", nsec);
+            if (is_small)
+                table_add(&table, PLAIN, "%.*s%s", width, BAR, note_on_set(results, set, tlb_end).text);
+            else
+                table_add(&table, GOOD, "%.*s", width, BAR);
+        }
+    print_line(NULL, "A random read in the steady state");
+    table_print(&table);
+}
+
+static void print_reads(const Results *results)
+{
+    Measured columns = { 0 };
+
+    FOR_EACH(column, results->columns, results->column_count)
+        if (column_is_measured(column))
+            columns.items[columns.count++] = column;
+
+    print_line(NULL, "Nanoseconds a cache line. The first pass fills fresh memory and pays its page faults;");
+    print_line(NULL, "in the steady state each read waits for the one before.");
+    print_break();
+    for (Pattern pattern = 0; pattern < PATTERN_COUNT; pattern++) {
+        print_timings(&columns, results->set_count, pattern, false);
+        print_timings(&columns, results->set_count, pattern, true);
+    }
+    print_chart(results, &columns);
+    print_first_touches(&columns, results->set_count, false);
+    print_first_touches(&columns, results->set_count, true);
+}
+
+static void print_page_tables(const Results *results)
+{
+    if (!results->page_tables.count) {
+        print_line(NULL, "There is no cluster whose page tables could be saved.");
+        print_break();
+        return;
+    }
+
+    Table table = table_new("lrrrrl", "CLUSTER|SEGMENT|SMALL|HUGE|SAVED BY 100|");
+    FOR_EACH_IN(tables, results->page_tables) {
+        const ClusterReport *cluster = tables->cluster;
+        uint64_t saved_bytes = size_sub(tables->small_bytes.value, tables->huge_bytes.value);
+
+        table_add(&table, PLAIN, "%s", cluster->name);
+        table_add_size(&table, cluster->segment_bytes);
+        table_add_size(&table, tables->small_bytes);
+        table_add_size(&table, tables->huge_bytes);
+        table_add_size(&table, count_if(tables->huge_bytes.known, size_mul(100, saved_bytes)));
+        table_add(&table, GOOD, "%s", cluster->on_huge_pages == TRUTH_YES ? "on huge pages now" : "");
+    }
+    print_line(NULL, "Page tables of a connection that has touched all shared memory");
+    table_print(&table);
+}
+
+void bench_print_text(const Results *results)
+{
+    /* Without small pages there is nothing to compare with. */
+    if (column_is_measured(&results->columns[0]))
+        print_reads(results);
+    print_page_tables(results);
+    FOR_EACH(column, results->columns, results->column_count)
+        if (!column_is_measured(column))
+            print_line(PATH("No column for %s pages", column->name.text), column->missing.text);
+        else if (!column_has_first_touch(column))
+            print_line(PATH("No shared memory on %s pages", column->name.text),
+                       column->first_touch_missing.text);
+}

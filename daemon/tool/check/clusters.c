@@ -1,0 +1,206 @@
+#include "tool/check/clusters.h"
+
+#include "tool/check/holders.h"
+#include "tool/check/next_start.h"
+
+#define WASTE_BYTES_MIN MiB(128)
+#define WASTE_PERCENT_MIN 5
+
+static char *remedy_for_small_pages(const ClusterReport *cluster)
+{
+    /* A restart by pg_ctl passes the last command line on. */
+    const char *ready = "Restart the cluster when it suits you; its pages are ready.";
+    const char *then = "restart the cluster";
+
+    if (cluster->has_passing_options) {
+        ready = "When it suits you, stop the server and start it without those options; its pages are ready.";
+        then = "stop the server and start it without those options";
+    }
+    if (cluster->next_start_fits == TRUTH_YES)
+        return text_copy(ready);
+    if (cluster->next_start_on_demand)
+        return text_format("When it suits you, %s; the kernel then makes its pages on demand. To be sure of "
+                           "them, run " RUN_APPLY " first.",
+                           then);
+    return text_format("Mend what keeps its next start from fitting, then %s.", then);
+}
+
+static Path what_it_runs_on(const ClusterReport *cluster)
+{
+    if (cluster->backing == BACKING_MIXED)
+        return path_format("has only %" PRIu64
+                           " pages of the pool, and the rest of its shared memory is outside it",
+                           cluster->mapped_pages.value);
+    if (cluster->backing == BACKING_THP)
+        return path_format(
+            "runs on transparent huge pages, which the kernel may split or swap, and not on the pool");
+    return path_format("runs on small pages, which is slower and costs memory for each connection");
+}
+
+static void find_fell_back(Findings *findings, const ClusterReport *cluster)
+{
+    const FellBackReport *start = &cluster->fell_back;
+    Path why = { "PostgreSQL takes huge pages only when it starts" };
+    Path meanwhile = { "" };
+
+    if (!cluster->wants_pages || cluster->on_huge_pages != TRUTH_NO)
+        return;
+    if (cluster->has_passing_options)
+        why = path_format(
+            "it was started with options on its command line that an ordinary start does not have");
+    if (start->known)
+        why = path_format("at its start at %s, %s", start->time, start->reason.cause);
+    if (cluster->can_convert)
+        meanwhile =
+            path_format(" Until then, `hugekeep convert --cluster %s` as root moves it onto transparent "
+                        "huge pages, with no restart.",
+                        path_quote(cluster->name).text);
+
+    AUTO_FREE char *remedy = remedy_for_small_pages(cluster);
+    findings_add(findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
+                 text_format("%s; %s", what_it_runs_on(cluster).text, why.text),
+                 text_format("%s%s", remedy, meanwhile.text));
+}
+
+/* A server that is only starting has mappings that can be read, and so a known text size. */
+static void find_hidden_server(Findings *findings, const ClusterReport *cluster, bool is_unprivileged)
+{
+    if (!cluster->wants_pages || cluster->running != TRUTH_YES || cluster->on_huge_pages != TRUTH_UNKNOWN ||
+        cluster->text_bytes.known)
+        return;
+
+    char *message = text_format("the mappings of its server (process %" PRIu64
+                                ") cannot be read, so it may have fallen back to small pages",
+                                cluster->pid.value);
+    if (is_unprivileged)
+        findings_add(findings, FINDING_UNSEEN, SEVERITY_UNKNOWN, cluster, message,
+                     text_copy("Start the daemon, or run this as root."));
+    else
+        findings_add(findings, FINDING_UNSEEN, SEVERITY_WARNING, cluster, message,
+                     text_format("Let hugekeep read /proc/%" PRIu64
+                                 "/smaps: it needs CAP_SYS_PTRACE, and no security module in the way.",
+                                 cluster->pid.value));
+}
+
+static bool is_short_of_local_pages(const ClusterReport *cluster)
+{
+    return next_start_is_short_for(cluster, REASON_NUMA_SHORT) && cluster->nodes.nodes;
+}
+
+static void find_numa_short(Findings *findings, const ClusterReport *cluster, const char *config_file)
+{
+    char nodes[4 * NODES_MAX] = "";
+
+    if (!is_short_of_local_pages(cluster))
+        return;
+    for (unsigned node = 0; node < NODES_MAX; node++)
+        if (nodes_have(cluster->nodes.nodes, node))
+            SET(nodes, PATH("%s%s%u", nodes, nodes[0] ? "," : "", node));
+    findings_add(
+        findings, FINDING_NUMA_SHORT, severity_without_pages(cluster), cluster,
+        text_format("may use only the memory of NUMA node %s, and too few of the pool's pages are there "
+                    "for the %" PRIu64 " that it needs; its next start %s",
+                    nodes, cluster->pages.value, fate_without_pages(cluster)),
+        text_format("Set `nodes = %s` under [pool] in %s, stop the cluster, run " RUN_APPLY
+                    ", and start it. Or let it use all nodes (AllowedMemoryNodes=, NUMAMask= or numactl "
+                    "in its unit).",
+                    nodes, config_file));
+}
+
+static bool next_start_goes_without(const ClusterReport *cluster)
+{
+    switch (cluster->reason.id) {
+    case REASON_SYSV:
+        /* Under `try` that is a choice; under `on` PostgreSQL refuses to start. */
+        return cluster->next_start_fails && cluster->huge_pages == MODE_ON;
+    case REASON_NO_PAGE_SIZE:
+    case REASON_NO_HUGETLB:
+        return cluster->next_start_fits == TRUTH_NO;
+    default:
+        return cluster->wants_pages && cluster->next_start_fits == TRUTH_NO;
+    }
+}
+
+static void find_next_start_short(Findings *findings, const Report *report, const ClusterReport *cluster,
+                                  const CheckContext *context)
+{
+    bool has_own_finding = is_short_of_local_pages(cluster) ||
+                           (next_start_is_short_for(cluster, REASON_CGROUP_LIMIT) && cluster->cgroup.known);
+    const char *doubt = cluster->sizing == SIZING_ESTIMATE && cluster->wants_pages ? "by an estimate, " : "";
+
+    if (!next_start_goes_without(cluster) || has_own_finding)
+        return;
+
+    Reason reason = holders_blame(report, cluster, context);
+    if (cluster->next_start_on_demand)
+        findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_WARNING, cluster,
+                     text_format("%s%s, and on a fragmented host it may not; that start then %s", doubt,
+                                 reason.cause, fate_without_pages(cluster)),
+                     remedy_of(&reason));
+    else
+        findings_add(findings, FINDING_NEXT_START_SHORT, severity_without_pages(cluster), cluster,
+                     text_format("%sits next start %s: %s", doubt, fate_without_pages(cluster), reason.cause),
+                     remedy_of(&reason));
+}
+
+static void find_surplus_in_use(Findings *findings, const Report *report, const ClusterReport *cluster)
+{
+    Count page_bytes = cluster->mapped_page_bytes.known ? cluster->mapped_page_bytes : cluster->page_bytes;
+    const PoolReport *pool = report_find_pool(report, page_bytes.value);
+
+    if (!cluster_uses_pool(cluster) || !pool || !pool->surplus)
+        return;
+    /* Within the overcommit, the kernel will most likely make the pages again. */
+    Severity severity =
+        pool->surplus <= pool->overcommit ? SEVERITY_WARNING : severity_without_pages(cluster);
+    findings_add(
+        findings, FINDING_SURPLUS_IN_USE, severity, cluster,
+        text_format("the pool is set %s lower than what is in use, and the kernel takes those pages away "
+                    "once they are free; if one backend crashes, the server's automatic restart %s",
+                    SIZE(size_mul(pool->surplus, pool->page_bytes)), fate_without_pages(cluster)),
+        text_copy("Run " RUN_APPLY " now, before any restart; it does not disturb the server."));
+}
+
+/* The default size if that is smaller, else the next smaller one; 0 if there is none. */
+static uint64_t smaller_page_bytes(const Report *report, uint64_t page_bytes)
+{
+    uint64_t smaller = 0;
+
+    FOR_EACH_IN(pool, report->pools) {
+        if (pool->page_bytes >= page_bytes)
+            break;
+        smaller = pool->page_bytes;
+        if (pool->is_default)
+            break;
+    }
+    return smaller;
+}
+
+static void find_rounding_waste(Findings *findings, const Report *report, const ClusterReport *cluster)
+{
+    uint64_t smaller = smaller_page_bytes(report, cluster->page_bytes.value);
+    uint64_t taken = next_start_bytes(cluster), needed = size_sub(taken, cluster->rounding_bytes.value);
+    uint64_t gain = size_sub(taken, size_mul(pages_for(needed, smaller), smaller));
+
+    if (!cluster->wants_pages || !smaller || gain < WASTE_BYTES_MIN || gain < taken / 100 * WASTE_PERCENT_MIN)
+        return;
+    findings_add(
+        findings, FINDING_ROUNDING_WASTE, SEVERITY_WARNING, cluster,
+        text_format("needs %s, which whole pages of %s round up to %s; pages of %s would give %s back",
+                    SIZE(needed), SIZE(cluster->page_bytes.value), SIZE(taken), SIZE(smaller), SIZE(gain)),
+        text_format("Set `huge_page_size = %s` in its postgresql.conf, stop the cluster, run " RUN_APPLY
+                    ", and start it. Or raise shared_buffers to fill its last page.",
+                    SIZE(smaller)));
+}
+
+void check_clusters(Findings *findings, const Report *report, const CheckContext *context)
+{
+    FOR_EACH_IN(cluster, report->clusters) {
+        find_hidden_server(findings, cluster, check_is_unprivileged(report, context));
+        find_surplus_in_use(findings, report, cluster);
+        find_numa_short(findings, cluster, context->config_file);
+        find_next_start_short(findings, report, cluster, context);
+        find_fell_back(findings, cluster);
+        find_rounding_waste(findings, report, cluster);
+    }
+}

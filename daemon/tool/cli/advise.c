@@ -1,0 +1,95 @@
+/* hugekeep advise: whether huge pages pay for each cluster on this host. */
+#include "report/json.h"
+#include "tool/advise/activity.h"
+#include "tool/cli/cells.h"
+#include "tool/cli/cli.h"
+#include "tool/cli/fetch.h"
+
+static void set_count(json_t *object, const char *key, Count count)
+{
+    json_object_set_new(object, key, json_count_if(count.known, count.value));
+}
+
+static json_t *advice_to_json(const ClusterReport *cluster, const Activity *activity, const Advice *advice)
+{
+    json_t *object = json_pack("{so}", "name", json_text(cluster->name));
+
+    set_count(object, "processes", cluster->processes);
+    set_count(object, "max_connections", cluster->max_connections);
+    set_count(object, "page_table_bytes", cluster->page_table_bytes);
+    set_count(object, "page_table_bytes_on_huge_pages", advice->tables_on_huge_pages);
+    set_count(object, "page_table_bytes_at_most", advice->tables_at_most);
+    set_count(object, "page_table_bytes_at_most_on_huge_pages", advice->tables_at_most_on_huge_pages);
+    set_count(object, "new_backends_per_minute", activity->new_backends_a_minute);
+    set_count(object, "pinned_bytes", advice->pinned_bytes);
+    json_object_set_new(object, "verdict", json_text(worth_name(advice->worth)));
+    json_object_set_new(object, "reason", json_text(advice->reason.text));
+    json_object_set_new(object, "next", json_text(advice->next.text));
+    json_object_set_new(object, "next_command", json_text(advice->command.text));
+    return object;
+}
+
+static void print_as_json(const Report *report, const Activity *activities)
+{
+    json_t *clusters = json_array();
+
+    for (size_t i = 0; i < report->clusters.count; i++) {
+        Advice advice = advice_for(report, &report->clusters.items[i], &activities[i]);
+        json_array_append_new(clusters, advice_to_json(&report->clusters.items[i], &activities[i], &advice));
+    }
+    print_json(json_pack("{so}", "clusters", clusters));
+}
+
+static void print_advice(const ClusterReport *cluster, const Activity *activity, const Advice *advice)
+{
+    static const char *const verdicts[] = { "No verdict", "Not worth it", "Marginal", "Worth it" };
+    Table table = table_new("lrr", "PAGE TABLES|WITHOUT THE POOL|ON THE POOL");
+
+    print_break();
+    print_line(cluster->name, PATH("%s. %s", verdicts[advice->worth], advice->reason.text));
+    if (advice->next.text[0])
+        print_line("Next", advice->next.text);
+
+    if (cluster->processes.known) {
+        table_add(&table, PLAIN, "of its %" PRIu64 " processes, now", cluster->processes.value);
+        table_add_size(&table,
+                       count_if(cluster->on_huge_pages != TRUTH_YES, cluster->page_table_bytes.value));
+        table_add_size(&table, advice->tables_on_huge_pages);
+    }
+    if (advice->tables_at_most.known) {
+        table_add(&table, PLAIN, "of %" PRIu64 " connections, at most", cluster->max_connections.value);
+        table_add_size(&table, advice->tables_at_most);
+        table_add_size(&table, advice->tables_at_most_on_huge_pages);
+    }
+    table_print(&table);
+    if (activity->new_backends_a_minute.known)
+        print_line("New backends", PATH("about %" PRIu64 " a minute", activity->new_backends_a_minute.value));
+    if (advice->pinned_bytes.known)
+        print_line("Pool that it needs", SIZE(advice->pinned_bytes.value));
+}
+
+int command_advise(const Options *options)
+{
+    CLEANUP(report_free) Report report = { 0 };
+    Error error;
+
+    int r = fetch_status(options, &report, &error);
+    if (r < 0)
+        return fail_with(r, &error);
+    if (!report.daemon && report.config_error[0])
+        return fail(EXIT_USAGE, "%s", report.config_error);
+
+    AUTO_FREE Activity *activities = activities_watch(&report);
+    FOR_EACH_IN(problem, report.problems)
+        warn_user("warning: %s", reason_text(problem).text);
+    if (options->format == FORMAT_JSON) {
+        print_as_json(&report, activities);
+        return EXIT_DONE;
+    }
+    print_lack_of_clusters(&report);
+    for (size_t i = 0; i < report.clusters.count; i++) {
+        Advice advice = advice_for(&report, &report.clusters.items[i], &activities[i]);
+        print_advice(&report.clusters.items[i], &activities[i], &advice);
+    }
+    return EXIT_DONE;
+}

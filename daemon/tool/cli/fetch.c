@@ -1,0 +1,80 @@
+#include "tool/cli/fetch.h"
+
+#include "base/clock.h"
+#include "kernel/kernel.h"
+#include "service/client.h"
+#include "tool/check/check.h"
+#include "tool/check/holders.h"
+#include "tool/cli/direct.h"
+#include "tool/holders/holders.h"
+
+#define DAEMON_PATIENCE_USEC SECONDS(5)
+
+static int look_here(const Options *options, Report *ret, Error *error)
+{
+    CLEANUP(config_free) Config config = { 0 };
+    LocalKeeper keeper = direct_keeper(options, &config);
+    Error problem;
+
+    direct_config_or_last_good(options, &config, &problem);
+    if (problem.text[0])
+        keeper.config_error = problem.text;
+    return local_run(&keeper, (Intent){ .occasion = &OCCASION_LOOK, .caller = direct_caller() }, ret, error);
+}
+
+int fetch_status(const Options *options, Report *ret, Error *error)
+{
+    Error silence;
+
+    int asked =
+        client_status(options->places.runtime_directory, now_usec() + DAEMON_PATIENCE_USEC, ret, &silence);
+    if (asked == 0)
+        return 0;
+
+    int r = look_here(options, ret, error);
+    if (r == 0 && asked != -ECONNREFUSED) {
+        words_add(&ret->warnings, silence.text);
+        SET(ret->daemon_error, silence.text);
+    }
+    return r;
+}
+
+static void check_config_file(const Options *options, Report *report)
+{
+    CLEANUP(config_free) Config config = { 0 };
+    Error error;
+
+    /* A file that is closed to a monitoring user is not broken. */
+    int r = config_load(options->config_file, &config, &error);
+    if (r < 0 && r != -EACCES)
+        SET(report->config_error, error.text);
+}
+
+static bool any_lacks_for_a_holder(const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (holders_are_to_blame(report, cluster))
+            return true;
+    return false;
+}
+
+int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
+{
+    int r = fetch_status(options, ret, error);
+    if (r < 0)
+        return r;
+    if (ret->daemon && !ret->config_error[0])
+        check_config_file(options, ret);
+    if (any_lacks_for_a_holder(ret))
+        holders_add(ret);
+
+    CheckContext context = {
+        .config_file = options->config_file ? options->config_file : "/etc/hugekeep/hugekeep.conf",
+        .switched_off = kernel_says_off(kernel_real()),
+        .is_root = geteuid() == 0,
+    };
+    presets_find(&context.presets);
+    *ret_findings = check_report(ret, &context);
+    presets_free(&context.presets);
+    return 0;
+}

@@ -1,0 +1,198 @@
+/* hugekeep plan: what `apply` would do, here or on a host that the flags describe. */
+#include "report/table.h"
+#include "tool/cli/cli.h"
+#include "tool/cli/direct.h"
+#include "tool/cli/plan_fit.h"
+#include "tool/cli/plan_kubernetes.h"
+#include "tool/cli/plan_output.h"
+
+/* A cluster that the flags name is the input, so a config that PostgreSQL would refuse is bad usage. */
+static bool input_is_refused(const Report *report)
+{
+    const ClusterReport *cluster = report_find_what_if(report);
+    return cluster && cluster->sizing_problem.id == REASON_CONFIG_ERROR;
+}
+
+static void tell(const Options *options, const char *note)
+{
+    if (options->format == FORMAT_TEXT)
+        print_line(NULL, note);
+    else if (options->format != FORMAT_JSON)
+        warn_user("%s", note);
+}
+
+static void tell_what_was_imagined(const Options *options, const Report *report)
+{
+    const ClusterReport *cluster = report_find_what_if(report);
+
+    if (!cluster || options->format == FORMAT_KUBERNETES)
+        return;
+    uint64_t room = size_sub(cluster->pages.value, cluster->lacking_pages);
+    if (!report->alone)
+        tell(options, PATH("This is the plan for the whole host at the restart of %s.", cluster->name));
+    if (!report->alone && !cluster->fits_after_apply && room)
+        tell(options,
+             PATH("`hugekeep plan --cluster %s --fit %" PRIu64 "MB` gives the most that it can have.",
+                  path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
+    if (report->alone && (options->what_if.data_directory || options->what_if.conf))
+        tell(options,
+             "This looks at one cluster alone, as if the host had no other; `hugekeep plan --cluster "
+             "NAME` has the plan for the whole host.");
+}
+
+static int make_plan(const Options *options, const LocalKeeper *keeper, Report *ret, Error *error)
+{
+    Intent intent = {
+        .occasion = &OCCASION_PLAN,
+        .caller = direct_caller(),
+        .alone = what_if_names_cluster(&keeper->what_if),
+        .memory_bytes = options->memory_bytes,
+    };
+    return local_run(keeper, intent, ret, error);
+}
+
+static int print_plan(const Options *options, const Report *report)
+{
+    int exit_code = plan_print(options->format, report, false);
+
+    tell_what_was_imagined(options, report);
+    return input_is_refused(report) ? EXIT_USAGE : exit_code;
+}
+
+static int plan_with_buffers(const Options *options, LocalKeeper keeper, uint64_t megabytes, Report *ret,
+                             Error *error)
+{
+    CLEANUP(words_free) Words settings = { 0 };
+
+    FOR_EACH_IN(setting, keeper.what_if.settings)
+        words_add(&settings, *setting);
+    words_add_format(&settings, "shared_buffers=%" PRIu64 "MB", megabytes);
+    keeper.what_if.settings = settings;
+    return make_plan(options, &keeper, ret, error);
+}
+
+static uint64_t whole_segment_bytes(const ClusterReport *cluster)
+{
+    return size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
+}
+
+/* Only whole pages count. A pod's are those of its node, and not this machine's. */
+static uint64_t room_bytes_for(const Options *options, const ClusterReport *cluster)
+{
+    uint64_t page_bytes =
+        options->format == FORMAT_KUBERNETES ? kubernetes_page_bytes(cluster) : cluster->page_bytes.value;
+
+    return page_bytes ? options->fit_bytes / page_bytes * page_bytes : options->fit_bytes;
+}
+
+static int tell_that_nothing_fits(const Options *options, const ClusterReport *cluster)
+{
+    uint64_t room_bytes = room_bytes_for(options, cluster);
+    uint64_t extension_bytes = size_add(cluster->extension_bytes.value, cluster->extension_overhead_bytes);
+    uint64_t rest_bytes = size_sub(whole_segment_bytes(cluster), size_add(extension_bytes, MiB(1)));
+    Path room = path_format("%s", SIZE(options->fit_bytes));
+
+    if (room_bytes < options->fit_bytes)
+        room = path_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
+    return fail(
+        EXIT_SHORT,
+        "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s for "
+        "the rest%s%s. Allow more, or lower those settings with -c",
+        cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes), SIZE(rest_bytes),
+        cluster->largest_rest[0] ? ", of which the most is for " : "", cluster->largest_rest);
+}
+
+/* With no flag that names a cluster, --fit is about the host's one cluster, or else about a new one. */
+static int name_the_one(const Options *options, const LocalKeeper *keeper, Path *ret_name, Error *error)
+{
+    CLEANUP(report_free) Report report = { 0 };
+    LocalKeeper quick = *keeper;
+
+    quick.what_if.estimate = true;
+    int r = make_plan(options, &quick, &report, error);
+    FOR_EACH_IN(cluster, report.clusters) {
+        if (cluster->managed && ret_name->text[0])
+            return error_set(error, -EINVAL,
+                             "--fit: this host has several clusters (%s, %s); add --cluster NAME",
+                             ret_name->text, cluster->name);
+        if (cluster->managed)
+            SET(ret_name->text, cluster->name);
+    }
+    return r;
+}
+
+static int plan_to_fit(const Options *options, LocalKeeper keeper)
+{
+    CLEANUP(report_free) Report best = { 0 };
+    FitSearch search = { 0 };
+    Path name = { "" };
+    Error error;
+
+    if (!keeper.what_if.cluster && !what_if_names_cluster(&keeper.what_if)) {
+        int r = name_the_one(options, &keeper, &name, &error);
+        if (r < 0)
+            return fail_with(r, &error);
+        keeper.what_if.cluster = name.text[0] ? name.text : NULL;
+    }
+    for (uint64_t tried = fit_first(options->fit_bytes), next; tried; tried = next) {
+        CLEANUP(report_free) Report report = { 0 };
+        int r = plan_with_buffers(options, keeper, tried, &report, &error);
+        if (r < 0)
+            return fail_with(r, &error);
+
+        const ClusterReport *cluster = report_find_what_if(&report);
+        if (cluster->sizing == SIZING_NONE || input_is_refused(&report)) {
+            const Reason *why = cluster->sizing_problem.id ? &cluster->sizing_problem : &cluster->reason;
+            return fail(input_is_refused(&report) ? EXIT_USAGE : EXIT_FAILED, "%s: cannot be sized: %s",
+                        cluster->name, reason_text(why).text);
+        }
+        next = fit_next(&search, tried, whole_segment_bytes(cluster), room_bytes_for(options, cluster));
+        if (!next && !search.fits)
+            return tell_that_nothing_fits(options, cluster);
+        if (search.fits == tried) {
+            report_free(&best);
+            best = TAKE(report, (Report){ 0 });
+        }
+    }
+
+    const ClusterReport *fitted = report_find_what_if(&best);
+    bool is_refused =
+        options->format != FORMAT_KUBERNETES && fitted && fitted->wants_pages && !fitted->fits_after_apply;
+    /* "1.4GB" would hide the size that was asked about. */
+    bool is_in_mb = options->fit_bytes % GiB(1) && options->fit_bytes % MiB(1) == 0;
+    Path room = is_in_mb ? path_format("%" PRIu64 "MB", options->fit_bytes >> 20)
+                         : path_format("%s", SIZE(options->fit_bytes));
+    Path answer = path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits,
+                              room.text, is_refused ? ", but this host cannot set that much aside" : "");
+    if (options->format == FORMAT_KUBERNETES)
+        printf("# %s\n", answer.text);
+    else
+        tell(options, answer.text);
+    return print_plan(options, &best);
+}
+
+int command_plan(const Options *options)
+{
+    CLEANUP(config_free) Config config = { 0 };
+    CLEANUP(report_free) Report report = { 0 };
+    LocalKeeper keeper = direct_keeper(options, &config);
+    const char *binary = options->what_if.binary;
+    Error error;
+
+    keeper.what_if = options->what_if;
+    keeper.what_if.cluster = options->cluster;
+    keeper.what_if.keeps_least = options->cluster && !options->fit_bytes;
+    if (options->cluster && what_if_names_cluster(&keeper.what_if))
+        return fail(EXIT_USAGE,
+                    "--cluster plans the whole host, and -D, --postgresql-conf and --postgres plan "
+                    "one cluster alone; give one or the other");
+    if (config_load(options->config_file, &config, &error) < 0)
+        return fail(EXIT_USAGE, "%s", error.text);
+    if (binary && !options->root && access(binary, X_OK) < 0)
+        return fail(EXIT_USAGE, "--postgres %s: %s", binary, strerror(errno));
+    if (options->fit_bytes)
+        return plan_to_fit(options, keeper);
+
+    int r = make_plan(options, &keeper, &report, &error);
+    return r < 0 ? fail_with(r, &error) : print_plan(options, &report);
+}

@@ -1,0 +1,96 @@
+#include "tool/convert/server.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/mman.h"
+#include "postgres/find/process.h"
+
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+#ifndef SYS_process_madvise
+#define SYS_process_madvise 440
+#endif
+
+static int collapse(const Server *server, const struct iovec *ranges, size_t count)
+{
+    return syscall(SYS_process_madvise, server->pidfd, ranges, count, MADV_COLLAPSE, 0) < 0 ? -errno : 0;
+}
+
+int server_collapse(const Server *server, uint64_t address, uint64_t bytes)
+{
+    return collapse(server, &(struct iovec){ (void *)(uintptr_t)address, bytes }, 1);
+}
+
+static bool runs_in(pid_t pid, const char *data_directory)
+{
+    char directory[PATH_BYTES] = "";
+
+    return process_is_postgres(pid) &&
+           readlink(PATH("/proc/%d/cwd", pid), directory, sizeof directory - 1) > 0 &&
+           text_equal(directory, data_directory);
+}
+
+static int explain(int r, const char *call, pid_t pid, Error *error)
+{
+    switch (r) {
+    case -ENOSYS:
+    case -EINVAL:
+        return error_set(
+            error, -ENOTSUP,
+            "this kernel cannot move a running process's memory; that needs Linux 6.1. " POOL_REMEDY);
+    case -EPERM:
+    case -EACCES:
+        return error_set(error, -EPERM,
+                         "%s: %s. Run this with CAP_SYS_NICE and CAP_SYS_PTRACE, and under no filter of "
+                         "system calls",
+                         call, strerror(-r));
+    case -ESRCH:
+        return error_set(error, -ESTALE, "process %d is no longer its server; run this again", pid);
+    default:
+        return error_set(error, r, "%s: %s", call, strerror(-r));
+    }
+}
+
+int server_open(const ClusterReport *cluster, Server *ret, Error *error)
+{
+    pid_t pid = (pid_t)cluster->pid.value;
+
+    *ret = SERVER_NONE;
+    ret->pid = pid;
+    ret->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (ret->pidfd < 0)
+        return explain(-errno, "pidfd_open", pid, error);
+
+    /* With no ranges, the kernel checks the advice and our rights, and does nothing. */
+    int r = collapse(ret, NULL, 0);
+    if (r < 0)
+        return explain(r, "process_madvise", pid, error);
+
+    /* The status is a moment old. What /proc says of the pid holds for the pidfd, if that outlives it. */
+    ret->memory_fd = open(PATH("/proc/%d/mem", pid), O_RDONLY | O_CLOEXEC);
+    if (!runs_in(pid, cluster->data_directory) || !server_is_alive(ret))
+        return explain(-ESRCH, NULL, pid, error);
+    return 0;
+}
+
+void server_close(Server *server)
+{
+    close_descriptor(&server->pidfd);
+    close_descriptor(&server->memory_fd);
+}
+
+bool server_is_alive(const Server *server)
+{
+    return poll(&(struct pollfd){ .fd = server->pidfd, .events = POLLIN }, 1, 0) == 0;
+}
+
+void server_map_page(const Server *server, uint64_t address)
+{
+    char byte;
+
+    (void)!pread(server->memory_fd, &byte, 1, (off_t)address);
+}
