@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$1"
 
-LAYERS=(cli inspect convert bench service check keeper report sources kernel config plan base)
+LAYERS=(tool service keeper report postgres init child kernel config plan base)
 status=0
 
 complain() {
@@ -31,9 +31,13 @@ for layer in "${LAYERS[@]}"; do
     above+="|$layer"
 done
 forbid "the library stands on base/ alone" '(?!base/|preload/)' preload
-forbid "this knows sources only through Source" 'sources/\w+/' keeper report check
-forbid "one source knows nothing of another" 'sources/postgres/' sources/reserve
-forbid "one source knows nothing of another" 'sources/reserve/' sources/postgres
+mapfile -t keeper < <(printf '%s\n' keeper/* | grep -v /sources.c)
+forbid "this knows PostgreSQL only through Source" '(postgres|init)/' "${keeper[@]}" report tool/check
+forbid "postgres/ has conf/ below find/, and that below size/" 'postgres/(?!conf/)' postgres/conf
+forbid "postgres/ has conf/ below find/, and that below size/" 'postgres/(?!conf/|find/)' postgres/find
+for folder in tool/*/; do
+    [[ $folder == tool/cli/ ]] || forbid "only a command knows the command line" 'tool/cli/' "$folder"
+done
 forbid "the server has nothing of root's" 'service/root/' service/server
 forbid "root only starts the server" 'service/server/(?!server\.h)' service/root
 

@@ -13,7 +13,6 @@ Path path_format(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    /* A cut path could name another file; an empty one names none. */
     if ((size_t)vsnprintf(path.text, sizeof path.text, format, arguments) >= sizeof path.text)
         path.text[0] = '\0';
     va_end(arguments);
@@ -48,36 +47,31 @@ bool path_is_below(const char *path, const char *directory)
     return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
-Path path_quote(const char *path)
+Message path_quote(const char *path)
 {
     static const char plain[] = "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    Path quoted = { "'" };
+    Message quoted = { "'" };
 
     if (*path && !path[strspn(path, plain)])
-        return path_format("%s", path);
-    for (size_t length; *path && quoted.text[0]; path += length) {
+        return message_format("%s", path);
+    for (size_t length; *path; path += length) {
         length = MAX(strcspn(path, "'"), 1);
-        quoted = *path == '\'' ? path_format("%s'\\''", quoted.text)
-                               : path_format("%s%.*s", quoted.text, (int)length, path);
+        quoted = *path == '\'' ? message_format("%s'\\''", quoted.text)
+                               : message_format("%s%.*s", quoted.text, (int)length, path);
     }
-    return quoted.text[0] ? path_format("%s'", quoted.text) : quoted;
+    return message_format("%s'", quoted.text);
 }
 
 bool words_join(char *buffer, size_t buffer_bytes, const Words *words)
 {
-    size_t length = 0;
+    Message line = { "" };
 
-    buffer[0] = '\0';
-    FOR_EACH_IN(word, *words) {
-        Path quoted = path_quote(*word);
-        if (!quoted.text[0] ||
-            !text_print(buffer + length, buffer_bytes - length, "%s%s", length ? " " : "", quoted.text)) {
-            buffer[0] = '\0';
-            return false;
-        }
-        length += strlen(buffer + length);
-    }
-    return true;
+    FOR_EACH_IN(word, *words)
+        line = message_format("%s%s%s", line.text, line.text[0] ? " " : "", path_quote(*word).text);
+    bool fits = text_set(buffer, buffer_bytes, line.text);
+    if (!fits)
+        buffer[0] = '\0';
+    return fits;
 }
 
 void tree_set_root(const char *directory)

@@ -8,6 +8,7 @@
 #define FILE_BYTES_MAX ((size_t)1 << 20)
 #define PATH_LINKS_MAX 40 /* in one path; the kernel's own limit */
 
+/* Only for paths. One that is too long becomes "", since a cut one could name another file. */
 typedef struct {
     char text[2 * PATH_BYTES];
 } Path;
@@ -25,9 +26,10 @@ Path path_take_name(Path *rest);
 bool path_is_below(const char *path, const char *directory);
 
 /* As one word of a shell command, for a remedy that is to be pasted. */
-Path path_quote(const char *path);
+Message path_quote(const char *path);
 
-/* The line that words_split() takes apart again; "" and false if it does not fit. */
+/* The line that words_split() takes apart again; "" and false if it does not fit. The buffer must be smaller
+ * than a Message. */
 bool words_join(char *buffer, size_t buffer_bytes, const Words *words);
 
 /* Paths are kept and shown as the examined system knows them; TREE() is applied where one is opened. */

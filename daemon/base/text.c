@@ -46,22 +46,59 @@ char *text_format(const char *format, ...)
     return text;
 }
 
+/* The buffer is full. The mark replaces whole characters. */
+static void mark_as_cut(char *buffer, size_t buffer_bytes)
+{
+    static const char mark[] = "…";
+
+    if (buffer_bytes < sizeof mark)
+        return;
+    size_t at = buffer_bytes - sizeof mark;
+    while (at > 0 && (buffer[at] & 0xC0) == 0x80)
+        at--;
+    memcpy(buffer + at, mark, sizeof mark);
+}
+
 bool text_set(char *buffer, size_t buffer_bytes, const char *text)
 {
     size_t length = text ? strlen(text) : 0, kept = MIN(length, buffer_bytes - 1);
+
     if (kept)
         memmove(buffer, text, kept);
     buffer[kept] = '\0';
+    if (kept < length)
+        mark_as_cut(buffer, buffer_bytes);
     return kept == length;
+}
+
+bool text_vprint(char *buffer, size_t buffer_bytes, const char *format, va_list arguments)
+{
+    bool fits = (size_t)vsnprintf(buffer, buffer_bytes, format, arguments) < buffer_bytes;
+
+    if (!fits)
+        mark_as_cut(buffer, buffer_bytes);
+    return fits;
 }
 
 bool text_print(char *buffer, size_t buffer_bytes, const char *format, ...)
 {
     va_list arguments;
+
     va_start(arguments, format);
-    int length = vsnprintf(buffer, buffer_bytes, format, arguments);
+    bool fits = text_vprint(buffer, buffer_bytes, format, arguments);
     va_end(arguments);
-    return length >= 0 && (size_t)length < buffer_bytes;
+    return fits;
+}
+
+Message message_format(const char *format, ...)
+{
+    Message message;
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_vprint(message.text, sizeof message.text, format, arguments);
+    va_end(arguments);
+    return message;
 }
 
 size_t text_distance(const char *a, const char *b)

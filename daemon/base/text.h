@@ -1,6 +1,8 @@
 /* Strings, and the ways in which foreign bytes are kept harmless. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/base.h"
 
 static inline bool text_equal(const char *a, const char *b)
@@ -18,11 +20,22 @@ char *text_trim(char *text);
 char *text_copy(const char *text);
 char *text_format(const char *format, ...) PRINTF(1, 2);
 
-/* Into a fixed buffer; false if it had to be cut. NULL copies as "". */
+/* Into a fixed buffer. What does not fit ends with "…", and the result is then false. NULL copies as "". */
 bool text_set(char *buffer, size_t buffer_bytes, const char *text);
 bool text_print(char *buffer, size_t buffer_bytes, const char *format, ...) PRINTF(3, 4);
+bool text_vprint(char *buffer, size_t buffer_bytes, const char *format, va_list arguments) PRINTF(3, 0);
 #define SET(buffer, text) text_set(buffer, sizeof(buffer), text)
 #define PRINT(buffer, ...) text_print(buffer, sizeof(buffer), __VA_ARGS__)
+
+/* Words for a person, with room for two paths of the greatest length. What is longer ends with "…". */
+#define MESSAGE_BYTES (3 * PATH_BYTES)
+
+typedef struct {
+    char text[MESSAGE_BYTES];
+} Message;
+
+Message message_format(const char *format, ...) PRINTF(1, 2);
+#define MESSAGE(...) (message_format(__VA_ARGS__).text)
 
 /* Edits between two words, ignoring case: for "did you mean". */
 size_t text_distance(const char *a, const char *b);

@@ -27,10 +27,11 @@ Path owner_home(uid_t uid);      /* "" if there is no such user */
 Owner owner_with_uid(uid_t uid, gid_t fallback_gid);
 Owner owner_nobody(void);
 
-/* Root, or the user that hugekeep itself runs as. */
-static inline bool uid_is_privileged(uid_t uid)
+/* Whether a caller may do all that hugekeep can: apply, and ask for any cluster. That is root, and whoever
+ * runs a daemon of their own. */
+static inline bool caller_is_administrator(uid_t caller)
 {
-    return uid == 0 || uid == geteuid();
+    return caller == 0 || caller == geteuid();
 }
 
 /* Call this before forking many children for one owner, so that they need not each look the groups up. */

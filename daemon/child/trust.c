@@ -7,6 +7,12 @@
 #include "base/file.h"
 #include "base/user.h"
 
+/* This runs as a cluster's owner, who may run root's files and their own. */
+static bool file_owner_is_trusted(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
+
 /* A directory service need not list a group's members, so only a local group or the user's private one can be
  * counted. */
 static bool can_be_counted(gid_t gid)
@@ -28,11 +34,11 @@ static bool group_has_others(gid_t gid)
 
     for (char **name = group ? group->gr_mem : NULL; name && *name; name++) {
         user = getpwnam(*name);
-        if (user && !uid_is_privileged(user->pw_uid))
+        if (user && !file_owner_is_trusted(user->pw_uid))
             return true;
     }
     setpwent();
-    while ((user = getpwent()) && (user->pw_gid != gid || uid_is_privileged(user->pw_uid)))
+    while ((user = getpwent()) && (user->pw_gid != gid || file_owner_is_trusted(user->pw_uid)))
         continue;
     bool found = user != NULL;
     endpwent();
@@ -113,7 +119,7 @@ Reason trust_check(const char *path)
             return refuse_writable(path, reached.text, &parent);
         if (!exists)
             return (Reason){ 0 };
-        if (!uid_is_privileged(status.st_uid))
+        if (!file_owner_is_trusted(status.st_uid))
             return refuse_owner(path, entry.text, status.st_uid, parent.st_uid);
 
         if (!S_ISLNK(status.st_mode))

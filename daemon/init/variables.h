@@ -1,8 +1,9 @@
 /* The variables that a service starts with, from files that may be root's secret or a user's own. */
 #pragma once
 
-#include "init/service.h"
+#include "init/services.h"
 #include "init/unit_file.h"
+#include "plan/reason.h"
 
 typedef struct {
     const Service *service;

@@ -108,7 +108,8 @@ static pid_t marked_daemon(const char *runtime_directory)
 
     if (!pid || pid == getpid() || file_read(PATH("/proc/%d/status", pid), &status, NULL) < 0)
         return 0;
-    if (!field_find(status, "Uid") || !uid_is_privileged((uid_t)field_number(status, "Uid")))
+    /* Any user can lock the directory above, so the holder must be one who could run this daemon. */
+    if (!field_find(status, "Uid") || !caller_is_administrator((uid_t)field_number(status, "Uid")))
         return 0;
     Path program = program_name(pid);
     return program.text[0] && text_equal(program.text, program_name(getpid()).text) ? pid : 0;

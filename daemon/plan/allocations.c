@@ -1,8 +1,8 @@
 #include "plan/allocations.h"
 
-static Path name_for(pid_t pid)
+static Message name_for(pid_t pid)
 {
-    return path_format("process %d", pid);
+    return message_format("process %d", pid);
 }
 
 static bool is_given_back(const Record *record, const Intent *intent)

@@ -98,7 +98,7 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     fit.lacking = MIN(fit.lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (fit.on_demand)
         SET(fit.reason.cause,
-            PATH("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));
+            MESSAGE("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));
     return fit;
 }
 

@@ -44,43 +44,43 @@ static Blockers find_blockers(const Host *host, const Verdicts *verdicts, const 
 }
 
 /* Where the rest of max_memory went. */
-static Path what_neighbours_have(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
+static Message what_neighbours_have(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
 {
     uint64_t bytes = 0;
 
     FOR_EACH_IN(other, *verdicts)
         if (other != verdict)
             bytes = size_add(bytes, host_bytes_of(host, &other->share.held));
-    return bytes ? path_format(", with %s set aside for its neighbours", SIZE(bytes)) : (Path){ "" };
+    return bytes ? message_format(", with %s set aside for its neighbours", SIZE(bytes)) : (Message){ "" };
 }
 
-static Path how_to_need_less(const Verdict *verdict)
+static Message how_to_need_less(const Verdict *verdict)
 {
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
-        return path_format("Ask for less");
+        return message_format("Ask for less");
     if (verdict_kind(verdict) == CONSUMER_RESERVE)
-        return path_format("Lower its size");
+        return message_format("Lower its size");
     if (verdict->size.place[0])
-        return path_format("Lower shared_buffers (%s)", verdict->size.place);
-    return path_format("Lower shared_buffers");
+        return message_format("Lower shared_buffers (%s)", verdict->size.place);
+    return message_format("Lower shared_buffers");
 }
 
-static Path what_it_has(const Verdict *verdict, const Share *share)
+static Message what_it_has(const Verdict *verdict, const Share *share)
 {
     uint64_t held = share->held.in[verdict->pool];
-    return held ? path_format("it keeps the %" PRIu64 " that it had", held)
-                : path_format("none are set aside for it");
+    return held ? message_format("it keeps the %" PRIu64 " that it had", held)
+                : message_format("none are set aside for it");
 }
 
-Path explain_taker(const Verdicts *verdicts, const Verdict *verdict)
+Message explain_taker(const Verdicts *verdicts, const Verdict *verdict)
 {
     const Verdict *taker = grants_find_taker(verdicts, verdict);
     size_t p = verdict->pool;
 
     if (!taker)
-        return (Path){ "" };
-    return path_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", name_of(taker),
-                       taker->mapped.in[p] - taker->record.promised.in[p]);
+        return (Message){ "" };
+    return message_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", name_of(taker),
+                          taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
 /* A limit of rule 4 is in the way: fills in how, and how to lift it. */
@@ -109,61 +109,62 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     ReasonId limit = share->shortfall;
     uint64_t others = conditions->ledgers[verdict->pool].others;
     uint64_t max_bytes = conditions->intent->limits.max_memory_bytes;
-    Path in_all = { "" }, holders = { "" };
+    Message in_all = { "" }, holders = { "" };
     Blockers blockers = find_blockers(host, verdicts, verdict);
     uint64_t page_bytes = host->pools[verdict->pool].page_bytes;
     uint64_t need_bytes = size_mul(verdict->need, page_bytes);
-    Path less = how_to_need_less(verdict), neighbours = explain_taker(verdicts, verdict), outrank = { "" };
+    Message less = how_to_need_less(verdict), neighbours = explain_taker(verdicts, verdict), outrank = { "" };
     const char *cause, *lift;
 
     describe_limit(verdict, limit, &cause, &lift);
     if (taker) {
-        less = path_format("Restart %s with its earlier settings,", name_of(taker));
+        less = message_format("Restart %s with its earlier settings,", name_of(taker));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && blockers.count &&
                size_add(share->room_bytes, blockers.bytes) >= need_bytes) {
-        Path names = path_format("%s%s", name_of(blockers.largest), blockers.count > 1 ? " and others" : "");
-        neighbours = path_format(", with %s set aside for %s", SIZE(blockers.bytes), names.text);
-        outrank = path_format(
+        Message names =
+            message_format("%s%s", name_of(blockers.largest), blockers.count > 1 ? " and others" : "");
+        neighbours = message_format(", with %s set aside for %s", SIZE(blockers.bytes), names.text);
+        outrank = message_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, name_of(verdict));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY) {
         neighbours = what_neighbours_have(host, verdicts, verdict);
     }
     if (limit == REASON_MAX_MEMORY && share->room_bytes + page_bytes <= max_bytes)
-        in_all = path_format(" (of %s in all)", SIZE(max_bytes));
+        in_all = message_format(" (of %s in all)", SIZE(max_bytes));
     if (!taker && verdict_kind(verdict) == CONSUMER_CLUSTER &&
         others >= verdict_lacks_within_limits(verdict, share, host)) {
-        holders = path_format("other processes have mapped %" PRIu64 " pages, and ", others);
-        less = path_format("End the holders that should not have them, or lower shared_buffers,");
+        holders = message_format("other processes have mapped %" PRIu64 " pages, and ", others);
+        less = message_format("End the holders that should not have them, or lower shared_buffers,");
     }
     const char *then = verdict_kind(verdict) == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
-    return reason_make(limit, PATH("%s or %s.%s%s", less.text, lift, outrank.text, then),
+    return reason_make(limit, MESSAGE("%s or %s.%s%s", less.text, lift, outrank.text, then),
                        "%s, but %s%s %s for it%s%s; %s", need, holders.text, cause,
                        SIZE(share->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
                        what_it_has(verdict, share).text);
 }
 
-static Path remedy_for_short_kernel(const Conditions *conditions, const Verdict *verdict)
+static Message remedy_for_short_kernel(const Conditions *conditions, const Verdict *verdict)
 {
     const Pool *pool = &conditions->host->pools[verdict->pool];
     const Policy *policy = &conditions->intent->policy;
     SizeText page_size = size_text(pool->page_bytes);
 
     if (conditions->intent->outcome.pools[verdict->pool].growth == STOP_REFUSED)
-        return path_format("The kernel refused the write; mend that, and run " RUN_APPLY ".");
+        return message_format("The kernel refused the write; mend that, and run " RUN_APPLY ".");
     if (pool->node_count > 1 && policy->nodes != NODES_ALL)
-        return path_format(
+        return message_format(
             "Allow more NUMA nodes than `nodes` does (%s), or free memory on them. Then run " RUN_APPLY ".",
             policy->nodes_place);
     if (pool->page_bytes > MiB(32))
-        return path_format("Pages this large can rarely be had after boot: boot with the kernel arguments "
-                           "`hugepagesz=%.*s hugepages=%" PRIu64 "`.",
-                           (int)strlen(page_size.text) - 1, page_size.text,
-                           pool_persistent(pool) +
-                               size_sub(verdict->need, verdict->record.grant.in[verdict->pool]));
+        return message_format("Pages this large can rarely be had after boot: boot with the kernel arguments "
+                              "`hugepagesz=%.*s hugepages=%" PRIu64 "`.",
+                              (int)strlen(page_size.text) - 1, page_size.text,
+                              pool_persistent(pool) +
+                                  size_sub(verdict->need, verdict->record.grant.in[verdict->pool]));
     if (policy->drop_caches == DROP_CACHES_ALWAYS)
-        return path_format("Memory is too fragmented or too full: reboot with hugekeep enabled.");
-    return path_format(
+        return message_format("Memory is too fragmented or too full: reboot with hugekeep enabled.");
+    return message_format(
         "Memory is too fragmented: reboot with hugekeep enabled, or set `drop_caches = always` "
         "under [pool] in hugekeep.conf and run " RUN_APPLY ".");
 }
@@ -173,8 +174,8 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
 {
     ReasonId shortfall = share->shortfall;
     uint64_t page_bytes = conditions->host->pools[verdict->pool].page_bytes;
-    Path need = path_format("needs %" PRIu64 " pages of %s (%s)", verdict->need, SIZE(page_bytes),
-                            SIZE(size_mul(verdict->need, page_bytes)));
+    Message need = message_format("needs %" PRIu64 " pages of %s (%s)", verdict->need, SIZE(page_bytes),
+                                  SIZE(size_mul(verdict->need, page_bytes)));
     const char *again =
         verdict_kind(verdict) == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";
     const char *later = verdict_kind(verdict) == CONSUMER_CLUSTER ? WHEN_ASKED : "Run " RUN_APPLY ".";
@@ -188,7 +189,7 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
         return reason_make(shortfall, again, "%s, but the pool's growth was interrupted; %s", need.text,
                            what_it_has(verdict, share).text);
     case REASON_DEADLINE:
-        return reason_make(shortfall, PATH("%s Growth is quickest at boot.", again),
+        return reason_make(shortfall, MESSAGE("%s Growth is quickest at boot.", again),
                            "%s, but the pool's growth ran out of time; %s", need.text,
                            what_it_has(verdict, share).text);
     case REASON_HELD_BACK_FOR_MEMORY:

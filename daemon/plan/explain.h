@@ -8,7 +8,7 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
                          const Share *share);
 
 /* A clause to follow a cause, if a neighbour has mapped the verdict's pages; else "". */
-Path explain_taker(const Verdicts *verdicts, const Verdict *verdict);
+Message explain_taker(const Verdicts *verdicts, const Verdict *verdict);
 
 /* Why a size that is served is in doubt; REASON_NONE if it is not. */
 Reason explain_doubt(const Size *size);

@@ -107,7 +107,7 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
     if (fit.fits)
         return fit;
 
-    Path need = path_format("needs %" PRIu64 " pages of %s", pages, SIZE(pool->page_bytes));
+    Message need = message_format("needs %" PRIu64 " pages of %s", pages, SIZE(pool->page_bytes));
     if (pages > allowed)
         fit.reason = reason_make(REASON_CGROUP_LIMIT, "Raise that limit.", "%s (%s), but %s leaves %s",
                                  need.text, SIZE(size_mul(pages, pool->page_bytes)), attempt->cgroup->file,
@@ -116,7 +116,7 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
         fit.reason =
             reason_make(REASON_POOL_SHORT, "", "%s, but the pool has %" PRIu64 " for it%s", need.text,
                         attempt->cover.usable,
-                        claimed ? PATH(" (%" PRIu64 " more are set aside for others)", claimed) : "");
+                        claimed ? MESSAGE(" (%" PRIu64 " more are set aside for others)", claimed) : "");
     else
         fit.reason =
             reason_make(REASON_NUMA_SHORT, "Bind it to more nodes, or set `nodes` to its own.",

@@ -16,12 +16,13 @@ Reason needs_no_such_pool(const Host *host, uint64_t page_bytes, ConsumerKind ki
                            "Boot one that is built with CONFIG_HUGETLBFS.",
                            "this kernel has no huge page pools");
     FOR_EACH(pool, host->pools, host->pool_count)
-        SET(offered, PATH("%s%s%s", offered, offered[0] ? ", " : "", SIZE(pool->page_bytes)));
+        SET(offered, MESSAGE("%s%s%s", offered, offered[0] ? ", " : "", SIZE(pool->page_bytes)));
     if (kind == CONSUMER_CLUSTER)
         return reason_make(REASON_NO_PAGE_SIZE, "Set one of those, or 0. Then run " RUN_APPLY ".",
                            "its huge_page_size is %s, but this kernel offers %s", SIZE(page_bytes), offered);
     const char *then = kind == CONSUMER_RESERVE ? " Then run " RUN_APPLY "." : "";
-    return reason_make(REASON_NO_PAGE_SIZE, PATH("Choose a page size that it offers: %s.%s", offered, then),
+    return reason_make(REASON_NO_PAGE_SIZE,
+                       MESSAGE("Choose a page size that it offers: %s.%s", offered, then),
                        "this kernel has no huge pages of %s", SIZE(page_bytes));
 }
 

@@ -1,7 +1,5 @@
 #include "plan/reason.h"
 
-#include <stdarg.h>
-
 const char *const REASON_IDS[REASON_COUNT + 1] = {
     [REASON_NONE] = "none",
     [REASON_OTHER_USER] = "other-user",
@@ -44,17 +42,17 @@ Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ..
     va_list arguments;
 
     va_start(arguments, cause_format);
-    vsnprintf(reason.cause, sizeof reason.cause, cause_format, arguments);
+    text_vprint(reason.cause, sizeof reason.cause, cause_format, arguments);
     va_end(arguments);
     SET(reason.remedy, remedy);
     return reason;
 }
 
-Path reason_text(const Reason *reason)
+Message reason_text(const Reason *reason)
 {
     if (!reason->remedy[0])
-        return path_format("%s", reason->cause);
+        return message_format("%s", reason->cause);
     /* A cause may end with a sentence of PostgreSQL's, or with a question. */
     const char *stop = text_ends_with(reason->cause, ".") || text_ends_with(reason->cause, "?") ? "" : ".";
-    return path_format("%s%s %s", reason->cause, stop, reason->remedy);
+    return message_format("%s%s %s", reason->cause, stop, reason->remedy);
 }

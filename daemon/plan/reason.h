@@ -61,8 +61,8 @@ extern const char *const REASON_IDS[];
 
 typedef struct {
     ReasonId id;
-    char cause[1024]; /* a clause with the numbers, to follow "NAME: " */
-    char remedy[512]; /* whole sentences that work when followed to the letter; "" if nothing is to be done */
+    char cause[MESSAGE_BYTES];  /* a clause with the numbers, to follow "NAME: " */
+    char remedy[MESSAGE_BYTES]; /* whole sentences that work when followed to the letter; or "" */
 } Reason;
 
 typedef LIST_OF(Reason) Reasons;
@@ -72,4 +72,4 @@ typedef LIST_OF(Reason) Reasons;
 Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ...) PRINTF(3, 4);
 
 /* The cause and the remedy on one line; "" for REASON_NONE. */
-Path reason_text(const Reason *reason);
+Message reason_text(const Reason *reason);

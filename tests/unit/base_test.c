@@ -153,14 +153,18 @@ static void command_lines_split_as_in_a_shell(void **state)
 
 static void what_is_cut_says_so(void **state)
 {
-    char small[4], padded[] = " \ta b\r\n";
+    char small[4], larger[8], padded[] = " \ta b\r\n";
     Error error;
 
     (void)state;
     assert_true(SET(small, "abc"));
     assert_false(SET(small, "abcd"));
-    assert_false(PRINT(small, "%d", 1234));
-    assert_string_equal(small, "123");
+    assert_false(PRINT(larger, "%d", 12345678));
+    assert_string_equal(larger, "1234…");
+    assert_false(SET(larger, "abcé1234"));
+    assert_string_equal(larger, "abc…");
+    assert_true(text_ends_with(MESSAGE("from %*s to %*s.", PATH_BYTES, "a", PATH_BYTES, "b"), "b."));
+    assert_true(text_ends_with(MESSAGE("%*s", MESSAGE_BYTES, "a"), "…"));
     assert_string_equal(PATH("/%*s", 2 * PATH_BYTES, "a"), "");
     assert_string_equal(text_trim(padded), "a b");
     error_set(&error, 0, "inner");

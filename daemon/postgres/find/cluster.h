@@ -3,10 +3,10 @@
 
 #include "child/child.h"
 #include "config/config.h"
-#include "init/service.h"
 #include "plan/state.h"
 #include "postgres/find/location.h"
 #include "postgres/find/process.h"
+#include "postgres/find/start.h"
 
 typedef struct {
     char name[PATH_BYTES];

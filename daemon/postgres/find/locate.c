@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernel/mounts.h"
+#include "postgres/conf/settings.h"
 #include "postgres/find/layouts.h"
 #include "postgres/find/process.h"
-#include "postgres/size/options.h"
 
 static Path in_data(const Location *location, const char *name)
 {
@@ -74,12 +74,35 @@ static void follow_conf(Location *location)
         location->version = (unsigned)strtoul(debian_name, NULL, 10);
 }
 
+int locate_last_arguments(const Location *location, Words *ret)
+{
+    if (location->usage.pid && process_arguments(location->usage.pid, ret) == 0)
+        return 0;
+
+    AUTO_FREE char *text = NULL;
+    int r = file_read(TREE(PATH("%s/postmaster.opts", location->data_directory)), &text, NULL);
+    if (r < 0)
+        return r;
+
+    /* The server writes `binary "one" "two"` and escapes nothing. */
+    char *cursor = text_trim(text), *end = strstr(cursor, " \"");
+    if (end && text_ends_with(end + 2, "\""))
+        end[strlen(end) - 1] = '\0';
+    for (size_t gap = 2; end; gap = 3, end = strstr(cursor, "\" \"")) {
+        *end = '\0';
+        words_add(ret, cursor);
+        cursor = end + gap;
+    }
+    words_add(ret, cursor);
+    return 0;
+}
+
 static void learn_from_last_start(Location *location)
 {
     CLEANUP(words_free) Words arguments = { 0 };
     CLEANUP(settings_free) Settings last = { 0 };
 
-    if (options_last_arguments(location, &arguments) < 0)
+    if (locate_last_arguments(location, &arguments) < 0)
         return;
     settings_read_arguments(&last, arguments.items + 1, arguments.count - 1, "", NULL);
 

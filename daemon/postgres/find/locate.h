@@ -21,3 +21,6 @@ void launch_sanitize(Launch *launch);
 
 /* After either, with the Child's `error`. */
 void location_sanitize(Location *location, int error);
+
+/* The running server's arguments, or those in postmaster.opts; argv[0] first. */
+int locate_last_arguments(const Location *location, Words *ret);

@@ -10,7 +10,6 @@
 #include "kernel/kernel.h"
 #include "postgres/conf/settings.h"
 #include "postgres/find/mappings.h"
-#include "postgres/size/scratch.h"
 
 static Path proc_path(pid_t pid, const char *name)
 {

@@ -3,6 +3,8 @@
 
 #include "plan/consumer.h"
 
+#define SCRATCH_PREFIX "hugekeep-probe." /* a server in such a directory is only being sized */
+
 typedef struct {
     pid_t pid;
     Owner owner;

@@ -8,7 +8,7 @@
 
 bool may_reserve(const Survey *survey, uid_t uid)
 {
-    if (uid_is_privileged(uid) || is_discovery_user(survey->config, uid))
+    if (caller_is_administrator(uid) || is_discovery_user(survey->config, uid))
         return true;
     FOR_EACH_IN(cluster, survey->clusters)
         if (cluster->configured && cluster->config.enabled && !cluster->owner_is_guess &&
@@ -75,7 +75,7 @@ void requests_add_directories(Survey *survey, const Intent *intent, Words *direc
         const Cluster *cluster = &candidate->cluster;
         size_t r = candidate->index;
         uid_t uid = intent->requests[r].caller.uid;
-        if (!uid_is_privileged(uid) && (cluster->owner_is_guess || cluster->owner.uid != uid)) {
+        if (!caller_is_administrator(uid) && (cluster->owner_is_guess || cluster->owner.uid != uid)) {
             REFUSE(&matches[r], -EPERM, "%s is not a directory of %s's", directories->items[r],
                    owner_name(uid).text);
             continue;
@@ -168,7 +168,7 @@ static void match_request(const Survey *survey, const Request *request, const ch
     if (!cluster && names_cluster)
         REFUSE(match, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them",
                directory[0] ? directory : request->cluster);
-    else if (cluster && reserves && !uid_is_privileged(uid) && uid != cluster->owner.uid)
+    else if (cluster && reserves && !caller_is_administrator(uid) && uid != cluster->owner.uid)
         REFUSE(match, -EPERM, "%s is not a cluster of %s's", cluster->name, owner_name(uid).text);
     else if (cluster)
         *match = (Match){ .has_consumer = true,

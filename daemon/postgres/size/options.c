@@ -5,31 +5,9 @@
 #include "base/file.h"
 #include "postgres/conf/memory.h"
 #include "postgres/find/layouts.h"
+#include "postgres/find/locate.h"
 #include "postgres/find/process.h"
 #include "postgres/size/estimate.h"
-
-int options_last_arguments(const Location *location, Words *ret)
-{
-    if (location->usage.pid && process_arguments(location->usage.pid, ret) == 0)
-        return 0;
-
-    AUTO_FREE char *text = NULL;
-    int r = file_read(TREE(PATH("%s/postmaster.opts", location->data_directory)), &text, NULL);
-    if (r < 0)
-        return r;
-
-    /* The server writes `binary "one" "two"` and escapes nothing. */
-    char *cursor = text_trim(text), *end = strstr(cursor, " \"");
-    if (end && text_ends_with(end + 2, "\""))
-        end[strlen(end) - 1] = '\0';
-    for (size_t gap = 2; end; gap = 3, end = strstr(cursor, "\" \"")) {
-        *end = '\0';
-        words_add(ret, cursor);
-        cursor = end + gap;
-    }
-    words_add(ret, cursor);
-    return 0;
-}
 
 /* For comparing two starts: any that uses huge pages weighs more than one that does not. */
 static uint64_t weight_with(const Location *location, const Settings *files, const Settings *options)
@@ -174,7 +152,7 @@ int options_next_start(const Location *location, const Settings *files, uint64_t
     Path place = location->usage.pid ? path_format("its command line")
                                      : path_format("%s/postmaster.opts", location->data_directory);
 
-    if (location->exists && options_last_arguments(location, &arguments) == 0)
+    if (location->exists && locate_last_arguments(location, &arguments) == 0)
         settings_read_arguments(&last, arguments.items + 1, arguments.count - 1, place.text, NULL);
     if (location->patroni) {
         add_patroni_limits(location, files, &last, options);

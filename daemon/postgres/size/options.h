@@ -1,11 +1,8 @@
-/* A cluster's command line: the last one, and the next. For a child that has become the owner. */
+/* The command line of a cluster's next start. For a child that has become the owner. */
 #pragma once
 
 #include "postgres/conf/settings.h"
 #include "postgres/find/location.h"
-
-/* The running server's arguments, or those in postmaster.opts; argv[0] first. */
-int options_last_arguments(const Location *location, Words *ret);
 
 /* Appends what the next start will be given. `files` is what its config files set, and `known_bytes` the size
  * that it was last known to need on huge pages, or 0. `ret_passing` is set if the running server's own

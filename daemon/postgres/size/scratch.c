@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "postgres/find/process.h"
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {

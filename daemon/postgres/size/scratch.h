@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#define SCRATCH_PREFIX "hugekeep-probe."
-
 /* Starts zeroed. */
 typedef struct {
     char path[PATH_BYTES];

@@ -79,7 +79,7 @@ static void on_call(void *context, const Packet *packet, Caller caller)
     Daemon *daemon = context;
     bool is_apply = packet->method == METHOD_APPLY;
 
-    if (is_apply && !uid_is_privileged(caller.uid))
+    if (is_apply && !caller_is_administrator(caller.uid))
         spawn_refuse(&daemon->server, packet->id, -EPERM, "only root may apply");
     else if (is_apply && reload_config(daemon) < 0)
         spawn_refuse(&daemon->server, packet->id, -EINVAL, daemon->config_error.text);

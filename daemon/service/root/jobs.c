@@ -226,7 +226,7 @@ int jobs_add_call(Jobs *jobs, const Packet *packet, Caller caller)
     QueuedCall queued = {
         .task = TASK_OF_METHOD[packet->method],
         .uid = caller.uid,
-        .is_root = uid_is_privileged(caller.uid),
+        .is_root = caller_is_administrator(caller.uid),
         .data = call,
     };
 

@@ -60,7 +60,7 @@ static Saving reckon(Advice *advice, const ClusterReport *cluster, const Activit
     return saving;
 }
 
-static void decide(Advice *advice, Worth worth, Path reason)
+static void decide(Advice *advice, Worth worth, Message reason)
 {
     advice->worth = worth;
     advice->reason = reason;
@@ -72,64 +72,64 @@ static void judge(Advice *advice, const Report *report, const ClusterReport *clu
     uint64_t rate = activity->new_backends_a_minute.value;
     uint64_t large_bytes =
         MAX(MIN(LARGE_BYTES, report->memory.total_bytes / LARGE_SHARE_OF_RAM), NOTABLE_BYTES);
-    Path at_most = path_format("%s of page tables at max_connections = %" PRIu64, SIZE(saving.at_most_bytes),
-                               cluster->max_connections.value);
-    Path backends = path_format("About %" PRIu64 " new backends start a minute", rate);
+    Message at_most = message_format("%s of page tables at max_connections = %" PRIu64,
+                                     SIZE(saving.at_most_bytes), cluster->max_connections.value);
+    Message backends = message_format("About %" PRIu64 " new backends start a minute", rate);
     const char *few = activity->new_backends_a_minute.known ? "few new backends start"
                                                             : "it is not known how often new backends start";
 
     if (rate >= FREQUENT_BACKENDS_A_MINUTE && cluster->shared_buffers_bytes.value >= LEAST_BUFFERS_BYTES)
-        decide(
-            advice, WORTH_IT,
-            path_format("%s, and on small pages each takes a page fault for every few buffers that it meets.",
-                        backends.text));
+        decide(advice, WORTH_IT,
+               message_format(
+                   "%s, and on small pages each takes a page fault for every few buffers that it meets.",
+                   backends.text));
     else if (saving.now_bytes >= NOTABLE_BYTES)
         decide(advice, WORTH_IT,
-               path_format("Huge pages spare %s of page tables now, and up to %s.", SIZE(saving.now_bytes),
-                           at_most.text));
+               message_format("Huge pages spare %s of page tables now, and up to %s.", SIZE(saving.now_bytes),
+                              at_most.text));
     else if (saving.at_most_bytes >= large_bytes)
-        decide(advice, WORTH_IT, path_format("Huge pages spare up to %s.", at_most.text));
+        decide(advice, WORTH_IT, message_format("Huge pages spare up to %s.", at_most.text));
     else if (rate >= SOME_BACKENDS_A_MINUTE)
         decide(advice, MARGINAL,
-               path_format("%s, and each would be somewhat quicker; huge pages spare at most %s.",
-                           backends.text, at_most.text));
+               message_format("%s, and each would be somewhat quicker; huge pages spare at most %s.",
+                              backends.text, at_most.text));
     else if (saving.at_most_bytes >= NOTABLE_BYTES)
-        decide(advice, MARGINAL, path_format("Huge pages spare up to %s, but %s.", at_most.text, few));
+        decide(advice, MARGINAL, message_format("Huge pages spare up to %s, but %s.", at_most.text, few));
     else
         decide(advice, NOT_WORTH_IT,
-               path_format("Huge pages spare at most %s, and %s; the pool pins %s for that.", at_most.text,
-                           few, SIZE(advice->pinned_bytes.value)));
+               message_format("Huge pages spare at most %s, and %s; the pool pins %s for that.", at_most.text,
+                              few, SIZE(advice->pinned_bytes.value)));
 }
 
-static void suggest(Advice *advice, const char *before, Path command, const char *after)
+static void suggest(Advice *advice, const char *before, Message command, const char *after)
 {
     advice->command = command;
-    advice->next = path_format("%s `%s`%s", before, command.text, after);
+    advice->next = message_format("%s `%s`%s", before, command.text, after);
 }
 
 static void suggest_next(Advice *advice, const ClusterReport *cluster)
 {
-    Path name = path_quote(cluster->name);
+    Message name = path_quote(cluster->name);
 
     if (advice->worth == NOT_WORTH_IT && cluster->huge_pages == MODE_OFF)
-        advice->next = path_format("Leave huge_pages = off.");
+        advice->next = message_format("Leave huge_pages = off.");
     else if (advice->worth == NOT_WORTH_IT)
         suggest(advice, "To do without, set huge_pages = off, restart it, and run",
-                path_format("hugekeep apply"), " as root.");
+                message_format("hugekeep apply"), " as root.");
     else if (cluster->on_huge_pages == TRUTH_YES)
         suggest(advice, "It is on huge pages already; have your monitoring run",
-                path_format("hugekeep check"), ".");
+                message_format("hugekeep check"), ".");
     else if (cluster->huge_pages == MODE_OFF)
         suggest(advice, "It has huge_pages = off. See what changing that would take with",
-                path_format("hugekeep plan --cluster %s -c huge_pages=try", name.text), ".");
+                message_format("hugekeep plan --cluster %s -c huge_pages=try", name.text), ".");
     else if (cluster->next_start_fits == TRUTH_YES)
         suggest(advice, "Its pages are ready. Start or restart it, and then run",
-                path_format("hugekeep check"), ".");
+                message_format("hugekeep check"), ".");
     else if (cluster->fits_after_apply)
-        suggest(advice, "Run", path_format("hugekeep apply"), " as root, and then start or restart it.");
+        suggest(advice, "Run", message_format("hugekeep apply"), " as root, and then start or restart it.");
     else
         suggest(advice, "See what stands in the way of its pages with",
-                path_format("hugekeep plan --cluster %s", name.text), ".");
+                message_format("hugekeep plan --cluster %s", name.text), ".");
 }
 
 Advice advice_for(const Report *report, const ClusterReport *cluster, const Activity *activity)
@@ -140,7 +140,7 @@ Advice advice_for(const Report *report, const ClusterReport *cluster, const Acti
     if (!pool || !cluster->segment_bytes.known || !cluster->max_connections.known) {
         const Reason *why = cluster->sizing_problem.id ? &cluster->sizing_problem : &cluster->reason;
         advice.reason =
-            path_format("It cannot be judged (%s).", why->id ? why->cause : "its settings are not known");
+            message_format("It cannot be judged (%s).", why->id ? why->cause : "its settings are not known");
         SET(advice.next.text, why->remedy);
         return advice;
     }

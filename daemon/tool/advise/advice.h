@@ -22,8 +22,8 @@ typedef struct {
     Count tables_at_most, tables_at_most_on_huge_pages; /* at max_connections */
     Count pinned_bytes;
     Worth worth;
-    Path reason, next; /* whole sentences */
-    Path command;      /* the one that `next` quotes; or "" */
+    Message reason, next; /* whole sentences */
+    Message command;      /* the one that `next` quotes; or "" */
 } Advice;
 
 Advice advice_for(const Report *report, const ClusterReport *cluster, const Activity *activity);
