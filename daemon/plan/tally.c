@@ -68,6 +68,7 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     if (intent_keeps_sizes(intent) || outcome->cannot_shrink)
         bounds.least = MAX(bounds.least, size);
     bounds.existing = MAX(bounds.existing, bounds.least);
+    bounds.size_with_gain = MIN(bounds.size_with_gain, bounds.cap);
     return bounds;
 }
 

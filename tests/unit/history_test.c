@@ -373,7 +373,7 @@ static void rules_hold_in_every_history(void **state)
 static void rules_hold_in_rare_histories(void **state)
 {
     static const uint64_t seeds[] = { 11960, 12043, 17379, 18088, 18266, 19130, 19803, 21914,
-                                      26948, 29064, 36155, 37443, 43312, 47554, 47723, 48814,
+                                      26948, 29064, 30183, 36155, 37443, 43312, 47554, 47723, 48814,
                                       52880, 52915, 53278, 55369, 56922, 76515 };
 
     (void)state;
