@@ -2,7 +2,7 @@
 
 #include <syslog.h>
 
-#include "plan/grants.h"
+#include "plan/plan.h"
 
 static void tell(Notify *notify, int level, const char *text)
 {

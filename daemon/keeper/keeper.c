@@ -5,8 +5,7 @@
 #include "keeper/execute.h"
 #include "keeper/fell_back.h"
 #include "keeper/imagine.h"
-#include "plan/next_state.h"
-#include "report/answers.h"
+#include "plan/plan.h"
 #include "report/make.h"
 
 /* A short growth or a refused write costs one more plan, once for each pool. Only something else that keeps

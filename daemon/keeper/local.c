@@ -6,8 +6,8 @@
 #include "keeper/last_good.h"
 #include "keeper/lock.h"
 #include "keeper/sources.h"
-#include "plan/fit.h"
-#include "report/answers.h"
+#include "plan/plan.h"
+#include "report/make.h"
 
 static KnobValue find_configured_gid(const char *group)
 {

@@ -1,4 +1,5 @@
-#include "plan/allocations.h"
+/* Pages that are asked for by size, for a process that is no known cluster: when they begin and end. */
+#include "plan/steps.h"
 
 static Message name_for(pid_t pid)
 {

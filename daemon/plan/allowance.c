@@ -1,4 +1,8 @@
-#include "plan/allowance.h"
+/* Pages on demand. The kernel makes huge pages during a server's own mmap(), up to nr_overcommit_hugepages.
+ * The allowance is what the daemon adds to that number, for the starts that do not ask. It is the end of the
+ * list of claims: first the DEMAND claims, and then, while some need is not known, all the room that is left.
+ */
+#include "plan/steps.h"
 
 #define LEAST_RAISE_SHARE 32 /* the room moves with MemAvailable, and each write is a line in the log */
 

@@ -1,7 +1,6 @@
-#include "plan/answers.h"
-
-#include "plan/explain.h"
-#include "plan/fit.h"
+/* What each consumer and each caller is told: whether it fits now, and the one reason why not. `status`,
+ * `check`, `ask` and Reserve all get their answer here. */
+#include "plan/steps.h"
 
 /* Who is covered by the pools as they are. */
 typedef struct {
@@ -50,8 +49,7 @@ static Reason explain_short_pool(const Views *views, const Verdict *verdict, con
                                  &(Share){ verdict->record.grant, .shortfall = verdict->record.shortfall });
     if (is_held_back(verdict->unattended.shortfall))
         return explain_shortfall(views->conditions, views->verdicts, verdict, &verdict->unattended);
-    return reason_make(plain->id, "Run " RUN_APPLY ".", "%s%s", plain->cause,
-                       explain_taker(views->verdicts, verdict).text);
+    return reason_make(plain->id, "Run " RUN_APPLY ".", "%s%s", plain->cause, explain_taker(verdict).text);
 }
 
 /* No server runs as root, so none starts under the memory limit of root's login. */
@@ -133,6 +131,7 @@ void answers_fill(Verdicts *verdicts, Reply *replies, const Consumers *consumers
     const Views views = { conditions, verdicts, now, on_demand };
 
     FOR_EACH_IN(verdict, *verdicts) {
+        verdict->taker = grants_find_taker(verdicts, verdict);
         if (!verdict->wants_pages)
             verdict->reason = verdict->skipped;
         else if (verdict->share.shortfall != REASON_NONE)

@@ -20,3 +20,12 @@ void consumers_free(Consumers *consumers)
     words_free(&consumers->warnings);
     *consumers = (Consumers){ 0 };
 }
+
+Reason explain_doubt(const Size *size)
+{
+    if (size->problem.id == REASON_NONE)
+        return (Reason){ 0 };
+    return reason_make(size->problem.id, size->problem.remedy, "%s: %s",
+                       size->sizing == SIZING_LAST ? "keeps its last size" : "its size is an estimate",
+                       size->problem.cause);
+}

@@ -67,6 +67,9 @@ typedef struct {
     char warning[512];      /* what an estimate had to guess */
 } Size;
 
+/* Why a size that is served is in doubt; REASON_NONE if it is not. */
+Reason explain_doubt(const Size *size);
+
 /* Its running server. */
 typedef struct {
     pid_t pid;                      /* 0: stopped */

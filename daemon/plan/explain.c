@@ -1,8 +1,7 @@
-#include "plan/explain.h"
+/* A shortfall in words: the numbers, the cause, the neighbours in the way, and the remedy. */
+#include "plan/steps.h"
 
 #include <limits.h>
-
-#include "plan/grants.h"
 
 #define WHEN_ASKED "Run " RUN_APPLY ". Where its unit asks hugekeep, a start gets the pages too."
 
@@ -72,9 +71,9 @@ static Message what_it_has(const Verdict *verdict, const Share *share)
                 : message_format("none are set aside for it");
 }
 
-Message explain_taker(const Verdicts *verdicts, const Verdict *verdict)
+Message explain_taker(const Verdict *verdict)
 {
-    const Verdict *taker = grants_find_taker(verdicts, verdict);
+    const Verdict *taker = verdict->taker;
     size_t p = verdict->pool;
 
     if (!taker)
@@ -105,7 +104,7 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
                             const Share *share, const char *need)
 {
     const Host *host = conditions->host;
-    const Verdict *taker = grants_find_taker(verdicts, verdict);
+    const Verdict *taker = verdict->taker;
     ReasonId limit = share->shortfall;
     uint64_t others = conditions->ledgers[verdict->pool].others;
     uint64_t max_bytes = conditions->intent->limits.max_memory_bytes;
@@ -113,7 +112,7 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     Blockers blockers = find_blockers(host, verdicts, verdict);
     uint64_t page_bytes = host->pools[verdict->pool].page_bytes;
     uint64_t need_bytes = size_mul(verdict->need, page_bytes);
-    Message less = how_to_need_less(verdict), neighbours = explain_taker(verdicts, verdict), outrank = { "" };
+    Message less = how_to_need_less(verdict), neighbours = explain_taker(verdict), outrank = { "" };
     const char *cause, *lift;
 
     describe_limit(verdict, limit, &cause, &lift);
@@ -205,17 +204,8 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
     case REASON_PAGES_TAKEN:
         return reason_make(shortfall, later,
                            "%s, but something else has taken or removed pages, which leaves %s for it%s",
-                           need.text, SIZE(share->room_bytes), explain_taker(verdicts, verdict).text);
+                           need.text, SIZE(share->room_bytes), explain_taker(verdict).text);
     default:
         return explain_limit(conditions, verdicts, verdict, share, need.text);
     }
-}
-
-Reason explain_doubt(const Size *size)
-{
-    if (size->problem.id == REASON_NONE)
-        return (Reason){ 0 };
-    return reason_make(size->problem.id, size->problem.remedy, "%s: %s",
-                       size->sizing == SIZING_LAST ? "keeps its last size" : "its size is an estimate",
-                       size->problem.cause);
 }

@@ -1,7 +1,6 @@
-#include "plan/fit.h"
-
-#include "plan/needs.h"
-#include "plan/tally.h"
+/* Does it fit? The one answer to that, for the pools as they are and as they will be: rule 11. */
+#include "plan/plan.h"
+#include "plan/steps.h"
 
 static uint64_t need_of(const Verdict *verdict, const CoverQuery *query)
 {

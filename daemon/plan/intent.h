@@ -3,9 +3,9 @@
 
 #include "base/cgroup.h"
 #include "base/error.h"
-#include "plan/limits.h"
+#include "plan/host.h"
 #include "plan/occasion.h"
-#include "plan/outcome.h"
+#include "plan/policy.h"
 
 /* As the kernel tells them. A pid of 0 is the daemon acting by itself. */
 typedef struct {
@@ -26,6 +26,48 @@ typedef struct {
     /* The keeper fills this in, and narrows `nodes` to the caller's cpuset. */
     CgroupLimit cgroups[POOLS_MAX];
 } Request;
+
+/* How much memory all pools together may take (rule 4). The limits are read once, before the keeper's first
+ * write. They depend on the pools' sizes, so reading them again would let its own writes change its mind. */
+typedef struct {
+    uint64_t max_memory_bytes;
+    uint64_t available_bytes;  /* the pools and the available memory, less keep_available */
+    uint64_t commit_bytes;     /* the same for CommitLimit, under vm.overcommit_memory = 2 */
+    uint64_t unattended_bytes; /* what leaves a quarter of RAM available: rule 7 */
+    Pages totals, sizes;       /* the pools at that moment, with and without their surplus pages */
+} Limits;
+
+Limits limits_read(const Host *host, const Policy *policy);
+
+/* The lowest of the first three. */
+static inline uint64_t limits_lowest_bytes(const Limits *limits)
+{
+    return MIN(limits->max_memory_bytes, MIN(limits->available_bytes, limits->commit_bytes));
+}
+
+typedef enum {
+    STOP_DONE,
+    STOP_NO_MEMORY,      /* the kernel found no more pages */
+    STOP_KEEP_AVAILABLE, /* the host has allocated since the limits were read */
+    STOP_REFUSED,        /* the write failed */
+    STOP_DEADLINE,
+    STOP_INTERRUPTED,
+} Stop;
+
+typedef struct {
+    Stop growth; /* why its growth fell short */
+    bool cannot_shrink, allowance_refused;
+    bool has_moved; /* pages between nodes, or has tried to */
+} PoolOutcome;
+
+/* What the kernel really gave, and why it stopped. When that is short, the keeper plans again with it. All
+ * zero before the first write. */
+typedef struct {
+    PoolOutcome pools[POOLS_MAX];
+    bool knob_refused[KNOB_COUNT];
+    bool repaired; /* a write has undone someone else's */
+    bool is_final; /* the keeper will write no more, so the plan has to do with the kernel as it is */
+} Outcome;
 
 typedef struct {
     const Occasion *occasion;

@@ -1,4 +1,6 @@
-#include "plan/knobs.h"
+/* What the two modes of transparent huge pages and vm.hugetlb_shm_group are to be set to, and when they are
+ * put back. */
+#include "plan/steps.h"
 
 gid_t knobs_clusters_group(const Verdicts *verdicts)
 {

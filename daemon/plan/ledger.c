@@ -1,4 +1,6 @@
-#include "plan/ledger.h"
+/* Which of a pool's pages, and how much of its overcommit, are not hugekeep's: rule 5. The kernel keeps only
+ * the sums, so the ledger tells the shares apart by what has changed since the last plan. */
+#include "plan/steps.h"
 
 /* Whoever sets the pool behind our back wants that size, so it is never trimmed below that. */
 static void update_baseline(Ledger *ledger, const Pool *pool, const Intent *intent)

@@ -1,4 +1,5 @@
-#include "plan/limits.h"
+/* The memory that all pools together may take (rule 4). */
+#include "plan/intent.h"
 
 /* Under vm.overcommit_memory = 2, each byte of a pool takes commit_percent of a byte off CommitLimit. */
 static uint64_t allowed_by_commit_limit(const Host *host, uint64_t pools_bytes, uint64_t keep_bytes)

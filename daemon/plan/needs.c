@@ -1,4 +1,5 @@
-#include "plan/needs.h"
+/* Who is to be served, and with how many pages: rule 1. */
+#include "plan/steps.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
-#include "plan/next_state.h"
-
-#include "plan/grants.h"
+/* What to remember of a plan. */
+#include "plan/plan.h"
+#include "plan/steps.h"
 
 static AllowanceLedger allowance_ledger(const Plan *plan, size_t p)
 {

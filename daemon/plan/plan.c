@@ -1,14 +1,8 @@
 /* plan_make(), step by step. Each step's rules are in the file that it calls. */
 #include "plan/plan.h"
 
-#include "plan/allocations.h"
-#include "plan/answers.h"
-#include "plan/fit.h"
-#include "plan/grants.h"
-#include "plan/idle.h"
-#include "plan/needs.h"
-#include "plan/recall.h"
 #include "plan/spread.h"
+#include "plan/steps.h"
 
 /* What the occasion allows */
 
@@ -73,7 +67,7 @@ static void find_needs(Plan *plan, const Consumers *consumers, const Host *host,
     plan->verdicts = recall_consumers(consumers, host, state, intent);
     FOR_EACH_IN(verdict, plan->verdicts) {
         needs_assess(verdict, consumers, host, intent->occasion);
-        uint64_t due_usec = idle_return(verdict, consumers, host, &intent->policy);
+        uint64_t due_usec = grants_return_idle(verdict, consumers, host, &intent->policy);
         if (due_usec && (!plan->return_usec || due_usec < plan->return_usec))
             plan->return_usec = due_usec;
         verdict->grant = verdict->record.grant;
@@ -317,9 +311,9 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     tally_weigh_demand(&tally, &claims);
     plan_allowances(&plan, &tally, consumers, state);
 
-    gid_t group = knobs_clusters_group(&plan.verdicts);
+    plan.clusters_group = knobs_clusters_group(&plan.verdicts);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
-        plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], &intent, group);
+        plan.knobs[knob] = knobs_plan(knob, host, state->knobs[knob], &intent, plan.clusters_group);
     plan.may_drop_caches = may_drop_caches(&plan, &intent, is_boot);
     plan.is_provisional = is_provisional(&plan, consumers, &intent);
 

@@ -13,8 +13,6 @@
  * plan.c calls those and the rest. The numbered rules are in docs/architecture.md. */
 #pragma once
 
-#include "plan/allowance.h"
-#include "plan/knobs.h"
 #include "plan/verdict.h"
 
 /* Growth for one caller, on the NUMA nodes that it is bound to. */
@@ -45,6 +43,7 @@ typedef struct {
     Allowances allowances;
     uint64_t changed_usec, applied_usec; /* for the State */
     KnobPlan knobs[KNOB_COUNT];
+    gid_t clusters_group; /* of all clusters that want pages; 0 if there is none, or more than one */
     Verdicts verdicts; /* the consumers', in their order; then those of other records and new allocations */
     Reply *replies;    /* one for each request */
 } Plan;
@@ -55,3 +54,17 @@ void plan_free(Plan *plan);
 
 /* Whether anything is to be written to the kernel. */
 bool plan_has_writes(const Plan *plan);
+
+/* What to save before a plan's writes, so that a keeper that is killed half-way leaves a true account (rule
+ * 8). `state` is the one that the plan was made with. The result has the old grants, and allows for any part
+ * of those writes. */
+State state_before_writes(const Plan *plan, const Host *host, const State *state);
+
+/* What to save once nothing is left to write. */
+State state_after_writes(const Plan *plan, const Host *host, const State *state);
+
+/* A consumer's record, as it is to be saved once the plan is carried out. */
+Record grants_record(const Verdict *verdict);
+
+/* For a request by size, which can count on what is not granted to a cluster or to another user. */
+Fit fit_request(const Host *host, const State *state, const Request *request);

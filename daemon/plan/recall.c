@@ -1,4 +1,5 @@
-#include "plan/recall.h"
+/* Joins what the sources see with what is remembered, and chooses the size to plan with: rule 6. */
+#include "plan/steps.h"
 
 #define RETRY_USEC SECONDS(60)
 

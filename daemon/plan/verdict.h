@@ -24,7 +24,7 @@ typedef struct {
     Reason reason;
 } Fit;
 
-typedef struct {
+typedef struct Verdict {
     /* recall.c: who it is. */
     const Consumer *consumer; /* NULL for an allocation, and for a record that was not found again */
     Record record;            /* brought up to date, but with the grant and the promise that it had */
@@ -55,11 +55,31 @@ typedef struct {
     Pages grant, promised;
 
     /* answers.c: what it is told. */
-    Fit now;       /* with the pools as they are */
-    Reason reason; /* why it is not covered, or else why its size is in doubt */
+    Fit now;                     /* with the pools as they are */
+    Reason reason;               /* why it is not covered, or else why its size is in doubt */
+    const struct Verdict *taker; /* the neighbour that has mapped its pages, if there is one */
 } Verdict;
 
 typedef LIST_OF(Verdict) Verdicts;
+
+typedef struct {
+    uint64_t found, pages; /* now, and once the plan is carried out */
+    uint64_t reach;        /* while the pool grows, its size and the allowance together stay within this */
+    bool opens_at_change;
+} Allowance;
+
+typedef struct {
+    Allowance of[POOLS_MAX];
+    pid_t exposed; /* a server that an allowance would expose to SIGBUS, so that there is none; or 0 */
+} Allowances;
+
+typedef struct {
+    KnobValue wanted;    /* what the config asks for; "" to leave it alone */
+    KnobValue write;     /* what is to be written now; "" for nothing */
+    KnobHistory history; /* to remember, once that is written */
+    bool is_repair;      /* something else has undone our write */
+    bool is_overridden;  /* the switch for one page size undoes what is wanted */
+} KnobPlan;
 
 /* What holds for every claim of one plan. */
 typedef struct {

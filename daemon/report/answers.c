@@ -1,6 +1,6 @@
-#include "report/answers.h"
-
-#include "plan/explain.h"
+/* The answers of a Report, one to each request. */
+#include "report/make.h"
+#include "report/parts.h"
 
 Answer answer_for_size(const Host *host, const Request *request, Fit fit)
 {

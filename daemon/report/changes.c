@@ -1,4 +1,5 @@
-#include "report/changes.h"
+/* The writes to the kernel that a Report lists, planned or made. */
+#include "report/parts.h"
 
 #include "kernel/kernel.h"
 

@@ -1,6 +1,5 @@
-#include "report/consumers.h"
-
-#include "plan/explain.h"
+/* The clusters, reserves and containers of a Report. */
+#include "report/parts.h"
 
 static CgroupReport cgroup_report(const CgroupLimit *limit)
 {

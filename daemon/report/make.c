@@ -2,10 +2,7 @@
 
 #include "kernel/kernel.h"
 #include "plan/spread.h"
-#include "report/answers.h"
-#include "report/changes.h"
-#include "report/consumers.h"
-#include "report/warnings.h"
+#include "report/parts.h"
 
 static void add_plan_to_pool(PoolReport *report, const Pool *pool, const Plan *plan, size_t p)
 {
@@ -49,7 +46,7 @@ static Count gid_in(KnobValue value)
 static void add_groups(Report *report, const Intent *intent, const Plan *plan)
 {
     const char *setting = intent->policy.shm_group;
-    gid_t now = (gid_t)report->shm_group.value, clusters = knobs_clusters_group(&plan->verdicts);
+    gid_t now = (gid_t)report->shm_group.value, clusters = plan->clusters_group;
     bool is_auto = text_equal(setting, "auto");
     Count configured = gid_in(intent->configured_gid);
 

@@ -1,4 +1,5 @@
-#include "report/warnings.h"
+/* What a person should know of a plan, though it keeps nothing from being served. */
+#include "report/parts.h"
 
 #include "kernel/kernel.h"
 

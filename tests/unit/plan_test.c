@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "plan/next_state.h"
+#include "plan/plan.h"
 
 #include <cmocka.h>
 
