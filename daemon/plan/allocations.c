@@ -12,7 +12,7 @@ static bool is_given_back(const Record *record, const Intent *intent)
         return text_equal(record->identity.name, name_for(intent->caller.pid).text);
     if (!intent->occasion->reserves || !record->pid)
         return false;
-    /* A server asks anew after a backend's crash. */
+    /* A server asks again after a backend's crash, and that request replaces its earlier one. */
     FOR_EACH(request, intent->requests, intent->request_count)
         if (request->caller.pid == record->pid)
             return true;
@@ -73,7 +73,8 @@ int allocations_add(Verdicts *verdicts, const Consumers *consumers, const Host *
     verdict->record = (Record){
         .identity = { CONSUMER_ALLOCATION, .owner = { caller->uid, caller->gid } },
         .size = verdict->size,
-        /* initdb's servers ask for themselves, one after another; `ask` asks for another process. */
+        /* A server that asks for itself, as each of initdb's does, gives the pages back by ending. `hugekeep
+           ask` ends at once, but asks for another process. */
         .pid = consumers_have_live_server(consumers, caller->pid) ? caller->pid : 0,
         .until_usec = host->now_usec + ASKED_USEC,
     };

@@ -1,10 +1,10 @@
 /* Pages on demand. The kernel makes huge pages during a server's own mmap(), up to nr_overcommit_hugepages.
- * The allowance is what the daemon adds to that number, for the starts that do not ask. It is the end of the
- * list of claims: first the DEMAND claims, and then, while some need is not known, all the room that is left.
- */
+ * The allowance is what the daemon adds to that number, for the starts that do not ask. It has two parts. The
+ * DEMAND claims are for needs that are known. The room is all the memory that the limits leave after those; a
+ * pool gets it only while some cluster's need is not known, as just after its config has changed. */
 #include "plan/steps.h"
 
-#define LEAST_RAISE_SHARE 32 /* the room moves with MemAvailable, and each write is a line in the log */
+#define LEAST_RAISE_SHARE 32
 
 /* What each pool is to be allowed */
 
@@ -14,7 +14,9 @@ static bool ends_in_sigbus(const CgroupLimit *limit, uint64_t need_bytes)
            need_bytes > limit->room_bytes;
 }
 
-/* A server that is on small pages because there were no huge ones, and may not touch what it would map. */
+/* Finds a server that an allowance could kill, or returns 0. It runs on small pages, in a cgroup whose limit
+ * on huge pages the kernel enforces only when a page is touched. With an allowance its next start would map
+ * huge pages, and then die of SIGBUS. */
 static pid_t find_exposed(const Consumers *consumers, const Verdicts *verdicts, const Host *host)
 {
     FOR_EACH_IN(container, consumers->containers)
@@ -44,13 +46,15 @@ static int likely_pool(const Verdict *verdict, const Host *host)
     return host_find_pool(host, verdict->size.memory.page_bytes);
 }
 
-/* Its directory is empty or being filled, and what arrives there may need any size. */
+/* The cluster's directory is empty or being filled, as by initdb or a restore. What arrives there may need
+ * any size. */
 static bool awaits_data(const Consumer *consumer)
 {
     return !consumer->exists && !consumer->is_unseen;
 }
 
-/* Rule 12: with the room, a cluster that was refused could start, on its neighbours' pages. */
+/* Whether allowing all the room would let a cluster start whose need was refused. It would do so by also
+ * taking its neighbours' free pages, and a neighbour would then fail (rule 12). */
 static bool room_would_let_in(const Tally *tally, const Verdict *verdict, uint64_t room_bytes)
 {
     const Pool *pool = &tally->conditions->host->pools[verdict->pool];
@@ -60,8 +64,8 @@ static bool room_would_let_in(const Tally *tally, const Verdict *verdict, uint64
            lacking <= room_bytes / pool->page_bytes;
 }
 
-/* What the DEMAND claims come to. What others have taken of an allowance counts against it, or they could
- * take it again after each plan. */
+/* The allowance that the DEMAND claims need, on top of a pool of `size`. What others have mapped of an
+ * earlier allowance is taken off, or they could map as much again after each plan. */
 static uint64_t demanded_pages(const Tally *tally, size_t p, uint64_t size)
 {
     return size_sub(tally_size(tally, p), size + tally->conditions->ledgers[p].taken);
@@ -82,15 +86,16 @@ static void allow_for_clusters(Allowances *allowances, bool *gets_room, const Ta
         Allowance *allowance = &allowances->of[p];
         allowance->opens_at_change = true;
         gets_room[p] |= awaits_data(verdict->consumer);
-        /* A server that is about to map its segment may be counting on what there is. */
+        /* A server that is starting may be about to use the present allowance, so that is not lowered now. */
         if (verdict->consumer->usage.visible && !verdict->consumer->usage.settled)
             allowance->pages =
                 MAX(allowance->pages, MIN(allowance->found, conditions->ledgers[p].allowance.opened));
     }
 }
 
-/* Under `on_demand = always`. With no cluster yet, it is the default pool's. */
-static void give_room_for_good(const Allowances *allowances, bool *gets_room, const Host *host)
+/* Under `on_demand = always`, each pool that a cluster uses gets the room at all times. With no cluster yet,
+ * the default pool does. */
+static void give_room_always(const Allowances *allowances, bool *gets_room, const Host *host)
 {
     bool any_has_clusters = false;
 
@@ -100,7 +105,8 @@ static void give_room_for_good(const Allowances *allowances, bool *gets_room, co
         gets_room[p] = any_has_clusters ? allowances->of[p].opens_at_change : host->pools[p].is_default;
 }
 
-/* Under `on_demand = pending`, nothing is allowed that could do harm. */
+/* Under `on_demand = pending`, takes back what could do harm: the room where a refused cluster could use it,
+ * and everything where a server would be exposed to SIGBUS. */
 static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tally *tally,
                              const Consumers *consumers, const Pages *sizes)
 {
@@ -111,7 +117,7 @@ static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tall
     FOR_EACH_IN(verdict, *tally->verdicts) {
         if (room_would_let_in(tally, verdict, room_bytes))
             allowances->of[verdict->pool].opens_at_change = gets_room[verdict->pool] = false;
-        /* With no cluster to serve, nothing is withheld. */
+        /* The status names that server only if some cluster could have used an allowance. */
         if (verdict_may_start(verdict))
             allowances->exposed = exposed;
     }
@@ -123,8 +129,9 @@ static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tall
     }
 }
 
-/* Where the needs are not looked at, the allowance stays. A pool that was just lowered also gets back on
- * demand what its grants have lost, which lets no one map more than they could a moment ago. */
+/* For an occasion that does not look at the clusters' needs: each allowance stays as it is. If something has
+ * just lowered a pool, the pages that its grants have lost are allowed on demand. That lets no one map more
+ * than they could a moment ago. */
 static void keep_allowances(Allowances *allowances, const Tally *tally, const Pages *sizes, const Pages *lost)
 {
     for (size_t p = 0; p < tally->conditions->host->pool_count; p++) {
@@ -134,26 +141,27 @@ static void keep_allowances(Allowances *allowances, const Tally *tally, const Pa
     }
 }
 
-/* What of that the limits leave */
+/* Cutting the allowances to the limits */
 
-/* Rule 4 holds for an allowance as if it were mapped, and so was the administrator's own overcommit. Returns
- * the bytes that are left. */
+/* Cuts the allowances to the limits on memory (rule 4), counting them and the administrator's own overcommit
+ * as if they were all mapped. Returns the bytes that are left. */
 static uint64_t cut_to_limits(Allowances *allowances, const Conditions *conditions, const Pages *sizes)
 {
     const Host *host = conditions->host;
-    Pages theirs = { 0 }, counted = { 0 };
+    Pages without_ours = { 0 }, counted = { 0 };
 
     for (size_t p = 0; p < host->pool_count; p++) {
-        /* An urgent plan lowers no allowance, and surplus pages that are mapped use one up. */
+        /* Two parts of an allowance cost no more memory: what is mapped already as surplus, and what an
+         * urgent plan has to leave in place anyway. */
         uint64_t staying = conditions->intent->occasion->is_urgent ? allowances->of[p].found : 0;
-        theirs.in[p] = size_add(sizes->in[p], conditions->ledgers[p].allowance.theirs);
-        counted.in[p] = pool_total_at(&host->pools[p], size_add(theirs.in[p], staying));
+        without_ours.in[p] = size_add(sizes->in[p], conditions->ledgers[p].allowance.theirs);
+        counted.in[p] = pool_total_at(&host->pools[p], size_add(without_ours.in[p], staying));
     }
     uint64_t room_bytes = tally_room_bytes(conditions, &counted);
 
     for (size_t p = 0; p < host->pool_count; p++) {
         Allowance *allowance = &allowances->of[p];
-        uint64_t costless = MIN(allowance->pages, counted.in[p] - theirs.in[p]);
+        uint64_t costless = MIN(allowance->pages, counted.in[p] - without_ours.in[p]);
         uint64_t more = MIN(allowance->pages - costless, room_bytes / host->pools[p].page_bytes);
 
         allowance->pages = costless + more;
@@ -162,7 +170,8 @@ static uint64_t cut_to_limits(Allowances *allowances, const Conditions *conditio
     return room_bytes;
 }
 
-/* In equal shares. Returns the bytes that are left. */
+/* Adds the room to the allowances of the pools that are to get it, in equal shares. Returns the bytes that
+ * are left. */
 static uint64_t share_room(Allowances *allowances, const bool *gets_room, const Host *host,
                            uint64_t room_bytes)
 {
@@ -171,12 +180,14 @@ static uint64_t share_room(Allowances *allowances, const bool *gets_room, const 
     FOR_EACH(gets, gets_room, host->pool_count)
         sharers += *gets;
     /* The largest pages first, since they leave the most over. */
-    for (size_t p = host->pool_count; sharers && p-- > 0;) {
+    for (size_t p = host->pool_count; p-- > 0;) {
         Allowance *allowance = &allowances->of[p];
         if (!gets_room[p])
             continue;
         uint64_t more = room_bytes / sharers-- / host->pools[p].page_bytes;
         uint64_t raise = size_sub(allowance->pages + more, allowance->found);
+        /* The room moves with MemAvailable, and each write is a line in the log, so a small raise is left
+         * out. */
         if (raise <= more / LEAST_RAISE_SHARE)
             more -= raise;
         allowance->pages += more;
@@ -185,7 +196,8 @@ static uint64_t share_room(Allowances *allowances, const bool *gets_room, const 
     return room_bytes;
 }
 
-/* What this plan may do about it. */
+/* The allowance to write: the one that was worked out, as far as this occasion and this process may change
+ * it. */
 static uint64_t pages_to_write(const Allowance *allowance, const Conditions *conditions, size_t p)
 {
     const Intent *intent = conditions->intent;
@@ -193,10 +205,11 @@ static uint64_t pages_to_write(const Allowance *allowance, const Conditions *con
 
     if (intent->outcome.is_final || intent->outcome.pools[p].allowance_refused)
         return allowance->found;
-    /* Only the daemon opens one, since only it sees when that is to end. */
+    /* A command may lower an allowance but not raise it, since only the daemon sees when to end it. */
     if (!intent->is_daemon || conditions->ledgers[p].allowance.is_refused)
         pages = MIN(pages, allowance->found);
-    /* Only a look can tell that no server depends on it. */
+    /* An urgent plan has not looked at the clusters, so it cannot know that no server depends on the
+     * allowance. */
     if (intent->occasion->is_urgent)
         pages = MAX(pages, allowance->found);
     return pages;
@@ -218,7 +231,7 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
     } else {
         allow_for_clusters(&allowances, gets_room, tally, sizes);
         if (intent->policy.on_demand == ON_DEMAND_ALWAYS)
-            give_room_for_good(&allowances, gets_room, host);
+            give_room_always(&allowances, gets_room, host);
         else
             withhold_harmful(&allowances, gets_room, tally, consumers, sizes);
     }
@@ -232,7 +245,8 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
         const Pool *pool = &host->pools[p];
         Allowance *allowance = &allowances.of[p];
         allowance->reach = sizes->in[p] + allowance->pages;
-        /* While a pool grows for a cluster, the old allowance covers that cluster as far as there is room. */
+        /* While a pool grows for a cluster, that cluster may start. So the old allowance is lowered only as
+         * far as the limits make necessary. */
         if (sizes->in[p] > pool_persistent(pool))
             allowance->reach += TAKE(left_bytes, 0) / pool->page_bytes;
         allowance->pages = pages_to_write(allowance, conditions, p);

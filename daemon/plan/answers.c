@@ -1,5 +1,6 @@
 /* What each consumer and each caller is told: whether it fits now, and the one reason why not. `status`,
  * `check`, `ask` and Reserve all get their answer here. */
+#include "plan/plan.h"
 #include "plan/steps.h"
 
 /* Who is covered by the pools as they are. */
@@ -27,7 +28,8 @@ static bool is_held_back(ReasonId shortfall)
            shortfall == REASON_PAGES_TAKEN || shortfall == REASON_NOT_FOLLOWING;
 }
 
-/* The last try's reason holds until another try is made for the same need. */
+/* Whether the last growth for this same need fell short. That stays the reason until a growth is tried again.
+ */
 static bool last_growth_fell_short(const Verdict *verdict)
 {
     ReasonId last = verdict->record.shortfall;
@@ -36,8 +38,8 @@ static bool last_growth_fell_short(const Verdict *verdict)
            (last == REASON_KERNEL_SHORT || last == REASON_INTERRUPTED || last == REASON_DEADLINE);
 }
 
-/* The pool is short for it now. What would stop `apply` too comes first, since that is what has to be mended.
- */
+/* Why the pool is short for a consumer now. If an `apply` would be refused too, that cause is the one to
+ * give, since it has to be removed first. */
 static Reason explain_short_pool(const Views *views, const Verdict *verdict, const Reason *plain)
 {
     if (!verdict->wants_pages)
@@ -52,14 +54,16 @@ static Reason explain_short_pool(const Views *views, const Verdict *verdict, con
     return reason_make(plain->id, "Run " RUN_APPLY ".", "%s%s", plain->cause, explain_taker(verdict).text);
 }
 
-/* No server runs as root, so none starts under the memory limit of root's login. */
+/* Whether the request's limit is the memory limit of root's login. No server runs as root, so none will start
+ * under that. */
 static bool is_roots_session(const Request *request, size_t p)
 {
     const CgroupLimit *limit = &request->cgroups[p];
     return request->caller.uid == 0 && limit->is_memory && strstr(limit->file, "/user.slice/");
 }
 
-/* `request` may be NULL. */
+/* Whether the consumer's next start fits the pools as they are. `request` may be NULL; `by_itself` means that
+ * it comes from the consumer's own server. */
 static Fit fit_now(const Views *views, const Verdict *verdict, const Request *request, bool by_itself)
 {
     const Host *host = views->conditions->host;
@@ -74,7 +78,8 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
         attempt.cgroup = &consumer->cgroups[p];
         attempt.nodes = consumer->usage.nodes;
     } else if (request) {
-        /* A stopped cluster has no cgroup yet; its caller, as a unit's ExecStartPre=, is in the one to be. */
+        /* A stopped cluster has no cgroup yet. The caller's stands in, since a unit's ExecStartPre= runs in
+         * the cgroup that the server will have. */
         attempt.cgroup = is_roots_session(request, p) ? NULL : &request->cgroups[p];
         attempt.nodes = request->nodes;
     }
@@ -82,7 +87,8 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
         attempt.pages = pages_for(request->size_bytes, host->pools[p].page_bytes);
         attempt.cgroup = &request->cgroups[p];
     }
-    /* What others use of a reserve is no pages that it would free, so only the pool can be short for it. */
+    /* A reserve is not mapped anew, so its pages need not be free on any node. Only the pool as a whole can
+     * be short for it. */
     if (consumer->identity.kind == CONSUMER_RESERVE)
         attempt.own_pages = attempt.pages;
 
@@ -100,7 +106,8 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     return fit;
 }
 
-/* An allocation by size is judged as the unprivileged server judges it, from the records alone. */
+/* An allocation by size is judged from the records alone, so that the answer is the same as the one that the
+ * socket's unprivileged server gives. */
 static Fit fit_allocation(const Verdicts *verdicts, const Host *host, const Request *request)
 {
     CLEANUP(state_free) State state = { 0 };

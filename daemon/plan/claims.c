@@ -2,6 +2,7 @@
 
 /* The order */
 
+/* Promises and growth rank alike here, since priority has to decide between them first. */
 static int place_of(Tier tier)
 {
     return tier == TIER_GROWTH ? TIER_PROMISED : (int)tier;
@@ -19,20 +20,22 @@ static int compare(const void *first, const void *second)
     /* The first row that differs decides, and the higher value goes first. */
     const long long keys[][2] = {
         { -place_of(a->tier), -place_of(b->tier) },
-        { !a->takes_part, !b->takes_part },
-        /* Or else the repair of one pool could take the memory that a grant has in another. */
-        { a->tier == TIER_PINNED && a->exists, b->tier == TIER_PINNED && b->exists },
+        { !a->accepts_fewer, !b->accepts_fewer },
+        /* Among pinned grants, those whose pages are there go first. Otherwise regrowing a pool that was
+           lowered could take the memory that another grant holds in the other pool. */
+        { a->tier == TIER_PINNED && a->is_in_pool, b->tier == TIER_PINNED && b->is_in_pool },
         { verdict_kind(of_a) != CONSUMER_ALLOCATION, verdict_kind(of_b) != CONSUMER_ALLOCATION },
         { of_a->priority, of_b->priority },
         { a->tier == TIER_PROMISED, b->tier == TIER_PROMISED },
-        { a->exists, b->exists },
-        /* Rule 9: it starts on a host without hugekeep, so it must not lose to one that does not. */
+        { a->is_in_pool, b->is_in_pool },
+        /* A cluster that fits the hand-set pool starts without hugekeep, so it must not lose its pages to a
+           larger one (rule 9). */
         { a->fits_baseline, b->fits_baseline },
         { runs_or_has_asked(of_a), runs_or_has_asked(of_b) },
         { verdict_kind(of_a) == CONSUMER_CLUSTER, verdict_kind(of_b) == CONSUMER_CLUSTER },
         { of_a->size.version, of_b->size.version },
         { 0, strcmp(of_a->record.identity.name, of_b->record.identity.name) },
-        /* Only to make the order the same with every qsort(). */
+        /* The names go from A to Z. The rows below only make the order the same with every qsort(). */
         { 0, of_a - of_b },
         { (long long)b->pool, (long long)a->pool },
         { a->pages < b->pages, b->pages < a->pages },
@@ -63,13 +66,15 @@ void claims_free(Claims *claims)
 
 /* The claims of one consumer */
 
-/* Rule 6: unknown is not zero. A cluster that this look did not find may have asked since the look began. */
+/* A cluster that cannot be sized still needs pages (rule 6). So does one that has just asked for pages,
+ * though this look began too early to find it. */
 static bool need_is_unknown(const Verdict *verdict)
 {
     return verdict_is_unsized(verdict) || (!verdict->consumer && verdict->is_starting);
 }
 
-/* pg_upgrade has read it and it is stopped, so its pages are likely to be its successor's. */
+/* A stopped cluster that pg_upgrade has read is probably the old one of an upgrade. Its pages are better
+ * given to the new cluster. */
 static bool may_be_left_behind(const Verdict *verdict)
 {
     return verdict->need && verdict->consumer && verdict->consumer->may_be_upgraded &&
@@ -87,7 +92,7 @@ bool claims_is_reviewed(const Verdict *verdict, const Occasion *occasion)
     return is_named || may_be_left_behind(verdict);
 }
 
-/* Of its last grant, what the occasion may not take away. */
+/* The part of a consumer's last grant that this occasion may not take away. */
 static uint64_t pinned_pages(const Verdict *verdict, size_t p, const Occasion *occasion)
 {
     const Record *record = &verdict->record;
@@ -96,20 +101,22 @@ static uint64_t pinned_pages(const Verdict *verdict, size_t p, const Occasion *o
         return 0;
     if (need_is_unknown(verdict))
         return record->grant.in[p];
-    /* Where someone asks for pages, grants hold only by priority and promise. */
+    /* When someone asks for pages, no grant is pinned: each need competes again further down, by priority and
+     * promise. */
     if (occasion->growth == GROW_FREELY)
         return 0;
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
         return record->grant.in[p];
     if (verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_replaced)
         return 0;
-    /* A grant beyond the promise is pages that it mapped without being given them, maybe a neighbour's. */
+    /* A grant is larger than the promise only where the cluster has mapped pages that it was not given. Those
+     * may be a neighbour's, so they are not pinned. */
     return MIN(record->grant.in[p], record->promised.in[p]);
 }
 
 static void add(Claims *claims, const Conditions *conditions, Claim claim)
 {
-    claim.exists = claim.pages <= claim.verdict->existing.in[claim.pool];
+    claim.is_in_pool = claim.pages <= claim.verdict->in_pool.in[claim.pool];
     claim.fits_baseline = claim.pages <= conditions->ledgers[claim.pool].baseline;
     claims_add(claims, claim);
 }
@@ -125,12 +132,13 @@ static void claim_last_grant(Claims *claims, const Conditions *conditions, const
         add(claims, conditions, (Claim){ TIER_FIXED, verdict, p, .pages = grant });
 
     add(claims, conditions, (Claim){ TIER_PINNED, verdict, p, .pages = pinned });
-    /* Its grant stands in for a need that is not known. */
+    /* Where a cluster's need is not known, its grant stands in: if the pool has lost those pages, the kernel
+     * may make them on demand. */
     if (verdict_kind(verdict) == CONSUMER_CLUSTER && (!occasion->serves_needs || need_is_unknown(verdict)))
         add(claims, conditions, (Claim){ TIER_DEMAND, verdict, p, .pages = pinned });
 
-    /* A cluster whose new need is refused keeps its grant, since it could still start with its old settings.
-     */
+    /* What is left of the old grant is kept while there is room. A grant that is under review is kept only if
+     * the new need is refused, since the cluster could still start with its old settings. */
     add(claims, conditions,
         (Claim){ TIER_SPARE, verdict, p, .pages = grant,
                  .only_if_refused = claims_is_reviewed(verdict, occasion) });
@@ -146,18 +154,19 @@ static void claim_need(Claims *claims, const Conditions *conditions, const Verdi
         add(claims, conditions,
             (Claim){ TIER_PROMISED, verdict, p, .pages = verdict->need, .is_need = true });
     } else {
-        /* A cluster that has outgrown its promise claims only what it has of it, which at a boot is nothing.
-         * Say that it was promised 38 pages and now needs 99. The 38 are of no use to it, but added to a
-         * neighbour's 72 free pages they would let it start, and the neighbour would then fail. */
+        /* A cluster that has outgrown its promise keeps the promised pages only if they are all in the pool
+         * already, so that it can go back to its old settings. They are not made anew, as at a boot. Say that
+         * it was promised 38 pages and now needs 99. The 38 would not let it start, but added to a
+         * neighbour's 72 free pages they would, and the neighbour would then fail. */
         uint64_t kept = MIN(verdict->record.promised.in[p], verdict->record.grant.in[p]);
-        if (kept <= verdict->existing.in[p])
+        if (kept <= verdict->in_pool.in[p])
             add(claims, conditions, (Claim){ TIER_PROMISED, verdict, p, .pages = kept });
         add(claims, conditions, (Claim){ TIER_GROWTH, verdict, p, .pages = verdict->need, .is_need = true });
     }
 
-    if (verdict->request && verdict->request->takes_part)
+    if (verdict->request && verdict->request->accepts_fewer)
         add(claims, conditions,
-            (Claim){ TIER_SPARE, verdict, p, .pages = verdict->need, .takes_part = true });
+            (Claim){ TIER_SPARE, verdict, p, .pages = verdict->need, .accepts_fewer = true });
     if (verdict_may_start(verdict) && conditions->intent->occasion->serves_needs)
         add(claims, conditions, (Claim){ TIER_DEMAND, verdict, p, .pages = verdict->pages, .is_need = true });
 }

@@ -1,17 +1,18 @@
 /* Who may have pages, and in what order: one list of claims. tally.c goes down the list, and holds each claim
- * that still fits. So a claim can only lose to those above it, and the order is all of rules 2, 3 and 12. */
+ * that still fits. So a claim can only lose to those above it (rules 2, 3 and 12). */
 #pragma once
 
 #include "plan/verdict.h"
 
-/* From the top of the list down. PROMISED and GROWTH come in pairs, one for each priority, highest first. */
+/* From the top of the list down. PROMISED and GROWTH share one place, in which priority decides first: a
+ * higher priority's growth comes before a lower one's promise. */
 typedef enum {
     TIER_FIXED,    /* pages that are in use, or are about to be again; never refused */
     TIER_PINNED,   /* grants that this occasion may not take away */
     TIER_PROMISED, /* needs that have been served before */
     TIER_GROWTH,   /* needs that are new, or have grown */
     TIER_SPARE,    /* the rest of old grants, then allocations by size, then parts of needs */
-    TIER_DEMAND,   /* what the kernel may make during a start, on top of the pool */
+    TIER_DEMAND,   /* needs that get no pages in the pool, so that the kernel is to make them on demand */
 } Tier;
 
 /* It asks that its consumer hold that many pages in all, so one consumer's claims do not add up. */
@@ -21,9 +22,9 @@ typedef struct {
     size_t pool;
     uint64_t pages;
     bool is_need;         /* it is for the next start, so the consumer is told why it was refused */
-    bool takes_part;      /* fewer pages will do */
-    bool only_if_refused; /* it lapses if the consumer's need has been held */
-    bool exists;          /* its pages are in the pool already */
+    bool accepts_fewer;   /* fewer pages will do */
+    bool only_if_refused; /* it counts only if the consumer has a need, and that was refused */
+    bool is_in_pool;      /* its pages are in the pool already */
     bool fits_baseline;   /* it would fit the pool that the host has without hugekeep */
 } Claim;
 

@@ -14,7 +14,7 @@ typedef enum {
     CONSUMER_ALLOCATION, /* asked for by size; it ends once it is mapped, or after a minute */
 } ConsumerKind;
 
-/* What it is known by from one look to the next, also across boots. Unknown is "" or 0. */
+/* What a consumer is known by from one look to the next, also across boots. Unknown is "" or 0. */
 typedef struct {
     ConsumerKind kind;
     char name[PATH_BYTES];
@@ -23,7 +23,7 @@ typedef struct {
     uint64_t inode;     /* of the data directory, with its device: it outlasts a rename */
     uint64_t mount;     /* which mount the data directory was on, when it was last there */
     bool named_by_conf; /* its config's directory gives it its name, and it is gone with that */
-    bool takes_unnamed; /* the keys before any section are its */
+    bool takes_unnamed; /* the config's keys before any section apply to it */
 } Identity;
 
 typedef enum {
@@ -47,7 +47,7 @@ typedef struct {
     bool sysv;           /* a kind of segment that is never huge */
 } MemorySettings;
 
-/* What its next start needs, and how sure that is. */
+/* What a consumer's next start needs, and how sure that is. */
 typedef struct {
     Sizing sizing;
     uint64_t segment_bytes;
@@ -58,19 +58,19 @@ typedef struct {
     bool start_fails;     /* that problem is sure to stop its next start too */
     bool is_unchanged;    /* it was not sized again, so the remembered size holds */
 
-    /* Only for the report. */
+    /* The rest decides nothing, and is only for the report. */
     bool has_extension_bytes, has_passing_options;
     uint64_t extension_bytes;
     uint64_t max_connections;
     char largest_rest[128]; /* by the estimate, the largest part that is neither buffers nor extensions */
     char place[PATH_BYTES]; /* where shared_buffers is set */
-    char warning[512];      /* what an estimate had to guess */
+    char warning[MESSAGE_BYTES]; /* what an estimate had to guess */
 } Size;
 
 /* Why a size that is served is in doubt; REASON_NONE if it is not. */
 Reason explain_doubt(const Size *size);
 
-/* Its running server. */
+/* What a cluster's running server has mapped. */
 typedef struct {
     pid_t pid;                      /* 0: stopped */
     uint64_t started_sec, seen_sec; /* by the wall clock; the first is when it mapped its segment */
@@ -80,7 +80,7 @@ typedef struct {
     uint64_t huge_bytes, page_bytes;
     uint64_t ordinary_bytes; /* of its segment, not on a pool */
     uint64_t ordinary_address;
-    bool is_on_thp; /* most of what it has touched of those */
+    bool is_on_thp; /* most of what it has touched of ordinary_bytes is on THP */
     bool refuses_thp;
     uint64_t text_bytes, text_huge_bytes;
     NodeSet nodes; /* of its cpuset and memory policy */

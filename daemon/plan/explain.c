@@ -5,7 +5,7 @@
 
 #define WHEN_ASKED "Run " RUN_APPLY ". Where its unit asks hugekeep, a start gets the pages too."
 
-/* The neighbours whose free pages a higher priority would bring. */
+/* The neighbours whose unmapped pages a cluster would get if its priority were higher. */
 typedef struct {
     const Verdict *largest;
     size_t count;
@@ -42,7 +42,7 @@ static Blockers find_blockers(const Host *host, const Verdicts *verdicts, const 
     return blockers;
 }
 
-/* Where the rest of max_memory went. */
+/* A clause that tells how much of max_memory is set aside for the other consumers. */
 static Message what_neighbours_have(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
 {
     uint64_t bytes = 0;
@@ -82,7 +82,7 @@ Message explain_taker(const Verdict *verdict)
                           taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
-/* A limit of rule 4 is in the way: fills in how, and how to lift it. */
+/* The words for a limit on memory that is in the way, and for how to lift it. */
 static void describe_limit(const Verdict *verdict, ReasonId limit, const char **ret_cause,
                            const char **ret_remedy)
 {

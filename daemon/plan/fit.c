@@ -7,8 +7,8 @@ static uint64_t need_of(const Verdict *verdict, const CoverQuery *query)
     return query->counts_dormant && verdict_may_start(verdict) ? verdict->pages : verdict->need;
 }
 
-/* The list has no limits to weigh, only who is first. Those whose grant is enough come first, then what is
- * kept for the rest, and then what is no one's goes to whom it makes whole. */
+/* Shares out pools of a fixed size. First come the consumers whose grant covers their need, then the rest of
+ * all grants. Pages that are left then go to each need that they make whole. */
 static void hand_out(Tally *tally, const CoverQuery *query)
 {
     const Verdicts *verdicts = tally->verdicts;
@@ -25,7 +25,7 @@ static void hand_out(Tally *tally, const CoverQuery *query)
             uint64_t fixed = MAX(verdict->mapped.in[p], verdict->is_about_to_map ? grant->in[p] : 0);
             claims_add(&granted, (Claim){ TIER_FIXED, verdict, p, .pages = fixed });
             claims_add(&granted,
-                       (Claim){ TIER_SPARE, verdict, p, .pages = grant->in[p], .takes_part = true });
+                       (Claim){ TIER_SPARE, verdict, p, .pages = grant->in[p], .accepts_fewer = true });
         }
     }
     claims_sort(&granted);
@@ -34,8 +34,9 @@ static void hand_out(Tally *tally, const CoverQuery *query)
     tally_weigh(tally, &ungranted);
 }
 
-/* Its own pages and those that are no one's. Where more is in use than the pool is set to, it is less than
- * its own, since the pages that a restart frees first pay that surplus off. */
+/* The pages that a consumer's next start can use: its own, and those that are no one's. If the pool has
+ * surplus pages this can be less than its own, since the kernel takes the surplus back from the pages that a
+ * restart frees. */
 static uint64_t find_usable(const Tally *tally, const Verdict *verdict)
 {
     size_t p = verdict->pool;

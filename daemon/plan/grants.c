@@ -1,6 +1,6 @@
 /* What is remembered of each consumer's share. Its grant is the pages that it holds in this boot. Its promise
- * is the need with which it was last served, and outlasts a reboot, so that the next boot knows who has
- * changed: rule 12. */
+ * is the need with which it was last served. That outlasts a reboot, so that the next boot knows which
+ * cluster has grown (rule 12). */
 #include "plan/plan.h"
 #include "plan/steps.h"
 
@@ -19,8 +19,8 @@ const Verdict *grants_find_taker(const Verdicts *verdicts, const Verdict *victim
     return NULL;
 }
 
-/* A cluster that was refused can still restart, on a stopped neighbour's pages. It has them while it runs,
- * but they earn it no promise, so the neighbour has them again once it stops. */
+/* A cluster whose need was refused can still restart, by mapping a stopped neighbour's free pages. It has
+ * those while it runs, but they earn it no promise, so the neighbour has them again once it stops. */
 static bool runs_on_neighbours_pages(const Verdicts *verdicts, const Verdict *verdict)
 {
     if (!maps_beyond_promise(verdict, verdict->pool))
@@ -32,9 +32,10 @@ static bool runs_on_neighbours_pages(const Verdicts *verdicts, const Verdict *ve
     return false;
 }
 
-/* Promises that do not fit together would be decided anew at each boot. So one ends where a plan that someone
- * asked for has no room for it. It does not end because memory was short for a moment, or because a neighbour
- * has helped itself. */
+/* Whether a consumer whose need was refused loses its promise too. If promises that do not fit together were
+ * all kept, each boot would decide anew between them. So one ends when an `apply` or a request finds no room
+ * for it. It does not end because memory was short during someone else's request, or because a neighbour has
+ * mapped its pages. */
 static bool loses_promise(const Verdicts *verdicts, const Verdict *verdict, const Occasion *occasion)
 {
     const Verdict *taker = grants_find_taker(verdicts, verdict);
@@ -53,7 +54,7 @@ static bool keeps_promise_as_it_is(const Verdicts *verdicts, const Verdict *verd
         return runs_on_neighbours_pages(verdicts, verdict);
     if (verdict->need)
         return !loses_promise(verdicts, verdict, occasion);
-    /* Where its need is not known or not looked at, nothing has changed. */
+    /* A consumer with no need in this plan keeps its promise if that is only because it was not sized. */
     bool is_unknown = !occasion->serves_needs || verdict_is_unsized(verdict);
     return is_unknown && !claims_is_reviewed(verdict, occasion);
 }
@@ -98,7 +99,8 @@ static bool is_gone(const Verdict *verdict, const Consumers *consumers)
     return !runs && words_have(&consumers->gone, record->identity.data_directory);
 }
 
-/* Rule 6: where its size is only the last that was known, or its server cannot be seen, nothing is idle. */
+/* Whether what the cluster needs and has mapped is really known now. If its size is only the last that was
+ * known, or its server cannot be seen, none of its pages count as idle (rule 6). */
 static bool is_in_plain_sight(const Verdict *verdict)
 {
     const Consumer *consumer = verdict->consumer;
@@ -108,7 +110,7 @@ static bool is_in_plain_sight(const Verdict *verdict)
            (sizing == SIZING_EXACT || sizing == SIZING_ESTIMATE);
 }
 
-/* Its grant beyond what it has mapped and beyond its next start. */
+/* The part of a cluster's grant that it has neither mapped nor needs for its next start. */
 static Pages find_unneeded(const Verdict *verdict, bool will_start)
 {
     Pages needed = verdict->mapped, unneeded;
@@ -120,6 +122,8 @@ static Pages find_unneeded(const Verdict *verdict, bool will_start)
     return unneeded;
 }
 
+/* The wait is for a change that is undone, or a directory that is moved aside for a moment: on a fragmented
+ * host, pages that have gone back may not be had again. */
 uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const Host *host,
                             const Policy *policy)
 {
@@ -136,7 +140,7 @@ uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const 
         return 0;
     }
 
-    /* Each page gets the whole wait. */
+    /* The wait begins anew whenever more pages become idle, so that none goes back early. */
     for (size_t p = 0; p < host->pool_count; p++)
         if (!record->unneeded_usec || record->unneeded.in[p] > before.in[p])
             record->unneeded_usec = host->now_usec;
@@ -146,7 +150,8 @@ uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const 
 
     for (size_t p = 0; p < host->pool_count; p++)
         record->grant.in[p] -= TAKE(record->unneeded.in[p], 0);
-    /* A section may still name it. Its last size must not bring the pages back while it stays gone. */
+    /* A [cluster] section may still name a directory that is gone. Its last size must not bring the pages
+     * back. */
     if (gone && verdict->wants_pages) {
         verdict->wants_pages = false;
         verdict->need = 0;

@@ -2,6 +2,15 @@
 
 #include "base/text.h"
 
+NodeSet host_nodes(const Host *host)
+{
+    NodeSet nodes = 0;
+
+    FOR_EACH(node, host->pools[0].nodes, host->pools[0].node_count)
+        nodes |= UINT64_C(1) << node->id;
+    return nodes;
+}
+
 const char *host_thp_mode(const Host *host, Knob knob)
 {
     const char *global = host->knobs[knob].text;
@@ -36,7 +45,8 @@ bool host_may_refuse_collapse(const Host *host)
 {
     const char *of_size = host->overrides[KNOB_THP_SHMEM].text;
 
-    /* Some kernels obey the switch for one size in a collapse, and PostgreSQL gives no advice. */
+    /* Some kernels obey the switch for one page size even in MADV_COLLAPSE. `advise` refuses too, since
+     * PostgreSQL does not call madvise() on its segment. */
     return text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny") || text_equal(of_size, "never") ||
            text_equal(of_size, "advise");
 }

@@ -99,6 +99,9 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
     return -1;
 }
 
+/* The NUMA nodes that have pools. */
+NodeSet host_nodes(const Host *host);
+
 /* The mode that holds for transparent huge pages of thp_bytes. */
 const char *host_thp_mode(const Host *host, Knob knob);
 

@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     Caller caller;
     uint64_t size_bytes, page_bytes;
-    NodeSet nodes;   /* of the caller's memory policy */
-    bool takes_part; /* it can use fewer pages than it asks for, as a server under the library can */
+    NodeSet nodes;      /* of the caller's memory policy */
+    bool accepts_fewer; /* it can use fewer pages than it asks for, as a server under the library can */
     char cluster[PATH_BYTES];
     char data_directory[PATH_BYTES];
 

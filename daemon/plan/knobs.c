@@ -35,7 +35,7 @@ static KnobValue wanted_group(const char *now, const KnobHistory *history, const
     return value;
 }
 
-/* What the config says of it. Shared memory is left alone wherever the rest of THP is, or is switched off. */
+/* The config's value for a knob. THP for shared memory is left alone where `thp` is `keep` or `never`. */
 static const char *setting_of(Knob knob, const Policy *policy)
 {
     if (knob == KNOB_SHM_GROUP)
@@ -58,8 +58,8 @@ KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Inte
 
     if (!now.text[0])
         return plan;
-    /* To leave a setting alone is also to undo what we did to it. A value that someone has set since is
-     * theirs. */
+    /* `keep` and `release` put back the value that a knob had before we wrote it. If someone else has written
+     * it since, their value stays. */
     if (text_equal(setting, "keep") || intent->occasion->releases) {
         if (may_write && is_ours && !text_equal(now.text, history.original.text))
             plan.write = history.original;
@@ -68,7 +68,8 @@ KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Inte
         return plan;
     }
 
-    /* For shared memory, any other mode is someone's choice; `deny` above all. */
+    /* THP for shared memory is changed only from the kernel's default of `never`. Any other mode, `deny`
+     * above all, is someone's choice. */
     if (knob == KNOB_SHM_GROUP)
         plan.wanted = wanted_group(now.text, &history, intent, clusters_group);
     else if (knob == KNOB_THP || text_equal(now.text, "never") || text_equal(now.text, setting))

@@ -2,7 +2,8 @@
  * the sums, so the ledger tells the shares apart by what has changed since the last plan. */
 #include "plan/steps.h"
 
-/* Whoever sets the pool behind our back wants that size, so it is never trimmed below that. */
+/* A size that hugekeep has not written is what the administrator or another tool wants. It becomes the
+ * baseline, below which the pool is not trimmed unless `adopt` is set. */
 static void update_baseline(Ledger *ledger, const Pool *pool, const Intent *intent)
 {
     uint64_t size = pool_persistent(pool);
@@ -16,16 +17,18 @@ static void update_baseline(Ledger *ledger, const Pool *pool, const Intent *inte
     ledger->floor = ledger->ceiling = size;
 }
 
-/* The kernel does not tell who has unmapped. More than a share had must have been someone else. */
-static uint64_t share_after(uint64_t share, uint64_t unmapped, uint64_t left)
+/* What is left of one count of others' pages, after others have unmapped some. The kernel does not tell whose
+ * those were. They are taken off this count if they fit in it, and else must have been someone else's. */
+static uint64_t count_after_unmapping(uint64_t count, uint64_t unmapped, uint64_t left)
 {
-    return MIN(unmapped <= share ? share - unmapped : share, left);
+    return MIN(unmapped <= count ? count - unmapped : count, left);
 }
 
-/* Any user can map a pool's free pages. If the daemon replaced those unasked, that user could map the new
- * ones too, and so grow the pool without end. So it makes up only for what our own allowance has let in. That
- * cannot wait for an `apply`: the kernel pays surplus pages off with the next that are freed, so a server
- * that stopped or crashed would lose its own. */
+/* Decides how many of others' pages the pool is made larger for. Any user can map a pool's free pages. If the
+ * daemon replaced those unasked, that user could map the new ones too, and so grow the pool without end. So
+ * by itself it makes up only for what our own allowance has let in. That much cannot wait for an `apply`: the
+ * kernel takes surplus pages back from whoever frees any next, so a server that stopped or crashed would lose
+ * its own. */
 static void update_others(Ledger *ledger, OthersUse use, const Occasion *occasion)
 {
     uint64_t expected = MAX(ledger->others + use.allocated, use.reserved);
@@ -35,12 +38,13 @@ static void update_others(Ledger *ledger, OthersUse use, const Occasion *occasio
 
     ledger->others = use.others;
     ledger->accepted = accepted - unmapped;
-    ledger->let_in = share_after(ledger->let_in + use.let_in + gain, unmapped, ledger->accepted);
-    ledger->taken = share_after(ledger->taken + gain, unmapped, ledger->accepted);
+    ledger->let_in = count_after_unmapping(ledger->let_in + use.let_in + gain, unmapped, ledger->accepted);
+    ledger->taken = count_after_unmapping(ledger->taken + gain, unmapped, ledger->accepted);
     ledger->gained += gain;
     ledger->allowance.opened -= gain;
 
-    /* Whoever asks for pages gets them beside all that others have. */
+    /* An `apply` or a request makes up for all that others have mapped, and so does the first plan of a boot.
+     */
     if (occasion->growth == GROW_FREELY || !ledger->known) {
         ledger->accepted = use.others;
         ledger->taken = ledger->gained = 0;

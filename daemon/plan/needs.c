@@ -1,4 +1,4 @@
-/* Who is to be served, and with how many pages: rule 1. */
+/* Who is to be served, and with how many pages (rule 1). */
 #include "plan/steps.h"
 
 #include <limits.h>
@@ -27,7 +27,7 @@ Reason needs_no_such_pool(const Host *host, uint64_t page_bytes, ConsumerKind ki
                        "this kernel has no huge pages of %s", SIZE(page_bytes));
 }
 
-/* Why its own settings keep it off the pools. */
+/* Why a consumer's own settings keep it off the pools; REASON_NONE if they do not. */
 static Reason settings_reason(const Verdict *verdict, const Host *host)
 {
     const MemorySettings *memory = &verdict->size.memory;
@@ -105,7 +105,8 @@ static Pages find_mapped(const Verdict *verdict, const Consumers *consumers, con
     } else if (last_server_lives(verdict, consumers)) {
         mapped = verdict->record.mapped;
     }
-    /* Its mappings are hidden, but it is on huge pages: most likely on those that it was to have. */
+    /* The server's mappings cannot be read, but the kernel says that it has huge pages. Those are most likely
+     * the ones that were set aside for it. */
     if (consumer && !consumer->usage.visible && consumer->usage.touches_huge_pages &&
         pages_are_none(&mapped)) {
         mapped = verdict->record.grant;
@@ -117,6 +118,7 @@ static Pages find_mapped(const Verdict *verdict, const Consumers *consumers, con
     return mapped;
 }
 
+/* Whether its server may map its segment at any moment without asking, as after a backend's crash. */
 static bool may_be_about_to_map(const Verdict *verdict, const Consumers *consumers)
 {
     const Consumer *consumer = verdict->consumer;
@@ -145,7 +147,8 @@ void needs_assess(Verdict *verdict, const Consumers *consumers, const Host *host
 
     if (consumer) {
         verdict->is_about_to_map = may_be_about_to_map(verdict, consumers);
-        /* After pg_upgrade it comes last, so that what is likely its successor gets its pages. */
+        /* A stopped cluster that pg_upgrade has read comes last, so that the new cluster of that upgrade gets
+         * its pages. */
         verdict->priority = consumer->may_be_upgraded && !consumer->usage.pid ? INT_MIN : consumer->priority;
         decide_whether_to_serve(verdict, host);
     } else {

@@ -14,7 +14,8 @@ static AllowanceLedger allowance_ledger(const Plan *plan, size_t p)
     return ledger;
 }
 
-/* An urgent plan has seen no cluster, so all but the allowances stays as it is for the look that follows. */
+/* An urgent plan has looked at no cluster. So it records only the allowances, and leaves the rest for the
+ * look that follows. */
 static State with_new_allowances(const Plan *plan, const Host *host, const State *state)
 {
     State next = state_copy(state);
@@ -52,12 +53,14 @@ State state_before_writes(const Plan *plan, const Host *host, const State *state
 
     State next = without_records(plan, host);
     FOR_EACH_IN(verdict, plan->verdicts) {
-        /* The next plan makes a new allocation again, from its request. */
+        /* A new allocation is not saved yet, since the next plan of this pass makes it again from its
+         * request. */
         if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))
             continue;
         Record *record = ADD_TO(next.records);
         *record = verdict->record;
-        /* It goes with `in_use`, by which a reader tells that the account is up to date. */
+        /* `mapped` must be as of the same moment as `in_use`, by which a reader tells that the account is up
+         * to date. */
         record->mapped = verdict->mapped;
     }
     return next;
@@ -69,7 +72,8 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
     State next = is_urgent ? with_new_allowances(plan, host, state) : without_records(plan, host);
 
     FOR_EACH(ledger, next.ledgers, host->pool_count) {
-        /* Beside an urgent plan another may be growing the pool, and lowering the allowance step by step. */
+        /* While another pass grows the pool it lowers the allowance step by step, so the range of our own
+         * values has to stay open. */
         if (ledger->floor == ledger->ceiling)
             ledger->allowance.least = ledger->allowance.most;
         if (!is_urgent) {
@@ -81,7 +85,7 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
         return next;
 
     FOR_EACH_IN(verdict, plan->verdicts)
-        /* What was not found again, and holds no pages, is forgotten. */
+        /* A record whose cluster was not found again is forgotten once it holds no pages. */
         if (verdict->consumer ? verdict->consumer->is_managed : !pages_are_none(&verdict->grant))
             *ADD_TO(next.records) = grants_record(verdict);
     return next;

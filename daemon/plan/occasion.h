@@ -8,7 +8,7 @@
 typedef enum {
     GROW_NEVER,
     GROW_SURPLUS, /* only by making surplus pages permanent, which costs no memory */
-    GROW_GENTLY,  /* no one has asked, so the gates of rule 7 hold beside the limits */
+    GROW_GENTLY,  /* no one has asked, so it also leaves a quarter of RAM available (rule 7) */
     GROW_FREELY,  /* someone has asked: up to the limits */
 } Growth;
 
@@ -27,12 +27,12 @@ typedef struct {
     bool serves_needs; /* the clusters are sized; else grants are only kept or given back */
     bool sets_knobs;
 
-    /* What only one or two of them do. */
+    /* Flags that only one or two occasions have. */
     bool is_status;       /* it tells how things stand now, and not what they would become */
     bool is_daemon_start; /* a whole plan at a boot, but gentle once some server has started */
     bool reserves;        /* its requests are to get pages */
-    bool adds_on_top;     /* the same for an allocation that is to share no page with anything */
-    bool releases;        /* what it reviews is given up, and so are the caller's allocations */
+    bool adds_on_top;     /* its allocation gets new pages, and takes none that the pool has */
+    bool releases;        /* the grants that it reviews are given up, and so are the caller's allocations */
     bool only_withdraws;  /* with no allowance open, it has nothing to do */
     bool is_urgent;       /* it races a server's start: no cluster is looked at, and only allowances rise */
     bool notes_change;    /* some cluster's files have changed */

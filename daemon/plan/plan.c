@@ -6,6 +6,8 @@
 
 /* What the occasion allows */
 
+/* The occasion's row, less what the config and the moment rule out. A daemon that starts on a host where
+ * servers have run is as gentle as when it notices a change. */
 static Occasion narrow_occasion(Occasion occasion, const Intent *intent, const State *state, bool is_boot)
 {
     const Policy *policy = &intent->policy;
@@ -19,7 +21,8 @@ static Occasion narrow_occasion(Occasion occasion, const Intent *intent, const S
     }
     occasion.may_allow &=
         policy->follow && policy->on_demand != ON_DEMAND_NEVER && (intent->is_daemon || intent->daemon_runs);
-    /* Rule 3: without the allowance, a server could not get back the pages that it has made on demand. */
+    /* A server may have made pages on demand by an allowance that this plan closes. Those must become part of
+     * the pool, or the server could not get them back after a crash (rule 3). */
     if (occasion.growth == GROW_NEVER && !occasion.may_allow && state_has_allowance(state))
         occasion.growth = GROW_SURPLUS;
     return occasion;
@@ -91,18 +94,18 @@ static Conditions conditions_for(const Host *host, const State *state, const Int
     return conditions;
 }
 
-static void find_existing_pages(Verdicts *verdicts, const Conditions *conditions)
+static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
 {
     AUTO_FREE Cover *covers =
         fit_cover(verdicts, conditions, (CoverQuery){ .sizes = conditions->intent->limits.totals });
 
     for (size_t i = 0; i < verdicts->count; i++)
         for (size_t p = 0; p < conditions->host->pool_count; p++)
-            verdicts->items[i].existing.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);
+            verdicts->items[i].in_pool.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);
 }
 
-/* Weighs the claims on the pools. A need can be held and still not be met, where others have mapped its pages
- * and the pool does not make up for those. */
+/* Weighs the claims on the pools. A need can be held and still not be met: others may have mapped its pages,
+ * and this occasion may not grow the pool for that. Such a need gets a shortfall here too. */
 static void weigh_claims(Tally *tally, const Claims *claims)
 {
     const Host *host = tally->conditions->host;
@@ -149,23 +152,23 @@ static void add_daemons_view(Plan *plan, const Host *host, const State *state, I
 
 /* What is to be written */
 
-/* It has asked for pages that it is yet to map. */
+/* The consumer has asked for pages, and has not mapped them yet. */
 static bool awaits_pages(const Verdict *verdict)
 {
     return verdict->request && !(verdict->consumer && verdict->consumer->usage.settled);
 }
 
-/* A caller's binding places its own pages, and no one else's. */
+/* If a caller is bound to some NUMA nodes, the pages that the pool gains for that caller are taken from those
+ * nodes. The rest of the growth is not affected. */
 static void bind_growth(Plan *plan, const Host *host, size_t p)
 {
     uint64_t left = size_sub(plan->pools[p].target, host->pools[p].total);
-    NodeSet allowed = 0;
+    NodeSet allowed = plan->nodes & host_nodes(host);
 
-    FOR_EACH(node, host->pools[p].nodes, host->pools[p].node_count)
-        allowed |= plan->nodes & UINT64_C(1) << node->id;
     FOR_EACH_IN(verdict, plan->verdicts) {
         NodeSet nodes = awaits_pages(verdict) ? verdict->request->nodes & allowed : 0;
-        /* In a pool that was lowered, its last grant may be gone too. */
+        /* If something has lowered the pool, the caller's old grant may be gone too, so only what it has
+         * mapped counts. */
         uint64_t has = plan->pools[p].lost ? verdict->mapped.in[p] : verdict->record.grant.in[p];
         uint64_t pages = MIN(size_sub(verdict->share.held.in[p], has), left);
         if (!nodes || nodes == allowed || !pages)
@@ -191,7 +194,8 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
     if (occasion_is_whole_plan(intent->occasion))
         planned->misplaced = spread_misplaced(pool, plan->nodes, planned->ledger.baseline);
 
-    /* A move adds before it removes, so it needs room, and a pool that can go both ways. */
+    /* Moving pages between nodes adds some before it removes any. So it needs room, and waits until the pool
+     * has its size and the kernel has refused nothing. */
     if (planned->resize || outcome->has_moved || outcome->growth != STOP_DONE || outcome->cannot_shrink ||
         intent->outcome.is_final)
         return;
@@ -210,15 +214,16 @@ static void plan_allowances(Plan *plan, const Tally *tally, const Consumers *con
         const PoolPlan *planned = &plan->pools[p];
         sizes.in[p] = planned->target + planned->move_step;
         lost.in[p] = planned->lost;
-        /* An urgent plan does not wait for another that is growing the pool. */
+        /* Another pass may be growing the pool beside an urgent one. The allowance must then leave room for
+         * that pass's target. */
         if (plan->occasion.is_urgent && !planned->lost)
             sizes.in[p] = MAX(sizes.in[p], state->ledgers[p].ceiling);
     }
     plan->allowances = allowances_plan(tally, consumers, &sizes, &lost, plan->changed_usec > 0);
 }
 
-/* With `drop_caches = starting`, only while the cache is of little worth: at boot, or for a server's start.
- * Never for a benchmark or a stop. */
+/* Whether a growth that falls short may drop the page cache. With `drop_caches = starting` that is only while
+ * the cache is of little worth: at boot, or for a server's start. Never for a benchmark or a stop. */
 static bool may_drop_caches(const Plan *plan, const Intent *intent, bool is_boot)
 {
     if (!plan->occasion.serves_needs)
@@ -233,13 +238,15 @@ static bool may_drop_caches(const Plan *plan, const Intent *intent, bool is_boot
 
 /* When to plan again */
 
+/* Whether the consumer's verdict can change with no event that the daemon watches for. */
 static bool may_change_unseen(const Verdict *verdict)
 {
     const Consumer *consumer = verdict->consumer;
     ReasonId shortfall = verdict->share.shortfall, problem = verdict->size.problem.id;
     bool waits_for_memory = shortfall == REASON_HELD_BACK_FOR_MEMORY || shortfall == REASON_KEEP_AVAILABLE;
     bool is_starting = consumer && consumer->usage.visible && !consumer->usage.settled;
-    /* No watch tells of a changed mode, and files that could not be read have no watch at all. */
+    /* inotify does not tell us when a file that was not trusted gets safe permissions, and files that could
+     * not be read have no watch at all. */
     bool is_unwatched = problem == REASON_UNTRUSTED || (problem != REASON_NONE && !verdict->size.fingerprint);
     bool is_unknown = consumer && consumer->is_managed && (consumer->is_unseen || is_unwatched);
 
@@ -260,11 +267,13 @@ static bool is_provisional(const Plan *plan, const Consumers *consumers, const I
     FOR_EACH_IN(verdict, plan->verdicts)
         if (may_change_unseen(verdict))
             return true;
-    /* An allowance moves with the available memory. */
+    /* An open allowance is planned again too, since it depends on the available memory. */
     return any_allowed || consumers->problems.count || intent->outcome.is_final;
 }
 
-/* Only the daemon's own look at every cluster, begun after the change, has seen it. */
+/* When a cluster's files last changed without the daemon having looked at them since; or 0. Until that look,
+ * the cluster's need is unknown. Only a look at every cluster counts, and only if it began after the change.
+ */
 static uint64_t unseen_change_usec(const Consumers *consumers, const Host *host, const State *state,
                                    const Intent *intent)
 {
@@ -294,9 +303,9 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     };
     find_needs(&plan, consumers, host, state, &intent, use);
     const Conditions conditions = conditions_for(host, state, &intent, use);
-    find_existing_pages(&plan.verdicts, &conditions);
+    find_pages_in_pool(&plan.verdicts, &conditions);
 
-    /* The list, down to where the pools end. */
+    /* The claims that the pools are to hold. */
     CLEANUP(claims_free) Claims claims = claims_list(&plan.verdicts, &conditions);
     CLEANUP(tally_free) Tally tally = tally_for_plan(&plan.verdicts, &conditions);
     weigh_claims(&tally, &claims);
@@ -307,7 +316,7 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     for (size_t p = 0; p < host->pool_count; p++)
         plan_pool(&plan, &tally, &state->ledgers[p], p);
 
-    /* The rest of the list. */
+    /* The claims that are left to the allowances. */
     tally_weigh_demand(&tally, &claims);
     plan_allowances(&plan, &tally, consumers, state);
 
@@ -317,7 +326,7 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     plan.may_drop_caches = may_drop_caches(&plan, &intent, is_boot);
     plan.is_provisional = is_provisional(&plan, consumers, &intent);
 
-    /* A look changes no grant, so its answers go by the old ones. */
+    /* A plan that is only shown changes no grant, so its answers go by the old ones. */
     if (occasion.writes)
         grants_update(&plan.verdicts, &occasion);
     if (occasion.is_status && intent.is_daemon)

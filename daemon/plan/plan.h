@@ -4,13 +4,15 @@
  * claims make one ordered list, and one loop goes down it, holding each claim that the limits leave room for.
  * What is held gives the pools' sizes. To see who gets pages, read these, in this order:
  *
- *   occasion.c  what each occasion may do
- *   needs.c     how many pages a consumer needs
- *   claims.c    its claims, and their order
- *   tally.c     the loop, the limits, and the size of a pool
- *   grants.c    what is remembered for the next plan
+ *   occasion.c   what each occasion may do; narrow_occasion() in plan.c takes off what the config rules out
+ *   needs.c      how many pages a consumer needs
+ *   claims.c     its claims, and their order
+ *   tally.c      the loop, the limits, and the size of a pool
+ *   allowance.c  the end of the list: pages that the kernel may make on demand
+ *   grants.c     what is remembered for the next plan
  *
- * plan.c calls those and the rest. The numbered rules are in docs/architecture.md. */
+ * plan.c calls those and the rest. fit.c runs the same loop with no limits, to tell whose needs a pool of a
+ * given size meets. The words and the numbered rules are in docs/architecture.md. */
 #pragma once
 
 #include "plan/verdict.h"

@@ -7,7 +7,8 @@ static void note_sighting(Record *record, const Consumer *consumer)
 {
     const Identity *seen = &consumer->identity;
 
-    /* While its data is away, as in a restore, the paths that led to it are worth more than the guesses. */
+    /* While a cluster's data is away, as in a restore, its config and binary are only guessed. The remembered
+     * ones are better. */
     if (consumer->exists || !record->existed)
         record->identity = *seen;
     SET(record->identity.name, seen->name);
@@ -23,8 +24,8 @@ static void note_sighting(Record *record, const Consumer *consumer)
         record->released = false;
 }
 
-/* A probe can fail where the server would not, so its settings still count. Those of a config that the
- * server refuses do not: that start will not happen. */
+/* Whether an estimate that stands in for a failed probe says anything of the next start. It does, unless
+ * PostgreSQL refused the config: that start will not happen. */
 static bool has_usable_estimate(const Size *fresh)
 {
     return fresh->sizing == SIZING_ESTIMATE && fresh->problem.id != REASON_CONFIG_ERROR;
@@ -36,7 +37,8 @@ static bool has_outgrown(const Record *record, const Size *last, const Size *fre
     return fresh->fingerprint != record->good_fingerprint && fresh->segment_bytes > last->segment_bytes;
 }
 
-/* Unknown is not zero: where the fresh size is in doubt, the last exact one stands unless it is outgrown. */
+/* Whether to plan with the remembered size (rule 6). That is so where there is no fresh size, and where the
+ * probe failed, unless the settings have changed and by the estimate need more. */
 static bool last_size_stands(const Record *record, const Size *fresh)
 {
     const Size *last = &record->size;
@@ -51,13 +53,14 @@ static bool last_size_stands(const Record *record, const Size *fresh)
     return !(has_usable_estimate(fresh) && has_outgrown(record, last, fresh));
 }
 
-/* Returns whether the size in the record is an earlier one. */
+/* Puts the fresh size in the record, unless the remembered one stands. Returns true in that case. */
 static bool note_size(Record *record, const Consumer *consumer, uint64_t now_usec)
 {
     const Size *fresh = &consumer->size;
     ReasonId problem = fresh->problem.id;
 
-    /* What failed may work once a library is installed, though nothing that we see has changed. */
+    /* A probe that failed may work once a missing library is installed, though no file that we watch has
+     * changed. */
     bool is_worth_retrying =
         fresh->fingerprint &&
         (problem == REASON_CONFIG_ERROR || problem == REASON_PROBE_FAILED || problem == REASON_NO_ANSWER);
@@ -86,7 +89,8 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
 
     /* Looks run side by side, so one that began later may have been recorded first. */
     if (fresh->is_unchanged || record->sized_usec > began_usec) {
-        /* A size without a fingerprint was kept when its files could not be read. */
+        /* With a problem, the record's size is from an earlier look if it is exact, or if the files could not
+         * be read and so left no fingerprint. */
         is_earlier = record->size.problem.id != REASON_NONE &&
                      (record->size.sizing == SIZING_EXACT || !record->size.fingerprint);
     } else {
@@ -106,7 +110,8 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
     }
 }
 
-/* Whoever names a size for a cluster knows best, though a pending change may want more. */
+/* A request that names a size for a cluster, as the library's does, knows best. Only an exact size on the
+ * same pages can be larger, for a change that is still pending. */
 static void take_asked_size(Size *size, const Request *request, const Host *host)
 {
     bool agrees = size->sizing == SIZING_EXACT && size->memory.huge_pages != HUGE_PAGES_OFF &&
@@ -119,8 +124,9 @@ static void take_asked_size(Size *size, const Request *request, const Host *host
         (MemorySettings){ size->memory.shared_buffers_bytes, HUGE_PAGES_TRY, request->page_bytes, false };
 }
 
-/* Someone is about to start it, so what the probe was refused for may be the probe's own lack, such as a
- * library path that only its unit sets. */
+/* The probe was refused this cluster's config, but someone is about to start it anyway. The probe may merely
+ * lack something that the unit sets, such as a library path. So an estimate that needs more than the last
+ * size is used. */
 static void allow_for_refused_settings(Verdict *verdict)
 {
     const Size *fresh = &verdict->consumer->size;
@@ -148,8 +154,8 @@ static void take_request(Verdict *verdict, const Request *request, const Occasio
     }
 }
 
-/* A record that was only a place for the unnamed keys passes its pages to the cluster that now takes those,
- * so that nothing doubles. */
+/* The config's keys before any section can keep pages for a cluster that does not exist yet. When a real
+ * cluster takes those keys, it takes over these pages too, so that they are not set aside twice. */
 static bool pass_grant_on(Verdicts *verdicts, const Record *record)
 {
     if (!record->identity.takes_unnamed || record->existed)
@@ -194,7 +200,7 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
             verdict->record = (Record){ .grant = old->grant, .promised = old->promised };
         else if (old)
             verdict->record = *old;
-        /* What it needed with other settings says nothing of these. */
+        /* `plan -c` imagines other settings, for which the remembered size is no fallback. */
         if (verdict->consumer->is_imagined)
             verdict->record.size = (Size){ 0 };
         note_sighting(&verdict->record, verdict->consumer);
@@ -204,7 +210,7 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
             verdict->record.released = false;
     }
     add_unpaired(&verdicts, state, pairings);
-    /* Another host has none of this one's pages. */
+    /* `plan --memory` is for another host, which has none of this one's pages. */
     if (intent->memory_bytes)
         FOR_EACH_IN(verdict, verdicts)
             verdict->record.grant = verdict->record.promised = (Pages){ 0 };

@@ -1,20 +1,20 @@
 #include "plan/spread.h"
 
-/* Deals `count` out in even rounds among those with room, and returns what is left. */
-static uint64_t deal(uint64_t count, uint64_t *room, uint64_t *dealt, size_t hands)
+/* Shares `count` pages evenly among the nodes that have room, and returns what is left. */
+static uint64_t share_evenly(uint64_t count, uint64_t *room, uint64_t *shares, size_t node_count)
 {
     while (count) {
         size_t open = 0;
-        for (size_t i = 0; i < hands; i++)
+        for (size_t i = 0; i < node_count; i++)
             open += room[i] > 0;
         if (!open)
             break;
 
         uint64_t round = MAX(count / open, 1);
-        for (size_t i = 0; i < hands; i++) {
+        for (size_t i = 0; i < node_count; i++) {
             uint64_t share = MIN(MIN(round, room[i]), count);
             room[i] -= share;
-            dealt[i] += share;
+            shares[i] += share;
             count -= share;
         }
     }
@@ -30,11 +30,11 @@ void spread_change(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t re
     for (size_t i = 0; i < pool->node_count; i++)
         if (nodes_have(nodes, pool->nodes[i].id))
             room[i] = grows ? UINT64_MAX : pool->nodes[i].free;
-    left = deal(left, room, change, pool->node_count);
+    left = share_evenly(left, room, change, pool->node_count);
 
     for (size_t i = 0; i < pool->node_count; i++)
         room[i] = grows || nodes_have(nodes, pool->nodes[i].id) ? 0 : pool->nodes[i].free;
-    deal(left, room, change, pool->node_count);
+    share_evenly(left, room, change, pool->node_count);
 
     for (size_t i = 0; i < pool->node_count; i++)
         ret_pages[i] = grows ? pool->nodes[i].total + change[i] : pool->nodes[i].total - change[i];
@@ -42,10 +42,7 @@ void spread_change(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t re
 
 NodeSet spread_nodes(const Host *host, NodeSet configured)
 {
-    FOR_EACH(node, host->pools[0].nodes, host->pools[0].node_count)
-        if (nodes_have(configured, node->id))
-            return configured;
-    return NODES_ALL;
+    return configured & host_nodes(host) ? configured : NODES_ALL;
 }
 
 uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline)
@@ -59,7 +56,8 @@ uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline)
             outside.total += node->total;
             outside.free += node->free;
         }
-    /* Neither a reservation nor what was there before is known by node, so both may be out there. */
+    /* The kernel does not tell on which nodes the reserved pages or the baseline's are. Both may be outside
+     * `nodes`, and must not be moved. */
     return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, baseline));
 }
 

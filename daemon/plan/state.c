@@ -1,6 +1,6 @@
 #include "plan/state.h"
 
-/* From the surest to the least. */
+/* The ways to tell that a record is a consumer's, from the surest to the least sure. */
 typedef enum {
     BY_DIRECTORY,
     BY_NAME,
@@ -42,7 +42,8 @@ bool state_has_allowance(const State *state)
     return false;
 }
 
-/* An owner can claim any directory or name, so only root's config lets a record pass to another owner. */
+/* Any owner can name any directory. So a record passes to another owner only where root's config, or a config
+ * directory that root made, gives the cluster its name. */
 static bool are_alike(const Consumer *consumer, const Identity *old, Likeness likeness)
 {
     const Identity *new = &consumer->identity;
@@ -63,6 +64,18 @@ static bool are_alike(const Consumer *consumer, const Identity *old, Likeness li
     }
 }
 
+static Pairing take_record(const State *state, bool *is_taken, const Consumer *consumer, Likeness likeness)
+{
+    for (size_t r = 0; r < state->records.count; r++) {
+        const Record *record = &state->records.items[r];
+        if (!is_taken[r] && are_alike(consumer, &record->identity, likeness)) {
+            is_taken[r] = true;
+            return (Pairing){ record, likeness == BY_UNNAMED_KEYS };
+        }
+    }
+    return (Pairing){ 0 };
+}
+
 Pairing *state_pair(const State *state, const Consumer *consumers, size_t count)
 {
     Pairing *pairings = must(calloc(count + 1, sizeof *pairings));
@@ -70,13 +83,7 @@ Pairing *state_pair(const State *state, const Consumer *consumers, size_t count)
 
     for (Likeness likeness = 0; likeness < LIKENESSES; likeness++)
         for (size_t c = 0; c < count; c++)
-            for (size_t r = 0; r < state->records.count && consumers[c].is_managed && !pairings[c].record;
-                 r++) {
-                const Record *record = &state->records.items[r];
-                if (is_taken[r] || !are_alike(&consumers[c], &record->identity, likeness))
-                    continue;
-                is_taken[r] = true;
-                pairings[c] = (Pairing){ record, likeness == BY_UNNAMED_KEYS };
-            }
+            if (consumers[c].is_managed && !pairings[c].record)
+                pairings[c] = take_record(state, is_taken, &consumers[c], likeness);
     return pairings;
 }

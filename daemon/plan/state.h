@@ -4,30 +4,35 @@
 #include "plan/consumer.h"
 #include "plan/intent.h"
 
-/* Whose the pool's nr_overcommit_hugepages is. */
+/* How a pool's nr_overcommit_hugepages divides into the administrator's part and our allowance. */
 typedef struct {
     uint64_t theirs; /* the administrator's */
-    /* Ours, on top of that. They differ only while it is being written. A value outside them is the
-     * administrator's new one. */
+    /* Our allowance, on top of that. The two differ only while it is being written. If the kernel's value is
+     * outside that range, the administrator has set a new one. */
     uint64_t least, most;
-    uint64_t opened;      /* the most that others may have mapped of ours since the last plan */
-    bool opens_at_change; /* a changed file gives this pool the room that is left */
+    uint64_t opened; /* the largest allowance since the last plan, so the most that others can have gained */
+    bool opens_at_change; /* when a cluster's file changes, all that the limits leave is allowed at once */
     bool is_refused;      /* by the kernel, as older ones do for pages of 1GB; each new daemon tries once */
 } AllowanceLedger;
 
-/* All zero before the first plan of a boot. */
+/* Which of a pool's pages are not hugekeep's. All zero before the first plan of a boot.
+ *
+ * Say that another user maps 30 pages while 21 are allowed on demand. `others` is then 30, and the other four
+ * counts are 21. `gained` is 0 again once the pool has been raised by 21. At the next `apply`, `accepted`
+ * becomes 30 and `taken` 0. `let_in` stays 21 until the pages are unmapped. */
 typedef struct {
     bool known;
     uint64_t baseline; /* the size that the pool would have without hugekeep */
-    /* The sizes that our own writes can have left. They differ only while it is being resized. A size outside
-     * them is a new baseline. */
+    /* The range of sizes that our own writes can have left. The two differ only while the pool is being
+     * resized. A size outside the range was set by someone else, and is the new baseline. */
     uint64_t floor, ceiling;
 
     uint64_t others;   /* pages in use by anything but the consumers */
-    uint64_t accepted; /* of those, what the pool makes up for */
-    uint64_t let_in;   /* of those, what only hugekeep has made room for; it goes on top of the baseline */
-    uint64_t taken;    /* what they have gained by our allowance since someone last asked for pages */
-    uint64_t gained;   /* of that, what is new, until the pool has been raised for it */
+    uint64_t accepted; /* of `others`, those for which the pool is made larger */
+    uint64_t
+        let_in; /* of `accepted`, those that only hugekeep made room for: they go on top of the baseline */
+    uint64_t taken;  /* of `accepted`, those mapped by our allowance since the last request: they reduce it */
+    uint64_t gained; /* of `taken`, those for which the pool has not been raised yet */
     AllowanceLedger allowance;
 } Ledger;
 
@@ -41,7 +46,7 @@ typedef struct {
     bool is_logged;
 } FellBack;
 
-/* Of one consumer. */
+/* What is remembered of one consumer. */
 typedef struct {
     Identity identity;
     Size size;    /* the last good one, with the problem and the fingerprint of the last try */
@@ -60,7 +65,7 @@ typedef struct {
     uint64_t retry_usec;       /* when a probe that failed is worth another try */
     uint64_t until_usec; /* an allocation ends then, and a cluster that asked stops counting as starting */
     bool released;
-    bool dormant; /* when it could last be seen */
+    bool dormant; /* it was dormant when it could last be seen */
     ReasonId shortfall;
     FellBack fell_back;
     uint64_t logged_problem; /* a hash of the last sizing problem in the log */
@@ -75,7 +80,7 @@ typedef struct {
     LIST_OF(Record) records;
     Ledger ledgers[POOLS_MAX];
     KnobHistory knobs[KNOB_COUNT];
-    Pages in_use;          /* when it was saved */
+    Pages in_use;          /* the pages that were in use when this was saved */
     uint64_t applied_usec; /* when the config of the last `apply` was read */
     uint64_t changed_usec; /* when files changed that the daemon has not looked at since; or 0 */
     bool has_account;      /* something has been saved in this boot */
@@ -91,7 +96,8 @@ bool state_has_allowance(const State *state);
 
 typedef struct {
     const Record *record; /* NULL for a consumer that is new, or not managed */
-    bool grant_only;      /* it only takes over the unnamed keys: that record's size is another cluster's */
+    bool grant_only;      /* the record was kept for the config's keys before any section, and for another
+                             cluster's size */
 } Pairing;
 
 /* Which record is whose: one Pairing for each consumer, to be freed. */

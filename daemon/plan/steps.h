@@ -23,8 +23,8 @@ Reason needs_no_such_pool(const Host *host, uint64_t page_bytes, ConsumerKind ki
 typedef struct {
     uint64_t others;    /* in use now by anything but the consumers */
     uint64_t allocated; /* by allocations that have ended, and whose pages may be among those */
-    uint64_t let_in;    /* the same, for those that were too large for the baseline */
-    uint64_t reserved;  /* what the reserves hold for them */
+    uint64_t let_in;    /* of `allocated`, by those that were too large for the baseline */
+    uint64_t reserved;  /* what the reserves hold for others */
 } OthersUse;
 
 /* Brings the ledger of pool `p` up to date. */
@@ -34,9 +34,9 @@ Ledger ledger_update(Ledger ledger, const Host *host, size_t p, OthersUse use, c
 
 #define ALLOCATIONS_A_USER_MAX 32
 
-/* Removes those that have been mapped, have run out, or are given back. One that has been mapped lives on
- * among the pages of others, which go back once they are unused; so each is added to its pool's `use`.
- * `ledgers` are the remembered ones. */
+/* Removes the allocations that have been mapped, have run out, or are given back. Pages that were mapped
+ * count from then on among those of others, which go back once they are unused; so each allocation is added
+ * to its pool's `use`. `ledgers` are the remembered ones. */
 void allocations_end(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Intent *intent,
                      const Ledger *ledgers, OthersUse *use);
 
@@ -101,8 +101,8 @@ void grants_update(Verdicts *verdicts, const Occasion *occasion);
  * The kernel keeps no one from a neighbour's free pages. */
 const Verdict *grants_find_taker(const Verdicts *verdicts, const Verdict *victim);
 
-/* Notes what it does not need, and takes that off its grant once the wait is over. Returns when that will be;
- * 0 if it waits for nothing. */
+/* Notes which of a cluster's pages are idle, and takes them off its grant after `return_after` (rule 7).
+ * Returns when that will be; 0 if it waits for nothing. */
 uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const Host *host,
                             const Policy *policy);
 
@@ -112,7 +112,7 @@ uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const 
 void answers_fill(Verdicts *verdicts, Reply *replies, const Consumers *consumers,
                   const Conditions *conditions);
 
-/* Why the verdict has only that share. Its neighbours' shares are those of the plan. */
+/* Why the verdict got only that share, in words. Its neighbours' shares are those of the plan. */
 Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
                          const Share *share);
 

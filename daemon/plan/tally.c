@@ -17,7 +17,7 @@ static ReasonId reason_of_stop(Stop stop)
     return reasons[stop];
 }
 
-/* The largest that one pool can be, with the others as they were. */
+/* The largest that max_memory lets one pool be, if the other pools keep their sizes. */
 static uint64_t within_max_memory(const Conditions *conditions, size_t p)
 {
     const Limits *limits = &conditions->intent->limits;
@@ -34,8 +34,9 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     const Ledger *ledger = &conditions->ledgers[p];
     const PoolOutcome *outcome = &intent->outcome.pools[p];
     uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
-    /* Rule 5: what our allowance has let in goes on top of the pool as it was, and of the baseline. The
-     * limits have allowed for those pages, unless max_memory has been lowered or the pool raised since. */
+    /* Say that the pool had 100 pages, and another user has mapped 21 while our allowance was open. The pool
+     * then goes to 121, so that the clusters still have their 100 (rule 5). The limits left room for the
+     * allowance, but max_memory may have been lowered since. */
     uint64_t size_with_gain =
         MIN(intent->limits.sizes.in[p] + ledger->gained, within_max_memory(conditions, p));
     uint64_t inherited = MAX(ledger->baseline, MIN(ledger->baseline + ledger->let_in, size_with_gain));
@@ -43,14 +44,16 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
         .others = ledger->accepted,
         .inherited = inherited,
         .size_with_gain = size_with_gain,
-        /* Rules 3 and 5: never lowered into what is in use, nor into what is there without hugekeep. */
+        /* A pool is never lowered into pages that are in use, nor below the size that it would have without
+           hugekeep (rules 3 and 5). */
         .least = MAX(MIN(size, in_use), inherited),
-        /* A server's freed pages would pay the surplus off, and only the administrator's overcommit would let
-         * it make them again. */
+        /* Pages in use beyond the pool's size are surplus, and the kernel takes them back as soon as any are
+           freed. So the pool must cover them, or a server that restarts would lose its own. Only surplus
+           under the administrator's overcommit can be made again. */
         .least_if_held = size_sub(in_use, ledger->allowance.theirs),
         .cap = UINT64_MAX,
         .cap_reason = REASON_NOT_FOLLOWING,
-        .existing = MAX(intent->limits.totals.in[p], size_with_gain),
+        .costless_size = MAX(intent->limits.totals.in[p], size_with_gain),
     };
 
     if (intent->occasion->growth == GROW_NEVER)
@@ -67,7 +70,7 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     }
     if (intent_keeps_sizes(intent) || outcome->cannot_shrink)
         bounds.least = MAX(bounds.least, size);
-    bounds.existing = MAX(bounds.existing, bounds.least);
+    bounds.costless_size = MAX(bounds.costless_size, bounds.least);
     bounds.size_with_gain = MIN(bounds.size_with_gain, bounds.cap);
     return bounds;
 }
@@ -127,11 +130,13 @@ uint64_t tally_size(const Tally *tally, size_t p)
 
     if (tally->has_limits && intent->occasion->adds_on_top)
         return size_add(intent->limits.totals.in[p], allocations);
-    /* Others' surplus pages are their own affair until something of ours shares the pool with them. */
+    /* While no consumer has pages in this pool, others' surplus can hurt no one, and is left as it is. */
     if (!tally->held[CONSUMER_CLUSTER].in[p] && !tally->held[CONSUMER_RESERVE].in[p] && !allocations)
         return bounds->least;
 
-    /* Where the pool does not grow for what others have taken, it does not shrink as if they had not. */
+    /* By itself the daemon does not grow a pool for free pages that others have mapped. But those still count
+     * against shrinking it: with 100 pages, of which a stranger has 30, a cluster that now needs 60 leaves it
+     * at 90, and not at 60. */
     uint64_t beside_all = claimed_beside(tally, p, tally->conditions->ledgers[p].others);
     uint64_t size = MAX(tally_claimed(tally, p), MIN(beside_all, bounds->size_with_gain));
     if (tally->on_top.in[p])
@@ -167,18 +172,20 @@ typedef struct {
     uint64_t size;                /* of its own pool */
     bool grows;                   /* its own pool, beyond the pages that exist */
     bool any_grows;               /* any pool, for whichever claim */
-    bool is_new;                  /* it asks for more than its consumer's last grant */
+    bool exceeds_grant;           /* the claim is for more than its consumer's last grant */
 } Effect;
 
-/* Rule 4. Pages that exist serve however little memory is left. Only max_memory takes them away, and from a
- * grant only when the whole plan is asked for. */
+/* Which limit on memory refuses the claim, if any (rule 4). A claim that takes more memory must pass all
+ * three. One whose pages are in the pool already ignores how little memory is left. It is still held to
+ * max_memory if it is for more than its last grant, or if this is an `apply`. */
 static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const Effect *effect)
 {
     const Limits *limits = &intent->limits;
     bool needs_memory = effect->any_grows || claim->tier == TIER_DEMAND;
-    bool answers_to_max_memory = needs_memory || effect->is_new || occasion_is_whole_plan(intent->occasion);
+    bool is_bound_by_max_memory =
+        needs_memory || effect->exceeds_grant || occasion_is_whole_plan(intent->occasion);
 
-    if (answers_to_max_memory && effect->bytes > limits->max_memory_bytes)
+    if (is_bound_by_max_memory && effect->bytes > limits->max_memory_bytes)
         return (Refusal){ REASON_MAX_MEMORY, effect->bytes - limits->max_memory_bytes };
     if (needs_memory && effect->bytes > limits->available_bytes)
         return (Refusal){ REASON_KEEP_AVAILABLE, effect->bytes - limits->available_bytes };
@@ -187,18 +194,20 @@ static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const
     return (Refusal){ 0 };
 }
 
-/* Rule 7: the growth that the daemon leaves until someone asks. */
+/* Why the daemon does not grow a pool for this claim until someone asks for it (rule 7); or REASON_NONE. */
 static ReasonId refusal_unattended(const Intent *intent, const Verdict *verdict, const Effect *effect)
 {
     bool was_refused = verdict->record.shortfall == REASON_KERNEL_SHORT && verdict_has_same_need(verdict);
 
-    /* Each try compacts memory, and may drop the page cache. A new daemon tries once more. */
-    if (effect->is_new && effect->grows && was_refused && !intent->occasion->is_daemon_start)
+    /* The kernel has already failed to supply this need. Each try compacts memory and may drop the page
+     * cache, so only a daemon that has just started tries again. */
+    if (effect->exceeds_grant && effect->grows && was_refused && !intent->occasion->is_daemon_start)
         return REASON_KERNEL_SHORT;
-    /* Not even to repair its grant, since its memory would be taken twice until its restart. */
+    /* A server on small pages has its segment in ordinary memory. Pages for its next start would take that
+     * much again until it restarts. */
     if (effect->grows && verdict_is_on_small_pages(verdict))
         return REASON_HELD_BACK_WHILE_RUNNING;
-    if (effect->is_new && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
+    if (effect->exceeds_grant && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
         return REASON_HELD_BACK_FOR_MEMORY;
     return REASON_NONE;
 }
@@ -207,15 +216,15 @@ static Effect find_effect(const Tally *before, const Tally *after, const Claim *
 {
     const Conditions *conditions = before->conditions;
     Pages sizes_before = { 0 }, sizes = { 0 };
-    Effect effect = { .is_new = claim->pages > claim->verdict->record.grant.in[claim->pool] };
+    Effect effect = { .exceeds_grant = claim->pages > claim->verdict->record.grant.in[claim->pool] };
 
     for (size_t p = 0; p < conditions->host->pool_count; p++) {
         sizes_before.in[p] = tally_size(before, p);
         sizes.in[p] = tally_size(after, p);
-        effect.any_grows |= sizes.in[p] > after->bounds[p].existing;
+        effect.any_grows |= sizes.in[p] > after->bounds[p].costless_size;
     }
     effect.size = sizes.in[claim->pool];
-    effect.grows = effect.size > after->bounds[claim->pool].existing;
+    effect.grows = effect.size > after->bounds[claim->pool].costless_size;
     effect.bytes_before = bytes_at(conditions, &sizes_before);
     effect.bytes = bytes_at(conditions, &sizes);
     return effect;
@@ -233,6 +242,7 @@ static Refusal find_refusal(const Tally *before, const Tally *after, const Claim
         return refusal;
     if (before->has_limits && (effect.bytes > effect.bytes_before || effect.bytes == UINT64_MAX))
         refusal = refusal_by_limits(intent, claim, &effect);
+    /* A DEMAND claim does not grow the pool, so neither its cap nor the gates on growth apply. */
     if (refusal.id != REASON_NONE || claim->tier == TIER_DEMAND)
         return refusal;
 
@@ -255,7 +265,8 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
     if (claim->pages <= *held)
         return (Refusal){ 0 };
     *sum = size_add(*sum, claim->pages - *held);
-    /* Rule 9: without hugekeep it would not fit, and a pool that was set by hand would stay free. */
+    /* An allocation that is larger than a hand-set pool would fail without hugekeep, and leave that pool free
+     * for whoever it is meant for. So it gets all of its pages on top (rule 9). */
     if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits)
         with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - *held);
     Refusal refusal = find_refusal(tally, &with_it, claim);
@@ -264,14 +275,15 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
 
     *tally = with_it;
     *held = claim->pages;
-    /* Or else the repair under a crashed server would count as growth against the grants in other pools. */
+    /* FIXED pages are held whatever the limits say, also where a lowered pool has to grow back for them. That
+     * growth must not count against the claims below, or a grant in another pool would be refused for it. */
     if (claim->tier == TIER_FIXED)
-        tally->bounds[claim->pool].existing =
-            MAX(tally->bounds[claim->pool].existing, tally_size(tally, claim->pool));
+        tally->bounds[claim->pool].costless_size =
+            MAX(tally->bounds[claim->pool].costless_size, tally_size(tally, claim->pool));
     return refusal;
 }
 
-/* Each try gives up what one limit found too much. */
+/* Holds as much of a claim as fits. Each try drops the pages that the last refusal found too many. */
 static void hold_part(Tally *tally, Claim claim, Refusal refusal)
 {
     uint64_t page_bytes = tally->conditions->host->pools[claim.pool].page_bytes;
@@ -286,7 +298,7 @@ static void hold_part(Tally *tally, Claim claim, Refusal refusal)
 static void hold_what_exists(Tally *tally, Claim claim)
 {
     const PoolBounds *bounds = &tally->bounds[claim.pool];
-    uint64_t left = size_sub(MIN(bounds->existing, bounds->cap), tally_claimed(tally, claim.pool));
+    uint64_t left = size_sub(MIN(bounds->costless_size, bounds->cap), tally_claimed(tally, claim.pool));
 
     claim.pages = MIN(claim.pages, tally_share(tally, claim.verdict)->held.in[claim.pool] + left);
     try_to_hold(tally, &claim);
@@ -304,7 +316,7 @@ static void weigh(Tally *tally, const Claim *claim)
     if (refusal.id == REASON_NONE)
         return;
 
-    if (claim->takes_part) {
+    if (claim->accepts_fewer) {
         hold_part(tally, *claim, refusal);
     } else if (claim->tier == TIER_PINNED) {
         hold_what_exists(tally, *claim);

@@ -4,16 +4,18 @@
 
 #include "plan/claims.h"
 
-/* Of one pool. */
+/* What the size of one pool depends on, beside the claims. With no other user of the pool and no hand-set
+ * size, all but `cap` and `costless_size` are 0 or the pool's present size. */
 typedef struct {
-    uint64_t others;         /* pages of others that its size makes up for */
-    uint64_t inherited;      /* its baseline, with what hugekeep has let in */
-    uint64_t size_with_gain; /* as it was found, with what others have just gained by our allowance */
-    uint64_t least;          /* its size with no claims */
-    uint64_t least_if_held;  /* and with any */
-    uint64_t cap;            /* the most that it can have; UINT64_MAX where only the limits stop it */
+    uint64_t others;    /* pages that others have mapped, and for which the pool is made larger */
+    uint64_t inherited; /* the baseline, and on top of it what only hugekeep has let others map */
+    uint64_t
+        size_with_gain;     /* its size before this pass, and what others have just mapped of our allowance */
+    uint64_t least;         /* its size if no claim is held */
+    uint64_t least_if_held; /* the least size at which a server that restarts gets its pages back */
+    uint64_t cap;           /* the most that it can have; UINT64_MAX where only the limits stop it */
     ReasonId cap_reason;
-    uint64_t existing; /* up to this size it takes no more memory than it did */
+    uint64_t costless_size; /* up to this size it takes no more memory than before this pass */
 } PoolBounds;
 
 typedef struct {
@@ -22,7 +24,7 @@ typedef struct {
     bool has_limits; /* else only the caps count, to tell what fits pools of a given size */
     PoolBounds bounds[POOLS_MAX];
     Pages held[CONSUMER_ALLOCATION + 1]; /* by ConsumerKind */
-    Pages on_top;                        /* of the allocations, what must not use the baseline */
+    Pages on_top;                        /* pages of allocations that go on top of the baseline */
     Share *shares;                       /* one for each verdict */
 } Tally;
 
@@ -31,14 +33,15 @@ Tally tally_for_plan(const Verdicts *verdicts, const Conditions *conditions);
 Tally tally_for_sizes(const Verdicts *verdicts, const Conditions *conditions, const Pages *sizes);
 void tally_free(Tally *tally);
 
-/* Weighs the list's claims for the pools, and then those for the allowance. */
+/* The first weighs the claims that the pools are to hold. The second goes on with the DEMAND claims; after it
+ * a size means the pool and its allowance together, and a shortfall means that not even that will do. */
 void tally_weigh(Tally *tally, const Claims *claims);
 void tally_weigh_demand(Tally *tally, const Claims *claims);
 
-/* What the held claims and the others come to. */
+/* The pages of the held claims, and those that others have mapped. */
 uint64_t tally_claimed(const Tally *tally, size_t p);
 
-/* The size of the pool for that, which FIXED claims can take past its cap. */
+/* The size that the pool needs for the held claims. FIXED claims can take it past its cap. */
 uint64_t tally_size(const Tally *tally, size_t p);
 
 /* What the pool is to be set to. */

@@ -35,8 +35,8 @@ typedef struct Verdict {
     /* needs.c: what it needs. */
     size_t pool;    /* of its next start; 0 unless `has_pool` */
     bool has_pool;  /* its size is known, and the kernel has pages of its kind */
-    uint64_t pages; /* for that start, whether or not it is to have them */
-    uint64_t need;  /* those pages, if this plan is to serve it; else 0 */
+    uint64_t pages; /* that this start takes, whether or not it is to have them set aside */
+    uint64_t need;  /* `pages` if this plan is to serve it; else 0 */
     Pages mapped;
     int priority;
     bool wants_pages;     /* it is to have its pages set aside */
@@ -46,12 +46,13 @@ typedef struct Verdict {
     Reason skipped;       /* why it does not want pages */
 
     /* plan.c: what it has and gets. */
-    Pages existing; /* of its grant, what the pools really held for it before the first write */
+    Pages in_pool; /* of its grant, what the pools really held for it before the first write */
     Share share;
     Share unattended; /* what the daemon would give it by itself; only in the daemon's status */
     bool covered;     /* the pool holds its need once the plan is carried out */
 
-    /* grants.c: what is remembered of that. */
+    /* grants.c: its new grant and promise. Until then, and in a plan that is only shown, `grant` is the
+     * record's. */
     Pages grant, promised;
 
     /* answers.c: what it is told. */
@@ -64,8 +65,8 @@ typedef LIST_OF(Verdict) Verdicts;
 
 typedef struct {
     uint64_t found, pages; /* now, and once the plan is carried out */
-    uint64_t reach;        /* while the pool grows, its size and the allowance together stay within this */
-    bool opens_at_change;
+    uint64_t reach;        /* while the pool grows, its size plus the allowance must not pass this */
+    bool opens_at_change;  /* see AllowanceLedger */
 } Allowance;
 
 typedef struct {
@@ -88,7 +89,7 @@ typedef struct {
     Ledger ledgers[POOLS_MAX]; /* brought up to date */
 } Conditions;
 
-/* To one of the intent's requests. */
+/* The answer to one of the intent's requests. */
 typedef struct {
     int code; /* a negative errno, with `error`, if it is refused */
     Error error;
@@ -101,7 +102,7 @@ static inline ConsumerKind verdict_kind(const Verdict *verdict)
     return verdict->record.identity.kind;
 }
 
-/* What is not ours has no claims, and its pages count among those of others. */
+/* A cluster that hugekeep does not manage has no claims, and its pages count among those of others. */
 static inline bool verdict_is_managed(const Verdict *verdict)
 {
     return !verdict->consumer || verdict->consumer->is_managed;
@@ -112,19 +113,19 @@ static inline uint64_t verdict_page_bytes(const Verdict *verdict, const Host *ho
     return verdict->has_pool ? host->pools[verdict->pool].page_bytes : verdict->size.memory.page_bytes;
 }
 
-/* It needs more than it was promised, so it is the one that changed: rule 12. */
+/* The consumer needs more than it was promised. Where not all fit, it is the one to give way (rule 12). */
 static inline bool verdict_has_grown(const Verdict *verdict)
 {
     return verdict->need > verdict->record.promised.in[verdict->pool];
 }
 
-/* As at the last plan. */
+/* Whether the consumer's need is the one that the last plan saw. */
 static inline bool verdict_has_same_need(const Verdict *verdict)
 {
     return verdict->size.is_unchanged || verdict_kind(verdict) != CONSUMER_CLUSTER;
 }
 
-/* It is to start, and how much it will need is not known. */
+/* The cluster is due to start, and how much it will need is not known. */
 static inline bool verdict_is_unsized(const Verdict *verdict)
 {
     return verdict->is_due && verdict->size.sizing == SIZING_NONE;
@@ -148,7 +149,8 @@ static inline bool verdict_is_on_small_pages(const Verdict *verdict)
     return usage && usage->settled && (!usage->huge_bytes || usage->ordinary_bytes);
 }
 
-/* It should be on the pool, and its running server is known to have started without. */
+/* The cluster should be on the pool, and its running server is known to have started without all of its
+ * pages. */
 static inline bool verdict_fell_back(const Verdict *verdict)
 {
     pid_t pid = verdict->record.fell_back.pid;
@@ -157,7 +159,7 @@ static inline bool verdict_fell_back(const Verdict *verdict)
            (verdict->consumer->usage.ordinary_bytes || !verdict->consumer->usage.visible);
 }
 
-/* It should have pages, and does not get them. */
+/* The consumer should have pages and does not get them, which makes `plan` and `apply` exit with 1. */
 static inline bool verdict_goes_without(const Verdict *verdict)
 {
     if (verdict->wants_pages)
@@ -167,7 +169,8 @@ static inline bool verdict_goes_without(const Verdict *verdict)
     return verdict_is_unsized(verdict);
 }
 
-/* Where a limit is in its way, how many pages it needs beyond what that leaves; else its whole need. */
+/* For a need that was refused: by how many pages it exceeds what the limit in its way leaves. For one that
+ * was held: the whole need. */
 static inline uint64_t verdict_lacks_within_limits(const Verdict *verdict, const Share *share,
                                                    const Host *host)
 {

@@ -23,8 +23,8 @@ static void add_change(Report *report, const char *path, const char *from, const
 
 static void add_resize(Report *report, const Pool *pool, int node, uint64_t from, uint64_t to)
 {
-    add_change(report, kernel_pool_path(pool->page_bytes, node).text, PATH("%" PRIu64, from),
-               PATH("%" PRIu64, to));
+    add_change(report, kernel_pool_path(pool->page_bytes, node).text, MESSAGE("%" PRIu64, from),
+               MESSAGE("%" PRIu64, to));
 }
 
 void report_add_planned_changes(Report *report, const Host *host, const Plan *plan)
@@ -35,8 +35,9 @@ void report_add_planned_changes(Report *report, const Host *host, const Plan *pl
     for (size_t p = 0; p < host->pool_count; p++) {
         const Pool *pool = &host->pools[p];
         add_resize(report, pool, ALL_NODES, pool_persistent(pool), plan->pools[p].target);
-        FOR_EACH(node, report->pools.items[p].nodes.items, plan->pools[p].misplaced ? pool->node_count : 0)
-            add_resize(report, pool, (int)node->node, node->total, node->target);
+        if (plan->pools[p].misplaced)
+            FOR_EACH_IN(node, report->pools.items[p].nodes)
+                add_resize(report, pool, (int)node->node, node->total, node->target);
     }
 }
 
@@ -48,12 +49,14 @@ void report_add_made_changes(Report *report, const Host *found, const Host *host
         add_change(report, kernel_knob_path(knob), found->knobs[knob].text, host->knobs[knob].text);
     for (size_t p = 0; p < host->pool_count; p++) {
         const Pool *before = &found->pools[p], *pool = &host->pools[p];
-        for (size_t i = 0; i < pool->node_count && outcome->pools[p].has_moved; i++)
-            add_resize(report, pool, (int)pool->nodes[i].id, before->nodes[i].total, pool->nodes[i].total);
+        if (outcome->pools[p].has_moved)
+            for (size_t i = 0; i < pool->node_count; i++)
+                add_resize(report, pool, (int)pool->nodes[i].id, before->nodes[i].total,
+                           pool->nodes[i].total);
         add_resize(report, pool, ALL_NODES, pool_persistent(before), pool_persistent(pool));
         /* The daemon's own allowance comes and goes, and changes nothing that lasts. */
         if (!intent->is_daemon)
             add_change(report, kernel_overcommit_path(pool->page_bytes).text,
-                       PATH("%" PRIu64, before->overcommit), PATH("%" PRIu64, pool->overcommit));
+                       MESSAGE("%" PRIu64, before->overcommit), MESSAGE("%" PRIu64, pool->overcommit));
     }
 }

@@ -122,11 +122,9 @@ static CgroupReport cgroup_of_server(const Verdict *verdict, const Host *host)
 
 static NodesReport nodes_report(const Host *host, const Usage *usage)
 {
-    NodesReport report = { .known = usage->pid && host->pool_count };
-
-    FOR_EACH(node, host->pools[0].nodes, report.known ? host->pools[0].node_count : 0)
-        report.nodes |= usage->nodes & UINT64_C(1) << node->id;
-    return report;
+    if (!usage->pid || !host->pool_count)
+        return (NodesReport){ 0 };
+    return (NodesReport){ true, usage->nodes & host_nodes(host) };
 }
 
 static FellBackReport fell_back_report(const Verdict *verdict)
@@ -197,7 +195,9 @@ static ReserveReport reserve_report(const Verdict *verdict, const Host *host, co
 void report_add_consumers(Report *report, const Consumers *consumers, const Host *host, const Intent *intent,
                           const Plan *plan)
 {
-    FOR_EACH(verdict, plan->verdicts.items, plan->occasion.serves_needs ? consumers->count : 0) {
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        if (!verdict->consumer || !plan->occasion.serves_needs)
+            continue;
         if (verdict->consumer->identity.kind == CONSUMER_CLUSTER)
             *ADD_TO(report->clusters) = cluster_report(verdict, host, intent, plan);
         else

@@ -18,7 +18,9 @@ static Count count_from_json(const json_t *value)
 
 static unsigned choice_from_json(const char *const *names, const json_t *value)
 {
-    for (unsigned choice = 1; json_is_string(value) && names[choice]; choice++)
+    if (!json_is_string(value))
+        return 0;
+    for (unsigned choice = 1; names[choice]; choice++)
         if (text_equal(json_string_value(value), names[choice]))
             return choice;
     return 0;

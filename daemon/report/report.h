@@ -1,6 +1,8 @@
-/* What hugekeep knows and did, for people and programs. Text, JSON, metrics and findings are all views of
- * this. A new JSON field is a member here, a row in fields.c, and a line where its
- * struct is filled: consumers.c, answers.c, or make.c for the host and its pools. */
+/* What hugekeep knows and did, for people and programs. A Report is made from a plan, or read back from the
+ * daemon's JSON. Text, JSON, metrics and findings are all views of it.
+ *
+ * A new JSON field is a member here, a row in fields.c, and a line where its struct is filled: consumers.c,
+ * answers.c, or make.c for the host and its pools. */
 #pragma once
 
 #include "base/error.h"
@@ -134,7 +136,7 @@ typedef struct {
     /* Its next start. */
     Sizing sizing;
     Reason sizing_problem;
-    char sizing_warning[512]; /* what an estimate had to guess */
+    char sizing_warning[MESSAGE_BYTES]; /* what an estimate had to guess */
     ModeReport huge_pages;
     Count huge_page_size_bytes, shared_buffers_bytes, extension_bytes, segment_bytes;
     char shared_buffers_source[PATH_BYTES];
@@ -189,9 +191,9 @@ typedef struct {
     bool on_demand; /* it does not fit, but the kernel may make the rest during the start */
     Count pages, page_bytes;
     uint64_t available, unclaimed, granted_pages;
-    Reason reason;              /* why it does not fit */
-    Sizing sizing;              /* of a cluster */
-    char warning[sizeof(Path)]; /* why that size is in doubt */
+    Reason reason;               /* why it does not fit */
+    Sizing sizing;               /* of a cluster */
+    char warning[MESSAGE_BYTES]; /* why that size is in doubt */
 } Answer;
 
 /* It has pages of the pool, if only for a part of its segment. */
@@ -231,8 +233,8 @@ typedef struct {
     /* Of a status. The keeper sets the first three. */
     bool daemon, backing_off;
     Count on_demand_withheld_for;     /* the server that an allowance would expose to SIGBUS */
-    char config_error[sizeof(Error)]; /* why the config in use is the last good one */
-    char daemon_error[sizeof(Error)]; /* why a running daemon gave no answer */
+    char config_error[MESSAGE_BYTES]; /* why the config in use is the last good one */
+    char daemon_error[MESSAGE_BYTES]; /* why a running daemon gave no answer */
 
     /* One for each request; each is a JSON object of its own. */
     LIST_OF(Answer) answers;

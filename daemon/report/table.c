@@ -1,7 +1,5 @@
 #include "report/table.h"
 
-#include <stdarg.h>
-
 #include "base/size.h"
 
 static bool has_printed, owes_break;
@@ -18,11 +16,11 @@ Table table_new(const char *alignment, const char *headings)
 
 void table_add(Table *table, Tone tone, const char *format, ...)
 {
-    char text[4 * PATH_BYTES];
+    char text[MESSAGE_BYTES];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    text_vprint(text, sizeof text, format, arguments);
     va_end(arguments);
     *APPEND(table->cells, table->count) = (Cell){ text_printable(text), tone };
 }
@@ -64,14 +62,13 @@ static void begin_line(void)
     has_printed = true;
 }
 
-void table_print(Table *table)
+static void print_cells(const Table *table)
 {
     size_t columns = strlen(table->alignment), widths[16] = { 0 }, gap = 0;
 
     for (size_t i = 0; i < table->count; i++)
         widths[i % columns] = MAX(widths[i % columns], width_of(table->cells[i].text));
-    print_break();
-    for (size_t i = 0; i < table->count && table->count > columns; i++) {
+    for (size_t i = 0; i < table->count; i++) {
         const Cell *cell = &table->cells[i];
         size_t column = i % columns, padding = widths[column] - width_of(cell->text);
         bool is_right = table->alignment[column] == 'r';
@@ -89,6 +86,13 @@ void table_print(Table *table)
             gap = 0;
         }
     }
+}
+
+void table_print(Table *table)
+{
+    print_break();
+    if (table->count > strlen(table->alignment))
+        print_cells(table);
     print_break();
     FOR_EACH(cell, table->cells, table->count)
         free(cell->text);

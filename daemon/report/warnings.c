@@ -6,7 +6,7 @@
 static void warn_of_kernel(Words *warnings, const Host *host, const Intent *intent, const Plan *plan)
 {
     const Policy *policy = &intent->policy;
-    NodeSet present = 0;
+    NodeSet present = host_nodes(host);
 
     if (!host->pool_count)
         words_add(warnings,
@@ -20,8 +20,6 @@ static void warn_of_kernel(Words *warnings, const Host *host, const Intent *inte
         words_add_format(warnings, "%s: shm_group: there is no group \"%s\", so it is left as it is",
                          policy->shm_group_place, policy->shm_group);
 
-    FOR_EACH(node, host->pools[0].nodes, host->pools[0].node_count)
-        present |= UINT64_C(1) << node->id;
     if (present && policy->nodes != NODES_ALL && (policy->nodes & ~present))
         words_add_format(warnings, "%s: nodes: this host has no memory on node %d; using %s",
                          policy->nodes_place, __builtin_ctzll(policy->nodes & ~present),
@@ -76,9 +74,9 @@ static void warn_of_pages_in_use(Words *warnings, const Host *host, const Plan *
     const Usage *usage = &verdict->consumer->usage;
     uint64_t rest =
         MAX(size_sub(pool_persistent(pool), verdict->mapped.in[p]), plan->pools[p].ledger.baseline);
-    Path command = pool->is_default ? path_format("sysctl vm.nr_hugepages=%" PRIu64, rest)
-                                    : path_format("echo %" PRIu64 " >%s", rest,
-                                                  kernel_pool_path(pool->page_bytes, ALL_NODES).text);
+    Message command = pool->is_default ? message_format("sysctl vm.nr_hugepages=%" PRIu64, rest)
+                                       : message_format("echo %" PRIu64 " >%s", rest,
+                                                        kernel_pool_path(pool->page_bytes, ALL_NODES).text);
 
     if (rest < pool_persistent(pool))
         words_add_format(

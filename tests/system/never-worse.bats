@@ -99,8 +99,10 @@ daemon_has_made_up_for_it() { is "$(pool) $(<"$POOL/surplus_hugepages") $(overco
 
 @test "surplus under the administrator's own overcommit is left alone" {
     echo 30 >"$POOL/nr_overcommit_hugepages"
-    start_daemon
+    # Before the daemon, for which a server's start is a change that opens its own allowance.
+    hugekeep apply
     pg a start
+    start_daemon
     hold_pages 21
     stop_daemon
     start_daemon

@@ -180,7 +180,7 @@ static int call_keeper(World *world, Report *ret)
     } else {
         request.page_bytes = world->kernel.pools[allocation.pool].page_bytes;
         request.size_bytes = allocation.pages * request.page_bytes;
-        request.takes_part = turn->call == CALL_ALLOCATE && allocation.pages % 2;
+        request.accepts_fewer = turn->call == CALL_ALLOCATE && allocation.pages % 2;
     }
     Intent intent = { .occasion = occasions[turn->call],
                       .requests = &request,

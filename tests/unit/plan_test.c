@@ -141,9 +141,9 @@ static void now_needs(const char *name, uint64_t pages)
     size->segment_bytes = pages * size->memory.page_bytes;
 }
 
-static void ask_for_size(uint64_t pages, bool takes_part)
+static void ask_for_size(uint64_t pages, bool accepts_fewer)
 {
-    request = (Request){ .caller.pid = 7, .size_bytes = pages * MiB(2), .takes_part = takes_part };
+    request = (Request){ .caller.pid = 7, .size_bytes = pages * MiB(2), .accepts_fewer = accepts_fewer };
     request.cgroups[SMALL] = CGROUP_NO_LIMIT;
     intent.request_count = 1;
 }
@@ -816,6 +816,44 @@ CASE(room_is_not_allowed_where_a_refused_cluster_could_start_on_its_neighbours_p
 
 #define ON_A_FRESH_HOST(name) cmocka_unit_test_setup_teardown(name, fresh_host, end_host)
 
+static void growth_that_is_refused_leaves_its_room_to_a_smaller_need(void **unused)
+{
+    (void)unused;
+    intent.policy.max_memory.bytes = MiB(600);
+    consumers.any_has_started = false;
+    CLUSTER("a", 100, .version = 15, .promised = 100);
+    CLUSTER("b", 220, .version = 17, .promised = 80);
+    CLUSTER("c", 150, .version = 16);
+    assert_targets(START, 250, 0);
+    assert_true(verdict_of("a")->covered && !verdict_of("b")->covered && verdict_of("c")->covered);
+    assert_int_equal(plan.allowances.of[SMALL].pages, 0);
+}
+
+static void higher_priority_takes_a_stopped_clusters_pages_and_not_a_running_ones(void **unused)
+{
+    (void)unused;
+    intent.policy.max_memory.bytes = MiB(600);
+    we_added(SMALL, 250, 100);
+    CLUSTER("a", 100, RUNNING_ON(100), HAVING(100));
+    CLUSTER("b", 150, HAVING(150));
+    CLUSTER("c", 120, .priority = 5);
+    assert_targets(APPLY, 220, 0);
+    assert_true(verdict_of("a")->covered && !verdict_of("b")->covered && verdict_of("c")->covered);
+    assert_int_equal(plan.allowances.of[SMALL].pages, 0);
+}
+
+static void daemon_grows_for_a_stopped_cluster_and_allows_for_one_on_small_pages(void **unused)
+{
+    (void)unused;
+    intent.policy.max_memory.bytes = MiB(1000);
+    we_added(SMALL, 200, 100);
+    CLUSTER("a", 60, RUNNING_ON(100), HAVING(100));
+    CLUSTER("b", 180, HAVING(100));
+    CLUSTER("c", 150, .state = RUNNING);
+    assert_targets(FOLLOW, 280, 0);
+    assert_int_equal(plan.allowances.of[SMALL].pages, 150);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -864,6 +902,9 @@ int main(void)
         ON_A_FRESH_HOST(last_plan_of_a_pass_writes_nothing_and_grants_only_what_is_there),
         ON_A_FRESH_HOST(cluster_that_fits_a_hand_set_pool_comes_before_one_that_does_not),
         ON_A_FRESH_HOST(allocation_that_does_not_fit_a_hand_set_pool_leaves_that_free_also_once_it_is_mapped),
+        ON_A_FRESH_HOST(growth_that_is_refused_leaves_its_room_to_a_smaller_need),
+        ON_A_FRESH_HOST(higher_priority_takes_a_stopped_clusters_pages_and_not_a_running_ones),
+        ON_A_FRESH_HOST(daemon_grows_for_a_stopped_cluster_and_allows_for_one_on_small_pages),
         ON_A_FRESH_HOST(short_growth_is_told_by_what_stopped_it),
         ON_A_FRESH_HOST(running_cluster_that_grows_yields_to_a_stopped_one_unless_its_priority_is_higher),
         ON_A_FRESH_HOST(promise_holds_at_a_boot_and_when_the_daemon_starts_late),

@@ -45,7 +45,7 @@ static Request *make_requests(const Job *job)
         requests[i].size_bytes = question->size_bytes;
         requests[i].page_bytes = question->page_bytes;
         requests[i].nodes = question->nodes;
-        requests[i].takes_part = question->partial && job->first.task == TASK_RESERVE;
+        requests[i].accepts_fewer = question->partial && job->first.task == TASK_RESERVE;
         SET(requests[i].cluster, question->cluster);
         SET(requests[i].data_directory, question->data_directory);
     }
