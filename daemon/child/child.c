@@ -1,5 +1,3 @@
-#include "child/child.h"
-
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,6 +10,7 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/file.h"
+#include "child/child.h"
 #include "kernel/mounts.h"
 
 #define LIFETIME_SECONDS 300 /* of a child that is left to itself, if it can be killed at all */

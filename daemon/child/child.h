@@ -1,8 +1,11 @@
-/* Work that may hang or must not be root's, in children that run side by side, each under its own deadline.
- * Each becomes its `owner`; with an owner of 0 it stays root, and reads nothing that a user can write. */
+/* Children. */
 #pragma once
 
 #include "base/user.h"
+#include "plan/reason.h"
+
+/* Work that may hang or must not be root's, in children that run side by side, each under its own deadline.
+ * Each becomes its `owner`; with an owner of 0 it stays root, and reads nothing that a user can write. */
 
 typedef struct {
     Owner owner;
@@ -42,3 +45,15 @@ static inline void sanitize_bool(bool *flag)
 {
     *(unsigned char *)flag = *(unsigned char *)flag != 0;
 }
+
+/* Whose a path is, found out without root looking into anyone's directory. */
+
+/* For a child that is still root. The owner of the path or, where that is root or it cannot be reached, the
+ * nearest other user above it; root if there is none. */
+Owner ownership_walk(const char *path);
+
+/* Whether a file is this user's own code: no one but root and the user could have put it there (rule 10). */
+
+/* For the effective user. Looks at the file, every directory above it, and every link on the way. A path that
+ * is not there passes if no one else could create it. Gives REASON_NONE or REASON_UNTRUSTED. */
+Reason trust_check(const char *path);

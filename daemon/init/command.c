@@ -1,7 +1,5 @@
-#include "init/command.h"
-
 #include "base/server_name.h"
-#include "init/shell.h"
+#include "init/init.h"
 
 #define SHELLS_MAX 4 /* one inside the other */
 

@@ -1,6 +1,6 @@
-#include "init/environment.h"
-
 #include <ctype.h>
+
+#include "init/syntax.h"
 
 #define BLANKS " \t"
 #define LINE_ENDS "\r\n"

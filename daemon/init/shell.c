@@ -1,4 +1,4 @@
-#include "init/shell.h"
+#include "init/syntax.h"
 
 #define WORD_BYTES 4096
 

@@ -1,7 +1,5 @@
-#include "init/sysconfig.h"
-
 #include "base/file.h"
-#include "init/environment.h"
+#include "init/init.h"
 
 #define SUSE_HOME "/var/lib/pgsql"
 #define ALPINE_PROGRAMS "/usr/libexec/postgresql" /* a link to those of the default version */

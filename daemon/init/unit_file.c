@@ -1,7 +1,4 @@
-#include "init/unit_file.h"
-
-#include "init/unit_path.h"
-#include "init/unit_syntax.h"
+#include "init/init.h"
 
 typedef struct {
     const char *unit, *path;

@@ -1,9 +1,7 @@
-#include "init/unit_path.h"
-
 #include <dirent.h>
 
 #include "child/child.h"
-#include "init/unit_syntax.h"
+#include "init/init.h"
 
 #define LINKS_MAX 8
 #define EVERY_SERVICE "service" /* the name whose drop-ins apply to all */

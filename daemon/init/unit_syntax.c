@@ -1,8 +1,7 @@
-#include "init/unit_syntax.h"
-
 #include <ctype.h>
 
 #include "base/file.h"
+#include "init/syntax.h"
 
 #define WHITE_SPACE " \t\r\n"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

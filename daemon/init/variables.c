@@ -1,10 +1,5 @@
-#include "init/variables.h"
-
 #include "child/child.h"
-#include "child/trust.h"
-#include "init/shell.h"
-#include "init/sysconfig.h"
-#include "init/unit_path.h"
+#include "init/init.h"
 #include "kernel/mounts.h"
 
 /* One EnvironmentFile=, or a script's settings. */

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "postgres/conf/memory.h"
+#include "postgres/conf/settings.h"
 #include "postgres/size/estimate.h"
 
 #define CONF "/conf.d/main.conf"

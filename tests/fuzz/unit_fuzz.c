@@ -2,10 +2,8 @@
 #include <assert.h>
 
 #include "base/file.h"
-#include "init/command.h"
-#include "init/shell.h"
-#include "init/unit_file.h"
-#include "init/unit_syntax.h"
+#include "init/init.h"
+#include "init/syntax.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,8 +2,7 @@
  * show`. "Variable" and "Argument" are what the first command of ExecStart= is run with. */
 #include "base/clock.h"
 #include "child/child.h"
-#include "init/unit_path.h"
-#include "init/variables.h"
+#include "init/init.h"
 
 #define OUTPUT_BYTES 65536
 

@@ -1,5 +1,5 @@
 /* Prints those of the names that hugekeep would refuse as settings of that major. */
-#include "postgres/conf/names.h"
+#include "postgres/conf/settings.h"
 
 int main(int argc, char **argv)
 {

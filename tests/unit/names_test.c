@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "postgres/conf/names.h"
+#include "postgres/conf/settings.h"
 
 #include <cmocka.h>
 

@@ -6,8 +6,7 @@
 
 #include "base/file.h"
 #include "base/size.h"
-#include "postgres/conf/memory.h"
-#include "postgres/conf/value.h"
+#include "postgres/conf/settings.h"
 
 #include <cmocka.h>
 

@@ -5,11 +5,8 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "init/command.h"
-#include "init/shell.h"
-#include "init/unit_file.h"
-#include "init/unit_path.h"
-#include "init/unit_syntax.h"
+#include "init/init.h"
+#include "init/syntax.h"
 
 #include <cmocka.h>
 

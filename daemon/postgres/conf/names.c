@@ -1,6 +1,4 @@
-#include "postgres/conf/names.h"
-
-#include "postgres/conf/value.h"
+#include "postgres/conf/settings.h"
 
 #define VERSION_FIRST 10
 

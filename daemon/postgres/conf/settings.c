@@ -1,6 +1,6 @@
-#include "postgres/conf/settings.h"
-
 #include <ctype.h>
+
+#include "postgres/conf/settings.h"
 
 void settings_add(Settings *settings, const char *name, const char *value, const char *place)
 {

@@ -1,8 +1,11 @@
-/* A server's settings, gathered as PostgreSQL gathers them: from its files and its command line. */
+/* A server's settings. */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/consumer.h"
+
+/* A server's settings, gathered as PostgreSQL gathers them: from its files and its command line. */
 
 typedef struct {
     char *name; /* in lower case */
@@ -34,3 +37,62 @@ int settings_read_file(Settings *settings, const char *path, Error *error);
  * --single, --boot, --check, -C and -V. */
 int settings_read_arguments(Settings *settings, char *const *arguments, size_t count, const char *place,
                             Error *error);
+
+/* The values of settings, by the rules of one PostgreSQL major. */
+
+#define VERSION_NEWEST 19
+#define BLOCK_BYTES UINT64_C(8192)
+
+/* A refused value reads as its default, and the first refusal is kept: check `result` once, at the end. */
+typedef struct {
+    const Settings *settings;
+    unsigned version;
+    Error *error;
+    int result;
+} Values;
+
+static inline Values values_of(const Settings *settings, unsigned version, Error *error)
+{
+    return (Values){ settings, version ? version : VERSION_NEWEST, error, 0 };
+}
+
+/* Does nothing for a setting that is not set. */
+void value_refuse(Values *values, const char *name, const char *format, ...) PRINTF(3, 4);
+void value_needs_version(Values *values, const char *name, unsigned since);
+
+/* The result, the default and the range count units of `unit_bytes`; 0 is a number that takes no unit. */
+int64_t value_size(Values *values, const char *name, uint64_t unit_bytes, int64_t fallback, int64_t min,
+                   int64_t max);
+uint64_t value_count(Values *values, const char *name, int64_t fallback, int64_t min, int64_t max);
+uint64_t value_shared_buffers(Values *values); /* in blocks */
+
+typedef struct {
+    const char *word; /* NULL ends a list */
+    int meaning;
+} Choice;
+
+int value_choice(Values *values, const char *name, int fallback, const Choice *choices, const char *advice);
+bool value_boolean(Values *values, const char *name, bool fallback);
+
+/* Appends the items of a list of files: a, "b c". */
+void value_list(Values *values, const char *name, Words *items);
+
+/* The settings that decide whether, and on which pages, a server's segment is huge. */
+
+/* `version` is the major, or 0 if unknown. Refuses what that PostgreSQL would, naming the place. */
+int settings_memory(const Settings *settings, unsigned version, MemorySettings *ret, Error *error);
+
+/* The names of PostgreSQL's settings, to catch a misspelt one where no server binary is asked. */
+
+/* -EINVAL, with the place and the nearest real name, for the first name that no PostgreSQL from 10 to 18 has.
+ * A name with a dot is an extension's, and is taken.
+ *
+ * `version` is the major. With one outside that range, or with 0, only a near miss of a real name is refused.
+ * So 0 is also the version to give for a binary that may be a fork, with settings of its own. */
+int settings_check_names(const Settings *settings, unsigned version, Error *error);
+
+/* One line of a postgresql.conf, split as PostgreSQL's lexer splits it. */
+
+/* `line` holds `length` bytes and a NUL. 1 with a name and a value to free, 0 for a line that sets nothing,
+ * -EINVAL with the cause and the remedy. */
+int conf_line_parse(const char *line, size_t length, char **ret_name, char **ret_value, Error *error);

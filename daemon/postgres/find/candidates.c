@@ -1,10 +1,7 @@
-#include "postgres/find/candidates.h"
-
 #include "base/clock.h"
-#include "child/ownership.h"
+#include "child/child.h"
 #include "kernel/mounts.h"
-#include "postgres/find/locate.h"
-#include "postgres/find/units.h"
+#include "postgres/find/steps.h"
 
 #define STRANGERS_USEC MSEC(500) /* anyone can start processes named postgres */
 

@@ -1,10 +1,8 @@
-#include "postgres/find/locate.h"
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernel/mounts.h"
 #include "postgres/conf/settings.h"
-#include "postgres/find/layouts.h"
+#include "postgres/find/find.h"
 #include "postgres/find/process.h"
 
 static Path in_data(const Location *location, const char *name)

@@ -1,8 +1,4 @@
-#include "postgres/find/requests.h"
-
-#include "postgres/find/candidates.h"
-#include "postgres/find/layouts.h"
-#include "postgres/find/units.h"
+#include "postgres/find/steps.h"
 
 #define REFUSE(match, ...) ((match)->code = error_set(&(match)->error, __VA_ARGS__))
 

@@ -1,7 +1,4 @@
-#include "postgres/find/sections.h"
-
-#include "postgres/find/candidates.h"
-#include "postgres/find/layouts.h"
+#include "postgres/find/steps.h"
 
 #define UNNAMED "default"
 #define NOT_KNOWN SIZE_MAX

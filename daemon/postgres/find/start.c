@@ -1,13 +1,9 @@
-#include "postgres/find/start.h"
-
 #include "base/server_name.h"
 #include "child/child.h"
-#include "child/trust.h"
-#include "init/command.h"
-#include "init/sysconfig.h"
+#include "init/init.h"
 #include "kernel/mounts.h"
 #include "postgres/conf/settings.h"
-#include "postgres/find/locate.h"
+#include "postgres/find/find.h"
 
 /* Where systemd looks for a program that is named without a directory. */
 static const char *const PROGRAM_DIRECTORIES[] = { "/usr/local/sbin", "/usr/local/bin", "/usr/sbin",

@@ -1,9 +1,5 @@
-#include "postgres/find/units.h"
-
-#include "init/services.h"
-#include "init/unit_path.h"
-#include "postgres/find/layouts.h"
-#include "postgres/find/start.h"
+#include "init/init.h"
+#include "postgres/find/find.h"
 
 static bool is_called(const Service *service, const char *name)
 {

@@ -1,6 +1,5 @@
-#include "postgres/size/extensions.h"
-
 #include "base/size.h"
+#include "postgres/size/estimate.h"
 
 #define UNKNOWN_BYTES MiB(64)
 #define LIBRARIES_MAX 256

@@ -1,13 +1,10 @@
-#include "postgres/size/options.h"
-
 #include <jansson.h>
 
 #include "base/file.h"
-#include "postgres/conf/memory.h"
-#include "postgres/find/layouts.h"
-#include "postgres/find/locate.h"
+#include "postgres/conf/settings.h"
 #include "postgres/find/process.h"
 #include "postgres/size/estimate.h"
+#include "postgres/size/steps.h"
 
 /* For comparing two starts: any that uses huge pages weighs more than one that does not. */
 static uint64_t weight_with(const Location *location, const Settings *files, const Settings *options)

@@ -1,9 +1,6 @@
-#include "postgres/size/segment.h"
-
 #include "child/child.h"
 #include "postgres/size/estimate.h"
-#include "postgres/size/options.h"
-#include "postgres/size/probe.h"
+#include "postgres/size/steps.h"
 
 #define WATCHES_MAX 32
 

@@ -1,8 +1,5 @@
 #include "postgres/size/size.h"
-
-#include "postgres/find/requests.h"
-#include "postgres/size/probe.h"
-#include "postgres/size/segment.h"
+#include "postgres/size/steps.h"
 
 #define FULL_USEC (PROBE_USEC + SECONDS(4))
 #define STATUS_USEC SECONDS(3) /* a client gives the daemon five */

@@ -4,7 +4,7 @@
 
 #include "plan/intent.h"
 #include "plan/source_options.h"
-#include "postgres/find/cluster.h"
+#include "postgres/find/find.h"
 
 /* `consumers` and `pairings` follow the survey's clusters. A match whose cluster is too slow for a batch gets
  * -EAGAIN. */

@@ -1,7 +1,7 @@
 /* hugekeep convert: moves a running server's shared memory onto transparent huge pages. */
 #include "tool/convert/convert.h"
 
-#include "postgres/find/layouts.h"
+#include "postgres/find/find.h"
 #include "postgres/find/process.h"
 #include "report/json.h"
 #include "report/table.h"

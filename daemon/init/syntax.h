@@ -1,7 +1,27 @@
-/* How a systemd unit is spelt: its name, its lines, their words, specifiers and variables. */
+/* How units and shell scripts are spelt. */
 #pragma once
 
-#include "init/environment.h"
+#include "base/text.h"
+
+/* A service's variables, as a list of NAME=VALUE in which the last of a name wins. */
+
+/* Stands in a word for a part that the files do not tell, such as a command's output. */
+#define UNTOLD "\x01"
+
+/* Of the variable name that `text` starts with; 0 if it starts with none. */
+size_t variable_length(const char *text);
+bool is_assignment(const char *word);
+
+/* NULL if it is not set. */
+const char *environment_get(const Words *environment, const char *name);
+
+/* Takes NAME, or NAME=VALUE to unset it only where it has that value. */
+void environment_unset(Words *environment, const char *variable);
+
+/* Appends what the text of an EnvironmentFile= sets. It looks like shell, but expands nothing. */
+void environment_read(Words *environment, const char *text);
+
+/* How a systemd unit is spelt: its name, its lines, their words, specifiers and variables. */
 
 #define UNIT_NAME_BYTES 256
 #define SERVICE_SUFFIX ".service"
@@ -38,3 +58,13 @@ char *unit_expand_specifiers(const char *word, const char *unit);
 
 /* Appends what one argument of a command becomes: "$NAME" any number of words, and all else one. */
 void unit_expand_variables(Words *words, const char *argument, const Words *environment);
+
+/* As much of the shell as an init script's settings and a one-line start need. Nothing is run. */
+
+/* Appends the words of the next simple command, with its variables expanded and without its redirections.
+ * Assignments before it go to `environment`. What only a real shell could tell becomes UNTOLD.
+ * False at the end of the script. */
+bool shell_next_command(const char **script, Words *environment, Words *ret);
+
+/* Takes in all of a script's assignments. */
+void shell_read(Words *environment, const char *script);

@@ -1,10 +1,5 @@
-#include "init/services.h"
-
 #include "child/child.h"
-#include "init/command.h"
-#include "init/sysconfig.h"
-#include "init/unit_file.h"
-#include "init/unit_path.h"
+#include "init/init.h"
 
 static void add_service(ServiceListing *listing, const Service *service)
 {

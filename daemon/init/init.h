@@ -1,0 +1,157 @@
+/* What an init system starts. */
+#pragma once
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/user.h"
+#include "init/syntax.h"
+#include "plan/reason.h"
+
+/* systemd's search path: which services there are, whether they are enabled, and which files make up each. */
+
+#define ADMINISTRATORS_UNITS "/etc/systemd/system"
+
+typedef struct {
+    char *name;
+    Words aliases;
+    Words files;     /* the unit's own, then its drop-ins in the order in which they apply */
+    bool is_enabled; /* some unit wants, requires or upholds it by a link */
+    bool is_masked;  /* then `files` are those that it would have without the mask */
+} UnitFiles;
+
+typedef LIST_OF(UnitFiles) UnitList;
+
+/* Every service that has a file. A template counts through those of its instances that have a link or
+ * drop-ins, or are in `wanted`. In a child, the administrator's directories are watched. */
+UnitList unit_path_list(const Words *wanted);
+void unit_list_free(UnitList *list);
+
+/* Like file_read(), for a path in the tree: a link to an absolute path stays inside it. */
+int unit_path_read(const char *path, char **ret_text);
+
+/* What a service's unit and drop-ins say under [Service], with their specifiers expanded. */
+
+typedef struct {
+    Words words; /* the program first, without its prefixes; variables are not expanded yet */
+    bool expands_variables;
+    char place[PATH_BYTES]; /* "file:line" */
+} UnitCommand;
+
+typedef LIST_OF(UnitCommand) UnitCommands;
+
+/* Starts zeroed. */
+typedef struct {
+    UnitCommands start, start_pre;
+    Words environment, unset_environment;
+    Words environment_files; /* patterns; one that may be missing starts with "-" */
+    char user[256], working_directory[PATH_BYTES], state_directory[PATH_BYTES];
+    bool is_oneshot;
+    bool has_root_directory, has_root_image;
+    Error error; /* about a line for which systemd refuses the unit */
+} UnitFile;
+
+/* Applies one file's text, which it overwrites. */
+void unit_file_apply(UnitFile *unit, const char *name, const char *path, char *text);
+
+/* Applies all that can be read. Gives the error of the last that cannot, and its path. */
+int unit_file_read(UnitFile *unit, const char *name, const Words *paths, const char **ret_unread);
+
+void unit_file_free(UnitFile *unit);
+
+/* The words that the command is run with. */
+Words unit_command_expand(const UnitCommand *command, const Words *environment);
+
+/* Picks the services that may start a server from the hundreds that a host has. */
+
+#define SERVICES_MAX 128
+
+typedef enum {
+    SERVICE_UNIT,    /* its ExecStart= runs the server */
+    SERVICE_SCRIPT,  /* a unit that is named postgresql*, and runs something else: only its PGDATA is known */
+    SERVICE_SUSE,    /* SUSE's script, with or without a unit */
+    SERVICE_ALPINE,  /* Alpine's init script */
+    SERVICE_PATRONI, /* which may start any cluster */
+} ServiceKind;
+
+/* What root has listed. The lists are quoted as for words_split(). */
+typedef struct {
+    ServiceKind kind;
+    char name[UNIT_NAME_BYTES]; /* without a unit, the file of its settings */
+    char aliases[2 * UNIT_NAME_BYTES];
+    char files[2 * PATH_BYTES]; /* of the unit; "" if there is none */
+    bool is_enabled, is_masked;
+    Owner user; /* User=; root if there is none, or no such user */
+} Service;
+
+static inline bool service_has_unit(const Service *service)
+{
+    return service->files[0];
+}
+
+typedef struct {
+    size_t count; /* may be more than there is room for */
+    Service items[SERVICES_MAX];
+} ServiceListing;
+
+/* A Child's `run`, for a zeroed ServiceListing and the Words of unit_path_list(). It stays root, since a
+ * drop-in may hold a secret, and be closed to anyone else. */
+void services_list(void *listing, const void *wanted);
+
+/* The variables that a service starts with, from files that may be root's secret or a user's own. */
+
+typedef struct {
+    const Service *service;
+    Owner reader;          /* the service's user; where that is root, the default owner */
+    bool skips_late_paths; /* early in a boot: leaves alone what path_is_at_hand() refuses */
+} ServiceQuery;
+
+/* Starts zeroed. */
+typedef struct {
+    Words environment;
+    Words files;           /* all that were read or looked for */
+    Reason problem;        /* with one that could not be read */
+    Reason roots_distrust; /* of one that root left to the reader */
+} Variables;
+
+/* For a child that is still root, and is the reader afterwards. Root reads only the files that no one else
+ * could have put there, and the reader the others. */
+void variables_read(const ServiceQuery *query, const UnitFile *unit, Variables *ret);
+void variables_free(Variables *variables);
+
+/* For a file of a service's that file_read() refused. */
+Reason variables_unread(const char *path, int error);
+
+/* The server that a command starts: postgres itself or through pg_ctl, also behind env, numactl or sh -c. */
+
+/* Starts zeroed. */
+typedef struct {
+    char binary[PATH_BYTES]; /* as it is written; with `is_beside_binary`, that of pg_ctl */
+    bool is_beside_binary;
+    Words arguments; /* the server's own, without argv[0] */
+    bool is_under_library;
+} ServerCommand;
+
+/* False if it starts none. Variables that the command sets on the way go to `environment`. */
+bool command_find_server(const Words *words, Words *environment, ServerCommand *ret);
+void server_command_free(ServerCommand *command);
+
+/* Whether it may start one, whatever its variables turn out to hold. */
+bool command_may_start_server(const Words *words);
+
+/* Whether a server's program is named anywhere in the text. */
+bool text_mentions_server(const char *text);
+
+/* `hugekeep ask --reserve`, or ask-for-unit. */
+bool command_asks(const Words *words);
+
+/* The starts of SUSE and Alpine, which a script puts together from a file of shell variables. */
+
+#define SUSE_SETTINGS "/etc/sysconfig/postgresql"
+#define ALPINE_SETTINGS "/etc/conf.d/postgresql"
+
+bool sysconfig_is_suse_script(const char *program);
+
+/* The pg_ctl command that the script runs with those variables. */
+Words sysconfig_suse_command(const Words *variables);
+Words sysconfig_alpine_command(const Words *variables);
