@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "service/root/spawn.h"
+#include "service/service.h"
 #include "tool/cli/cli.h"
 
 static const Command COMMANDS[] = {

@@ -31,7 +31,7 @@ for layer in "${LAYERS[@]}"; do
     above+="|$layer"
 done
 forbid "the library stands on base/ alone" '(?!base/|preload/)' preload
-mapfile -t keeper < <(printf '%s\n' keeper/* | grep -v /sources.c)
+mapfile -t keeper < <(printf '%s\n' keeper/* | grep -v /local.c)
 forbid "this knows PostgreSQL only through Source" '(postgres|init)/' "${keeper[@]}" report tool/check
 forbid "postgres/ has conf/ below find/, and that below size/" 'postgres/(?!conf/)' postgres/conf
 forbid "postgres/ has conf/ below find/, and that below size/" 'postgres/(?!conf/|find/)' postgres/find

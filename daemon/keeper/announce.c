@@ -1,4 +1,4 @@
-#include "keeper/announce.h"
+#include "keeper/pass.h"
 
 #include <syslog.h>
 

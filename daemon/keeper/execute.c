@@ -1,6 +1,5 @@
-#include "keeper/execute.h"
+#include "keeper/pass.h"
 
-#include "keeper/resize.h"
 #include "plan/spread.h"
 
 static void set_knob(Writer *writer, Knob knob, const KnobPlan *planned, Outcome *outcome)

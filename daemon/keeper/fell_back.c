@@ -1,4 +1,4 @@
-#include "keeper/fell_back.h"
+#include "keeper/pass.h"
 
 #define FRESH_SEC 60 /* a start shows within a second, or at the daemon's next tick */
 

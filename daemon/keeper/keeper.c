@@ -1,10 +1,6 @@
 #include "keeper/keeper.h"
 
-#include "keeper/announce.h"
-#include "keeper/collect.h"
-#include "keeper/execute.h"
-#include "keeper/fell_back.h"
-#include "keeper/imagine.h"
+#include "keeper/pass.h"
 #include "plan/plan.h"
 #include "report/make.h"
 

@@ -1,13 +1,27 @@
-#include "keeper/local.h"
-
-#include "keeper/account_copy.h"
-#include "keeper/collect.h"
+#include "config/reserve.h"
 #include "keeper/keeper.h"
-#include "keeper/last_good.h"
 #include "keeper/lock.h"
-#include "keeper/sources.h"
+#include "keeper/pass.h"
+#include "keeper/store.h"
 #include "plan/plan.h"
+#include "postgres/postgres.h"
 #include "report/make.h"
+
+static Source **sources_make(const Config *config, const SourceOptions *options)
+{
+    Source *const all[] = { postgres_source(config, options), reserve_source(config), NULL };
+    return memcpy(must(malloc(sizeof all)), all, sizeof all);
+}
+
+static void sources_free(Source ***sources)
+{
+    for (Source **source = *sources; *source; source++) {
+        if ((*source)->finish)
+            (*source)->finish(*source);
+        free(*source);
+    }
+    free(*sources);
+}
 
 static KnobValue find_configured_gid(const char *group)
 {

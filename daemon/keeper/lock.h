@@ -1,7 +1,12 @@
-/* Record locks in the runtime directory; a child never inherits them. Close the descriptor to unlock. */
+/* The runtime directory. */
 #pragma once
 
+#include <jansson.h>
+#include <sys/types.h>
+
 #include "base/error.h"
+
+/* Record locks in the runtime directory; a child never inherits them. Close the descriptor to unlock. */
 
 #define POOLS_LOCK "lock"
 #define ACCOUNT_LOCK "account.lock"
@@ -25,3 +30,17 @@ int lock_mark_daemon(const char *runtime_directory);
 
 /* The running daemon, or 0. Not for the daemon itself, which would lose its locks. */
 pid_t daemon_pid(const char *runtime_directory);
+
+/* A second copy of this boot's account, in the daemon's memory. Without the account, an open allowance would
+ * count as the administrator's own value and stay for good. So every writer keeps the copy up to date, and
+ * goes by it where the file has been deleted or emptied. */
+
+/* For the daemon, which keeps the descriptor open. Each returns one, or -1. */
+int account_copy_create(void);
+
+/* For a command beside that daemon. */
+int account_copy_open(pid_t daemon);
+
+/* NULL if nothing has been saved yet. */
+json_t *account_copy_load(int fd);
+void account_copy_save(int fd, const json_t *account);

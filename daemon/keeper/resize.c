@@ -1,4 +1,4 @@
-#include "keeper/resize.h"
+#include "keeper/pass.h"
 
 #include <syslog.h>
 

@@ -1,11 +1,84 @@
-#include "keeper/store.h"
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
-#include "keeper/account_copy.h"
-#include "keeper/json_file.h"
+#include "base/file.h"
+#include "keeper/keeper.h"
 #include "keeper/lock.h"
-#include "keeper/record_json.h"
+#include "keeper/store.h"
 #include "report/json.h"
+
+int json_file_load(const char *path, json_t **ret)
+{
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0;
+
+    int r = file_read_up_to(path, SIZE_MAX, &text, &bytes);
+    if (r < 0)
+        return r == -ENOTSUP || r == -EISDIR ? -EBADMSG : r;
+
+    json_auto_t *root = json_loadb(text, bytes, 0, NULL);
+    uint64_t version = json_count_at(root, "version");
+    if (version != FORMAT_VERSION)
+        return version ? -EPROTONOSUPPORT : -EBADMSG;
+    *ret = TAKE(root, NULL);
+    return 0;
+}
+
+int json_file_save(const char *directory, const char *name, const json_t *root, mode_t mode, bool durable)
+{
+    Path path = path_format("%s/%s", directory, name);
+    json_auto_t *old = NULL;
+
+    int r = json_file_load(path.text, &old);
+    if (json_equal(old, root))
+        return 0;
+    if (r == -EPROTONOSUPPORT || r == -EBADMSG)
+        rename(path.text, PATH("%s.unread", path.text));
+
+    AUTO_FREE char *text = must(json_dumps(root, JSON_INDENT(1) | JSON_ENSURE_ASCII));
+    r = directory_create(directory, 0755);
+    return r < 0 ? r : file_replace(path.text, text, mode, durable);
+}
+
+#define NAME "hugekeep-account"
+
+int account_copy_create(void)
+{
+    return memfd_create(NAME, MFD_CLOEXEC);
+}
+
+static bool is_the_copy(const char *link)
+{
+    char target[64] = "";
+
+    return readlink(link, target, sizeof target - 1) > 0 && text_equal(target, "/memfd:" NAME " (deleted)");
+}
+
+int account_copy_open(pid_t daemon)
+{
+    CLEANUP(words_free) Words links = { 0 };
+
+    tree_glob(&links, PATH("/proc/%d/fd/*", daemon));
+    FOR_EACH_IN(link, links) {
+        AUTO_CLOSE int fd = is_the_copy(*link) ? open(*link, O_RDWR | O_CLOEXEC) : -1;
+        /* Once more, since the daemon may have exited and left its pid to another process. */
+        if (fd >= 0 && is_the_copy(PATH("/proc/self/fd/%d", fd)))
+            return TAKE(fd, -1);
+    }
+    return -1;
+}
+
+json_t *account_copy_load(int fd)
+{
+    /* By its path, since the daemon's jobs share the descriptor's offset. */
+    return json_load_file(PATH("/proc/self/fd/%d", fd), 0, NULL);
+}
+
+void account_copy_save(int fd, const json_t *account)
+{
+    json_dump_file(account, PATH("/proc/self/fd/%d", fd), JSON_COMPACT);
+}
 
 #define STATE_FILE "state.json"
 #define LOCK_WAIT_USEC SECONDS(60)
@@ -244,4 +317,37 @@ FileStore file_store(Places places, int copy_fd)
 {
     return (
         FileStore){ { take_lock, drop_lock, load, save_account, save_lasting }, places, { -1, -1 }, copy_fd };
+}
+
+static const char *last_good_file(const Places *places)
+{
+    return places->has_own_config ? "last-good-given.json" : "last-good.json";
+}
+
+void last_good_save(const Places *places, const Config *config)
+{
+    json_t *files = json_array();
+    json_auto_t *root = json_pack("{si so}", "version", FORMAT_VERSION, "files", files);
+
+    FOR_EACH(source, config->sources, config->source_count)
+        json_array_append_new(
+            files, json_pack("{so so}", "path", json_text(source->path), "text", json_text(source->text)));
+    json_file_save(places->state_directory, last_good_file(places), root, 0600, true);
+}
+
+int last_good_load(const Places *places, Config *ret)
+{
+    json_auto_t *root = NULL;
+    json_t *file;
+    size_t index;
+
+    config_init(ret);
+    int r = json_file_load(PATH("%s/%s", places->state_directory, last_good_file(places)), &root);
+    json_array_foreach(json_object_get(root, "files"), index, file) {
+        AUTO_FREE char *path = text_from_utf8(text_copy(json_string_at(file, "path")));
+        AUTO_FREE char *text = text_from_utf8(text_copy(json_string_at(file, "text")));
+        if (r == 0)
+            r = config_add_source(ret, path, text, strlen(text), &(Error){ 0 });
+    }
+    return r < 0 ? r : config_finish(ret, &(Error){ 0 });
 }

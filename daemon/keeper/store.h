@@ -1,29 +1,36 @@
-/* Where the State is kept, and the locks that serialise its writers. The real one is two JSON files:
- * state.json, which outlasts a reboot, and this boot's account.json. docs/architecture.md has the formats. */
+/* The stored files. */
 #pragma once
 
+#include <jansson.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
 #include "base/error.h"
-#include "keeper/places.h"
+#include "keeper/keeper.h"
 #include "plan/state.h"
 
-/* Taken in this order. */
-typedef enum {
-    LOCK_POOLS,   /* by whoever may resize a pool, for as long as that takes */
-    LOCK_ACCOUNT, /* for the account and the allowances; it is let go while a pool grows */
-    LOCK_COUNT
-} Lock;
+/* The keeper's own files: JSON with a format version, replaced whole. */
 
-typedef struct Store Store;
-struct Store {
-    int (*lock)(Store *store, Lock lock, Error *error);
-    void (*unlock)(Store *store, Lock lock); /* whether or not it is held */
-    /* Never fails: what cannot be read is left out, and added to `problems` unless that is NULL. */
-    State (*load)(Store *store, const Host *host, Reasons *problems);
-    /* Only for this boot. A write to the kernel must not follow a failure. */
-    int (*save_account)(Store *store, const Host *host, const State *state, Error *error);
-    /* For the boots to come. */
-    int (*save_lasting)(Store *store, const Host *host, const State *state, Error *error);
-};
+#define FORMAT_VERSION 1
+
+/* -EPROTONOSUPPORT for a later release's format, -EBADMSG for a damaged or irregular file. */
+int json_file_load(const char *path, json_t **ret);
+
+/* Leaves a file with the same content alone, and renames one that cannot be read to NAME.unread. */
+int json_file_save(const char *directory, const char *name, const json_t *root, mode_t mode, bool durable);
+
+/* A Record as it stands in the state files. */
+
+json_t *record_to_json(const Host *host, const Record *record, bool lasting_only);
+
+/* What is absent is 0 or "". */
+Record record_from_json(const Host *host, const json_t *object);
+
+/* Only its kind, its name and its promise, which record_from_json() reads too. */
+json_t *promise_to_json(const Host *host, const Record *record);
+
+/* Where the State is kept, and the locks that serialise its writers. The real one is two JSON files:
+ * state.json, which outlasts a reboot, and this boot's account.json. docs/architecture.md has the formats. */
 
 typedef struct {
     Store store;

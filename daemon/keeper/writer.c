@@ -1,4 +1,4 @@
-#include "keeper/writer.h"
+#include "keeper/pass.h"
 
 #include <syslog.h>
 

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "service/method.h"
+#include "service/varlink.h"
 
 /* Fixed in size, so that root parses nothing. It does not say who calls: root asks the kernel. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "service/client.h"
+#include "service/service.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "report/fields.h"
-#include "service/method.h"
+#include "service/varlink.h"
 
 #define FIRST_PAUSE_USEC MSEC(20)
 #define PAUSE_USEC_MAX MSEC(320)

@@ -1,4 +1,4 @@
-#include "service/log.h"
+#include "service/service.h"
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "service/channel.h"
-#include "service/server/call.h"
+#include "service/server/parts.h"
 #include "service/varlink.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);

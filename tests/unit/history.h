@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "config/config.h"
-#include "keeper/keeper.h"
+#include "keeper/store.h"
 #include "simulated_kernel.h"
 
 #include <cmocka.h>

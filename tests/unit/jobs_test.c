@@ -8,8 +8,7 @@
 
 #include "base/file.h"
 #include "keeper/lock.h"
-#include "service/root/jobs.h"
-#include "service/root/watches.h"
+#include "service/root/root.h"
 #include "service/varlink.h"
 
 #include <cmocka.h>

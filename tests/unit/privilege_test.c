@@ -14,8 +14,8 @@
 
 #include "base/file.h"
 #include "service/channel.h"
-#include "service/root/caller.h"
-#include "service/server/confine.h"
+#include "service/root/root.h"
+#include "service/server/parts.h"
 
 #include <cmocka.h>
 

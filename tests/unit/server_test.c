@@ -16,9 +16,9 @@
 #include "base/file.h"
 #include "report/json.h"
 #include "service/channel.h"
-#include "service/client.h"
-#include "service/root/caller.h"
+#include "service/root/root.h"
 #include "service/server/server.h"
+#include "service/service.h"
 #include "service/varlink.h"
 
 #include <cmocka.h>

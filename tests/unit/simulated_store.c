@@ -1,6 +1,6 @@
 /* The Store of a simulated host. JSON is slow, so only some histories go through the real files. */
 #include "history.h"
-#include "keeper/record_json.h"
+#include "keeper/store.h"
 
 static void replace_state(State *state, State with)
 {

@@ -1,18 +1,11 @@
-#include "service/root/daemon.h"
+#include "service/service.h"
 
 #include <systemd/sd-daemon.h>
 
 #include "base/user.h"
-#include "keeper/last_good.h"
+#include "keeper/keeper.h"
 #include "kernel/kernel.h"
-#include "service/log.h"
-#include "service/root/follow.h"
-#include "service/root/jobs.h"
-#include "service/root/priority.h"
-#include "service/root/ready.h"
-#include "service/root/runtime.h"
-#include "service/root/spawn.h"
-#include "service/root/work.h"
+#include "service/root/root.h"
 
 #define BROKEN_CONFIG "Broken config, running on the last good one. "
 

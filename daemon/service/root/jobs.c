@@ -1,4 +1,4 @@
-#include "service/root/jobs.h"
+#include "service/root/root.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -9,8 +9,7 @@
 #include "base/user.h"
 #include "keeper/lock.h"
 #include "service/event.h"
-#include "service/log.h"
-#include "service/root/priority.h"
+#include "service/service.h"
 #include "service/varlink.h"
 
 #define STOP_MOMENT_USEC MSEC(200)

@@ -1,4 +1,4 @@
-#include "service/root/ready.h"
+#include "service/root/root.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/file.h"
-#include "service/log.h"
+#include "service/service.h"
 
 #define START_USEC SECONDS(90)
 #define EXTEND_EVERY_USEC SECONDS(3)

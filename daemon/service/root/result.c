@@ -1,4 +1,4 @@
-#include "service/root/result.h"
+#include "service/root/root.h"
 
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "service/root/runtime.h"
+#include "service/root/root.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -6,10 +6,9 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/file.h"
-#include "keeper/account_copy.h"
+#include "keeper/keeper.h"
 #include "keeper/lock.h"
-#include "keeper/places.h"
-#include "service/log.h"
+#include "service/service.h"
 #include "service/varlink.h"
 
 /* Short, or one user's flood of connections would queue ahead of everyone else's. */

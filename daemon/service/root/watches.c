@@ -1,4 +1,4 @@
-#include "service/root/watches.h"
+#include "service/root/root.h"
 
 #include <sys/inotify.h>
 

@@ -1,7 +1,7 @@
-#include "service/root/work.h"
+#include "service/root/root.h"
 
 #include "report/fields.h"
-#include "service/log.h"
+#include "service/service.h"
 #include "service/varlink.h"
 
 static const Occasion *const OCCASION_OF_TASK[] = {

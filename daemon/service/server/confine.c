@@ -1,4 +1,4 @@
-#include "service/server/confine.h"
+#include "service/server/parts.h"
 
 #include <fcntl.h>
 #include <linux/net.h>

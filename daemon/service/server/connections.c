@@ -1,4 +1,4 @@
-#include "service/server/connections.h"
+#include "service/server/parts.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -3,14 +3,12 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
-#include "keeper/local.h"
+#include "keeper/keeper.h"
 #include "kernel/kernel.h"
 #include "postgres/find/process.h"
 #include "report/fields.h"
 #include "service/channel.h"
-#include "service/server/call.h"
-#include "service/server/confine.h"
-#include "service/server/connections.h"
+#include "service/server/parts.h"
 
 #define SPARE_DESCRIPTORS 32 /* beside those of the clients and of the pools' counters */
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/numa.h"
 #include "kernel/kernel.h"
-#include "service/client.h"
+#include "service/service.h"
 
 #define PATIENCE_USEC SECONDS(10)
 

@@ -1,7 +1,7 @@
 /* Gets pool pages that are no cluster's. It asks as any client does, and never writes the pool itself. */
 #pragma once
 
-#include "keeper/local.h"
+#include "keeper/keeper.h"
 #include "tool/bench/results.h"
 
 typedef struct {

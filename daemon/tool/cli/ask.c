@@ -6,7 +6,7 @@
 #include "base/numa.h"
 #include "report/fields.h"
 #include "report/table.h"
-#include "service/client.h"
+#include "service/service.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/direct.h"
 

@@ -1,7 +1,7 @@
 #include "tool/cli/direct.h"
 
-#include "keeper/last_good.h"
-#include "service/log.h"
+#include "keeper/keeper.h"
+#include "service/service.h"
 
 void direct_log_write(const Notice *notice)
 {

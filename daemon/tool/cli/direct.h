@@ -1,7 +1,7 @@
 /* For a command that runs the keeper in its own process, and not through the daemon. */
 #pragma once
 
-#include "keeper/local.h"
+#include "keeper/keeper.h"
 #include "tool/cli/options.h"
 
 /* Each of its writes to the kernel goes to the system's log. */

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "kernel/kernel.h"
-#include "service/client.h"
+#include "service/service.h"
 #include "tool/check/check.h"
 #include "tool/check/holders.h"
 #include "tool/cli/direct.h"

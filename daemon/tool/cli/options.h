@@ -1,7 +1,7 @@
 /* The command line. Parsing and help both come from the tables of commands and of flags. */
 #pragma once
 
-#include "keeper/places.h"
+#include "keeper/keeper.h"
 #include "plan/source_options.h"
 
 typedef enum {

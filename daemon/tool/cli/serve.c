@@ -1,4 +1,4 @@
-#include "service/root/daemon.h"
+#include "service/service.h"
 #include "tool/cli/cli.h"
 
 int command_serve(const Options *options)

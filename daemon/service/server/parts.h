@@ -1,11 +1,43 @@
-/* The socket's clients: who is let in, whose turn it is, and who is dropped. */
+/* The parts of the server. */
 #pragma once
 
+#include <jansson.h>
+#include <stdbool.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <systemd/sd-event.h>
 
 #include "service/varlink.h"
+
+/* The interfaces, in Varlink's own language. */
+
+bool description_exists(const char *interface);
+
+/* The caller frees it. NULL for an interface that is not served. */
+char *description_make(const char *interface);
+
+/* Reads a Varlink call: which method it is, and whether its parameters are right. */
+
+#define CALL_DEPTH_MAX 8
+
+typedef enum {
+    CALL_ANSWERED, /* by `reply`: an error, or a method that needs no state */
+    CALL_BROKEN,   /* no Varlink call: `reply` says why, and the connection ends */
+    CALL_POOLS,
+    CALL_KEEPER /* `method` and `question` say for what */
+} CallKind;
+
+typedef struct {
+    CallKind kind;
+    bool oneway;
+    json_t *reply; /* the caller's to release */
+    Method method;
+    Question question;
+} Call;
+
+void call_parse(const char *message, Call *ret);
+
+/* The socket's clients: who is let in, whose turn it is, and who is dropped. */
 
 typedef struct {
     unsigned connections;
@@ -63,3 +95,10 @@ Connection *connections_find(Connections *all, uint64_t awaited_id);
 /* Ends the call in hand. The connection stays valid until the event loop runs again. */
 void connection_reply(Connection *connection, const char *text);
 void connection_reply_json(Connection *connection, json_t *reply); /* takes the reference */
+
+/* The system calls that are left to the server, so that whoever takes it over can do little with it. */
+
+/* From here on this process can read files, accept on `listen_fd`, and talk over the descriptors that it
+ * has. Any other call fails with ENOSYS, and so may libc's accept4(), sendmsg() and recvmsg(): make those
+ * through syscall(). */
+int confine_server(int listen_fd, int channel_fd);

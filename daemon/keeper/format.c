@@ -1,4 +1,4 @@
-#include "keeper/record_json.h"
+#include "keeper/store.h"
 
 #include "report/json.h"
 
