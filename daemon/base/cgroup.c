@@ -2,40 +2,22 @@
 #include "base/cgroup.h"
 
 #include "base/file.h"
+#include "base/lines.h"
 
 typedef struct {
     bool v1;
     char path[PATH_BYTES]; /* in the hierarchy */
 } Membership;
 
-typedef struct {
-    FILE *file;
-    char *text;
-    size_t capacity;
-} Lines;
-
-static char *next_line(Lines *lines)
+/* Whether a list with commas between its items has that one. */
+static bool list_has(const char *list, const char *wanted)
 {
-    if (!lines->file || getline(&lines->text, &lines->capacity, lines->file) <= 0)
-        return NULL;
-    lines->text[strcspn(lines->text, "\n")] = '\0';
-    return lines->text;
-}
-
-static void lines_close(Lines *lines)
-{
-    if (lines->file)
-        fclose(lines->file);
-    free(lines->text);
-}
-
-#define LINES(name, path) CLEANUP(lines_close) Lines name = { .file = fopen(path, "re") }
-
-static bool list_has(char *list, const char *wanted)
-{
-    for (char *item; (item = strsep(&list, ","));)
-        if (text_equal(item, wanted))
+    for (const char *item = list; item; item = strchr(item, ',')) {
+        item += *item == ',';
+        const char *after = text_after(item, wanted);
+        if (after && (!*after || *after == ','))
             return true;
+    }
     return false;
 }
 
@@ -45,7 +27,7 @@ static bool find_membership(const char *root, pid_t pid, Membership *ret)
     LINES(lines, path.text);
 
     *ret = (Membership){ 0 };
-    for (char *line; !ret->v1 && (line = next_line(&lines));) {
+    for (char *line; !ret->v1 && (line = lines_next(&lines));) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
         if (!line)
@@ -70,23 +52,18 @@ static bool find_place(const char *root, const Membership *member, Place *ret)
     LINES(lines, PATH("%s/proc/self/mountinfo", root));
     bool found = false;
 
-    for (char *line; (line = next_line(&lines));) {
-        char *options = strrchr(line, ' '), *fields[5];
-        if (!strstr(line, member->v1 ? " - cgroup " : " - cgroup2 ") ||
-            (member->v1 && !list_has(options + 1, "hugetlb")))
-            continue;
-        FOR_EACH(field, fields, ARRAY_SIZE(fields))
-            *field = strsep(&line, " ");
-        if (!fields[4])
+    for (Mount mount; lines_next_mount(&lines, &mount);) {
+        if (!text_equal(mount.type, member->v1 ? "cgroup" : "cgroup2") ||
+            (member->v1 && !list_has(mount.options, "hugetlb")))
             continue;
 
         /* A container may have only a branch of the hierarchy mounted. The last mount hides earlier ones. */
-        const char *below = text_after(member->path, text_equal(fields[3], "/") ? "" : fields[3]);
+        const char *below = text_after(member->path, text_equal(mount.root, "/") ? "" : mount.root);
         if (!below || (*below && *below != '/'))
             continue;
-        ret->directory = path_format("%s%s%s", root, fields[4], text_equal(below, "/") ? "" : below);
-        ret->mount_length = strlen(root) + strlen(fields[4]);
-        ret->memory_counts_huge_pages = !member->v1 && list_has(options + 1, "memory_hugetlb_accounting");
+        ret->directory = path_format("%s%s%s", root, mount.point, text_equal(below, "/") ? "" : below);
+        ret->mount_length = strlen(root) + strlen(mount.point);
+        ret->memory_counts_huge_pages = !member->v1 && list_has(mount.options, "memory_hugetlb_accounting");
         found = true;
     }
     return found;
@@ -95,11 +72,11 @@ static bool find_place(const char *root, const Membership *member, Place *ret)
 static uint64_t read_bytes(const char *path, uint64_t otherwise)
 {
     LINES(lines, path);
-    const char *text = next_line(&lines);
+    const char *text = lines_next(&lines);
     uint64_t bytes;
 
     /* "No limit" is "max", or a number near 2^63, which is out of range. */
-    return text && size_parse(PATH("%sB", text), &bytes) == 0 ? bytes : otherwise;
+    return text && size_parse(MESSAGE("%sB", text), &bytes) == 0 ? bytes : otherwise;
 }
 
 /* `stem` is the files' path up to the page size. */
@@ -133,7 +110,7 @@ static CgroupLimit memory_limit(const char *directory, const char *stem)
 
     CgroupLimit limit = { .is_memory = true };
     LINES(lines, PATH("%s/memory.stat", directory));
-    for (char *line; (line = next_line(&lines));) {
+    for (char *line; (line = lines_next(&lines));) {
         const char *key = strsep(&line, " ");
         uint64_t bytes = 0;
         if (!line || number_parse(line, &bytes) < 0)

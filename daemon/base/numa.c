@@ -1,8 +1,56 @@
 #include "base/numa.h"
 
+#include <ctype.h>
 #include <sys/syscall.h>
 
 #define MODE_FLAGS (MPOL_F_STATIC_NODES | MPOL_F_RELATIVE_NODES | MPOL_F_NUMA_BALANCING)
+
+static int node_parse(const char **cursor, unsigned long *ret_node)
+{
+    char *end;
+
+    *cursor += strspn(*cursor, " \t");
+    if (!isdigit((unsigned char)**cursor))
+        return -EINVAL;
+    *ret_node = strtoul(*cursor, &end, 10);
+    *cursor = end + strspn(end, " \t\n");
+    return *ret_node < NODES_MAX ? 0 : -ERANGE;
+}
+
+int nodes_parse(const char *text, NodeSet *ret)
+{
+    NodeSet nodes = 0;
+
+    do {
+        unsigned long first = 0;
+        int r = node_parse(&text, &first);
+        unsigned long last = first;
+        if (r == 0 && *text == '-') {
+            text++;
+            r = node_parse(&text, &last);
+        }
+        if (r < 0)
+            return r;
+        if (last < first || (*text && *text != ','))
+            return -EINVAL;
+        while (first <= last)
+            nodes |= UINT64_C(1) << first++;
+    } while (*text++);
+
+    *ret = nodes;
+    return 0;
+}
+
+NodesText nodes_text(NodeSet nodes)
+{
+    NodesText list = { "" };
+    char *out = list.text;
+
+    for (unsigned node = 0; node < NODES_MAX; node++)
+        if (nodes_have(nodes, node))
+            out += sprintf(out, "%s%u", list.text[0] ? "," : "", node);
+    return list;
+}
 
 NumaPolicy numa_policy(unsigned long flags)
 {

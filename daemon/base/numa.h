@@ -1,8 +1,26 @@
-/* The calling process's NUMA memory policy. Only the process itself can read it, so the library and the
- * commands tell the daemon. */
+/* Sets of NUMA nodes, and the calling process's memory policy. Only a process itself can read its policy, so
+ * the library and the commands tell the daemon theirs. */
 #pragma once
 
 #include "base/size.h"
+
+/* NUMA nodes 0 to 63, written as the kernel does: "0-1,4". Higher nodes are -ERANGE. */
+typedef uint64_t NodeSet;
+#define NODES_MAX 64
+#define NODES_ALL UINT64_MAX
+int nodes_parse(const char *text, NodeSet *ret);
+
+static inline bool nodes_have(NodeSet nodes, unsigned node)
+{
+    return node < NODES_MAX && (nodes >> node & 1);
+}
+
+typedef struct {
+    char text[3 * NODES_MAX];
+} NodesText;
+
+/* "0,1,4"; "" for no nodes. */
+NodesText nodes_text(NodeSet nodes);
 
 /* Of <linux/mempolicy.h>, which musl's compiler does not have. */
 enum {

@@ -108,39 +108,3 @@ SizeText size_text(uint64_t bytes)
     snprintf(size.text, sizeof size.text, "%.*f%s", decimals, (double)bytes / (double)one, units[unit]);
     return size;
 }
-
-static int node_parse(const char **cursor, unsigned long *ret_node)
-{
-    char *end;
-
-    *cursor += strspn(*cursor, " \t");
-    if (!isdigit((unsigned char)**cursor))
-        return -EINVAL;
-    *ret_node = strtoul(*cursor, &end, 10);
-    *cursor = end + strspn(end, " \t\n");
-    return *ret_node < NODES_MAX ? 0 : -ERANGE;
-}
-
-int nodes_parse(const char *text, NodeSet *ret)
-{
-    NodeSet nodes = 0;
-
-    do {
-        unsigned long first = 0;
-        int r = node_parse(&text, &first);
-        unsigned long last = first;
-        if (r == 0 && *text == '-') {
-            text++;
-            r = node_parse(&text, &last);
-        }
-        if (r < 0)
-            return r;
-        if (last < first || (*text && *text != ','))
-            return -EINVAL;
-        while (first <= last)
-            nodes |= UINT64_C(1) << first++;
-    } while (*text++);
-
-    *ret = nodes;
-    return 0;
-}

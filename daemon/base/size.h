@@ -27,17 +27,6 @@ int number_parse(const char *text, uint64_t *ret);
 SizeText size_text(uint64_t bytes);
 #define SIZE(bytes) (size_text(bytes).text)
 
-/* NUMA nodes 0 to 63, written as the kernel does: "0-1,4". Higher nodes are -ERANGE. */
-typedef uint64_t NodeSet;
-#define NODES_MAX 64
-#define NODES_ALL UINT64_MAX
-int nodes_parse(const char *text, NodeSet *ret);
-
-static inline bool nodes_have(NodeSet nodes, unsigned node)
-{
-    return node < NODES_MAX && (nodes >> node & 1);
-}
-
 static inline uint64_t size_add(uint64_t a, uint64_t b)
 {
     uint64_t sum;

@@ -306,7 +306,7 @@ static NodeSet nodes_in(const char *text)
     NodeSet nodes = NODES_ALL;
 
     if (text)
-        nodes_parse(PATH("%.*s", (int)strspn(text, "0123456789,-"), text), &nodes);
+        nodes_parse(MESSAGE("%.*s", (int)strspn(text, "0123456789,-"), text), &nodes);
     return nodes;
 }
 

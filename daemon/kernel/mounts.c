@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/file.h"
+#include "base/lines.h"
 
 #define MOUNTS_PATH "/proc/self/mounts"
 
@@ -31,6 +32,7 @@ static size_t covered_length(const char *path, const char *mount_point)
     return path_is_below(path, mount_point) ? length : 0;
 }
 
+/* `table` has the format of /etc/fstab. */
 static Covering covering_in(const char *table, const char *path)
 {
     Covering deepest = { 0 };
@@ -53,42 +55,24 @@ bool path_is_at_hand(const char *path)
     return !mounted.remote && covering_in("/etc/fstab", path).length <= mounted.length;
 }
 
-/* The kernel writes a blank in a mount point as \040. */
-static void unescape(char *text)
-{
-    char *out = text;
-
-    for (const char *in = text; *in; out++) {
-        bool is_escape = in[0] == '\\' && strspn(in + 1, "01234567") >= 3;
-        *out = is_escape ? (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0')) : *in;
-        in += is_escape ? 4 : 1;
-    }
-    *out = '\0';
-}
-
 /* The mount that a path is on. */
 typedef struct {
     bool is_known;
     size_t length; /* of its mount point; 0 for / */
     dev_t device;
-} Mount;
+} PathMount;
 
-static Mount mount_of(const char *path)
+static PathMount mount_of(const char *path)
 {
-    AUTO_FREE char *text = NULL;
-    Mount deepest = { 0 };
+    LINES(mountinfo, "/proc/self/mountinfo");
+    PathMount deepest = { 0 };
 
-    file_read("/proc/self/mountinfo", &text, NULL);
-    for (char *cursor = text, *line; (line = strsep(&cursor, "\n"));) {
-        AUTO_FREE char *mount_point = NULL;
+    for (Mount mount; lines_next_mount(&mountinfo, &mount);) {
+        size_t length = covered_length(path, mount.point);
         unsigned high, low;
-        if (sscanf(line, "%*u %*u %u:%u %*s %ms", &high, &low, &mount_point) != 3)
-            continue;
-        unescape(mount_point);
-        size_t length = covered_length(path, mount_point);
         deepest.is_known = true;
-        if (length && length >= deepest.length)
-            deepest = (Mount){ true, length, makedev(high, low) };
+        if (length && length >= deepest.length && sscanf(mount.device, "%u:%u", &high, &low) == 2)
+            deepest = (PathMount){ true, length, makedev(high, low) };
     }
     return deepest;
 }
@@ -100,7 +84,7 @@ dev_t mounts_device_of(const char *path)
 
 uint64_t mounts_identity_of(const char *path)
 {
-    Mount mount = mount_of(path);
+    PathMount mount = mount_of(path);
 
     return mount.is_known ? (hash_bytes(HASH_START + mount.device, path, mount.length) >> 1) | 1 : 0;
 }

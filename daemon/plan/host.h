@@ -1,6 +1,7 @@
 /* The machine, as the kernel reported it at one moment. */
 #pragma once
 
+#include "base/numa.h"
 #include "base/size.h"
 
 #define POOLS_MAX 8

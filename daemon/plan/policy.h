@@ -1,6 +1,7 @@
 /* What the administrator allows: the [pool] and [kernel] sections of the config. */
 #pragma once
 
+#include "base/numa.h"
 #include "base/size.h"
 
 /* A size, or a share of the host's memory. */

@@ -1,8 +1,8 @@
 #include "postgres/postgres.h"
 #include "base/clock.h"
-#include "kernel/family.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
+#include "kernel/proc.h"
 #include "postgres/find/find.h"
 #include "postgres/size/size.h"
 

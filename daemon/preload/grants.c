@@ -1,5 +1,6 @@
 /* Whether pages may be set aside for a neighbour, when no daemon tells. Grants are in the account, in the
  * runtime directory; but a container that finds none there has usually looked at its own /run. */
+#include "base/lines.h"
 #include "preload/preload.h"
 
 #define HOST_PID_NAMESPACE "pid:[4026531836]" /* the kernel's first has a fixed number */
@@ -11,22 +12,14 @@ const char *runtime_directory(void)
 }
 
 /* The device and directory that a process has mounted there; "" if there is none. */
-static Path mounted_at(const char *process, const char *point)
+static Message mounted_at(const char *process, const char *point)
 {
-    FILE *file = fopen(PATH("/proc/%s/mountinfo", process), "re");
-    AUTO_FREE char *line = NULL;
-    Path source = { "" };
+    LINES(mountinfo, PATH("/proc/%s/mountinfo", process));
+    Message source = { "" };
 
-    if (!file)
-        return source;
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        char *rest = line, *fields[5];
-        FOR_EACH(field, fields, ARRAY_SIZE(fields))
-            *field = strsep(&rest, " ");
-        if (fields[4] && text_equal(fields[4], point))
-            source = path_format("%s %s", fields[2], fields[3]);
-    }
-    fclose(file);
+    for (Mount mount; lines_next_mount(&mountinfo, &mount);)
+        if (text_equal(mount.point, point))
+            PRINT(source.text, "%s %s", mount.device, mount.root);
     return source;
 }
 

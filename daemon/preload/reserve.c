@@ -74,18 +74,14 @@ static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
     return -EMSGSIZE;
 }
 
-static Path message_for(const char *method, const Segment *segment)
+static Message message_for(const char *method, const Segment *segment)
 {
     NodeSet nodes = numa_bound_nodes();
-    char list[3 * NODES_MAX + 1] = "", *out = list;
 
-    for (unsigned node = 0; node < NODES_MAX; node++)
-        if (nodes_have(nodes, node))
-            out += sprintf(out, ",%u", node);
-    return path_format("{\"method\":\"io.hugekeep.%s\",\"parameters\":{\"size_bytes\":%" PRIu64
-                       ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s}}",
-                       method, segment->pages * segment->page_bytes, segment->page_bytes,
-                       nodes ? PATH("\"%s\"", list + 1) : "null");
+    return message_format("{\"method\":\"io.hugekeep.%s\",\"parameters\":{\"size_bytes\":%" PRIu64
+                          ",\"page_bytes\":%" PRIu64 ",\"nodes\":%s}}",
+                          method, segment->pages * segment->page_bytes, segment->page_bytes,
+                          nodes ? MESSAGE("\"%s\"", nodes_text(nodes).text) : "null");
 }
 
 /* It is only quoted in a message, so it needs no parser and keeps its escapes. */
@@ -142,7 +138,7 @@ static int ask(const char *method, const Segment *segment, Reply *ret)
     if (!segment->deadline_usec)
         return -ECONNREFUSED;
 
-    Path message = message_for(method, segment);
+    Message message = message_for(method, segment);
     /* The daemon should still hear of pages that are there, as it may have meant them for a neighbour. */
     if (segment->pages <= pool_free_pages(segment->page_bytes)) {
         uint64_t soon_usec = now_usec() + BRIEF_WAIT_USEC;

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/numa.h"
 #include "base/size.h"
 
 /* The methods that take the keeper's work, and so go from a client through the server to root. */

@@ -10,6 +10,8 @@
 
 #include <cmocka.h>
 
+#include "base/numa.h"
+
 static void sizes_are_binary_and_rounded_up(void **state)
 {
     static const struct {

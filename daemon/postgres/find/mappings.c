@@ -1,135 +1,101 @@
 #include "postgres/find/mappings.h"
 
-#include "base/file.h"
-#include "kernel/family.h"
+#include "kernel/proc.h"
 
 #define CHILDREN_SAMPLED 16
 
-/* One entry of smaps. */
-typedef struct {
-    AddressRange range;
-    enum {
-        OTHER,
-        POOL,
-        SHARED,   /* anonymous, on ordinary pages */
-        SYSTEM_V, /* the interlock, or with shared_memory_type = sysv the segment */
-    } kind;
-    uint64_t page_bytes, touched_bytes, thp_bytes; /* the last two in this process's page tables */
-} Mapping;
+typedef enum {
+    MAP_KIND_OTHER,
+    MAP_KIND_POOL,
+    MAP_KIND_SHARED,   /* anonymous, on ordinary pages */
+    MAP_KIND_SYSTEM_V, /* the interlock, or with shared_memory_type = sysv the segment */
+} MapKind;
 
-typedef LIST_OF(Mapping) Mappings;
-
-static uint64_t bytes_of(AddressRange range)
+static MapKind kind_of(const MemoryMap *map)
 {
-    return size_sub(range.end, range.start);
+    if (text_after(map->path, "/SYSV"))
+        return MAP_KIND_SYSTEM_V;
+    if (!text_equal(map->rights, "rw-s"))
+        return MAP_KIND_OTHER;
+    if (text_after(map->path, "/anon_hugepage"))
+        return MAP_KIND_POOL;
+    return text_after(map->path, "/dev/zero") ? MAP_KIND_SHARED : MAP_KIND_OTHER;
 }
 
-static void take_line(Mappings *mappings, const char *line)
+static uint64_t bytes_of(const MemoryMap *map)
 {
-    char *rest;
-    uint64_t start = strtoull(line, &rest, 16);
+    return size_sub(map->end, map->start);
+}
 
-    if (*rest == '-') {
-        Mapping *mapping = ADD_TO(*mappings);
-        mapping->range = (AddressRange){ start, strtoull(rest + 1, &rest, 16) };
-        if (strstr(rest, " /SYSV"))
-            mapping->kind = SYSTEM_V;
-        else if (text_after(rest, " rw-s ") && strstr(rest, " /anon_hugepage"))
-            mapping->kind = POOL;
-        else if (text_after(rest, " rw-s ") && strstr(rest, " /dev/zero"))
-            mapping->kind = SHARED;
-    } else if (mappings->count) {
-        Mapping *mapping = &mappings->items[mappings->count - 1];
-        mapping->page_bytes += KiB(field_number(line, "KernelPageSize"));
-        mapping->touched_bytes += KiB(field_number(line, "Rss"));
-        mapping->thp_bytes += KiB(field_number(line, "AnonHugePages") + field_number(line, "FilePmdMapped") +
-                                  field_number(line, "ShmemPmdMapped"));
+/* The library's fallback puts the rest of a segment right behind the pool pages that it got. */
+static const MemoryMap *find_rest_after_pool(const MemoryMaps *maps)
+{
+    for (size_t i = 1; i < maps->count; i++) {
+        const MemoryMap *before = &maps->items[i - 1], *map = &maps->items[i];
+        if (kind_of(before) == MAP_KIND_POOL && kind_of(map) == MAP_KIND_SHARED && before->end == map->start)
+            return map;
     }
+    return NULL;
 }
 
-static Mappings read_smaps(pid_t pid)
+/* Extensions have shared mappings too, but the server's segment is the largest. */
+static const MemoryMap *find_largest_shared(const MemoryMaps *maps)
 {
-    FILE *smaps = fopen(TREE(PATH("/proc/%d/smaps", pid)), "re");
-    AUTO_FREE char *line = NULL;
-    Mappings mappings = { 0 };
+    const MemoryMap *largest = NULL;
 
-    if (!smaps)
-        return mappings;
-    for (size_t capacity = 0; getline(&line, &capacity, smaps) > 0;)
-        take_line(&mappings, line);
-    fclose(smaps);
-    return mappings;
+    FOR_EACH_IN(map, *maps)
+        if (kind_of(map) != MAP_KIND_OTHER && (!largest || bytes_of(map) > bytes_of(largest)))
+            largest = map;
+    return largest;
 }
 
-static void mappings_free(Mappings *mappings)
+/* A process's page tables show only what it has touched itself, and the postmaster touches little. So its
+ * children count too: the first, which is the checkpointer and may well have touched the most, and the
+ * newest. */
+static bool is_mostly_on_thp(pid_t pid, const MemoryMap *segment)
 {
-    free(mappings->items);
-}
-
-/* Extensions have shared mappings too. The segment is the largest, or goes on where its pool pages end. */
-static const Mapping *find_ordinary_part(const Mappings *mappings, bool has_pool_part)
-{
-    const Mapping *found = NULL;
-
-    FOR_EACH_IN(mapping, *mappings) {
-        if (has_pool_part) {
-            if (mapping->kind == SHARED && mapping != mappings->items && mapping[-1].kind == POOL &&
-                mapping[-1].range.end == mapping->range.start)
-                return mapping;
-        } else if (mapping->kind != OTHER && (!found || bytes_of(mapping->range) > bytes_of(found->range))) {
-            found = mapping;
-        }
-    }
-    return found;
-}
-
-/* A process's page tables show only what it has touched itself, and the postmaster touches little. So the
- * most that any of its newest children has on each kind of page counts too. */
-static bool is_mostly_on_thp(pid_t pid, const Mapping *segment)
-{
-    uint64_t thp_bytes = segment->thp_bytes,
-             small_bytes = size_sub(segment->touched_bytes, segment->thp_bytes);
+    uint64_t thp_bytes = segment->thp_bytes, small_bytes = size_sub(segment->resident_bytes, thp_bytes);
 
     if (!thp_bytes)
         return false;
 
-    CLEANUP(pids_free) Pids children = family_children(pid);
-    /* The checkpointer is the first, and may well have touched the most. */
-    for (size_t i = 0; i < children.count; i = MAX(i + 1, size_sub(children.count, CHILDREN_SAMPLED))) {
-        CLEANUP(mappings_free) Mappings mappings = read_smaps(children.items[i]);
-        FOR_EACH_IN(mapping, mappings)
-            if (mapping->range.start == segment->range.start) {
-                thp_bytes = MAX(thp_bytes, mapping->thp_bytes);
-                small_bytes = MAX(small_bytes, size_sub(mapping->touched_bytes, mapping->thp_bytes));
+    CLEANUP(pids_free) Pids children = process_children(pid);
+    for (size_t i = 0; i < children.count; i++) {
+        if (i > 0 && i + CHILDREN_SAMPLED < children.count)
+            continue;
+        CLEANUP(memory_maps_free) MemoryMaps maps = process_smaps(children.items[i]);
+        FOR_EACH_IN(map, maps)
+            if (map->start == segment->start) {
+                thp_bytes = MAX(thp_bytes, map->thp_bytes);
+                small_bytes = MAX(small_bytes, size_sub(map->resident_bytes, map->thp_bytes));
             }
     }
     return thp_bytes > small_bytes;
 }
 
-void mappings_read(Usage *usage, AddressRange code)
+void mappings_read(Usage *usage)
 {
-    CLEANUP(mappings_free) Mappings mappings = read_smaps(usage->pid);
+    AddressRange code = process_stat(usage->pid).code;
+    CLEANUP(memory_maps_free) MemoryMaps maps = process_smaps(usage->pid);
 
-    usage->visible = mappings.count > 0;
-    usage->text_bytes = usage->visible ? bytes_of(code) : 0;
-    FOR_EACH_IN(mapping, mappings) {
-        AddressRange range = mapping->range;
-        uint64_t code_bytes =
-            bytes_of((AddressRange){ MAX(range.start, code.start), MIN(range.end, code.end) });
+    usage->visible = maps.count > 0;
+    usage->text_bytes = usage->visible ? size_sub(code.end, code.start) : 0;
+    FOR_EACH_IN(map, maps) {
+        uint64_t code_bytes = size_sub(MIN(map->end, code.end), MAX(map->start, code.start));
         /* Which of the mapping's pages are small is not told, so they count against the code. */
-        usage->text_huge_bytes += size_sub(code_bytes, size_sub(bytes_of(range), mapping->thp_bytes));
+        usage->text_huge_bytes += size_sub(code_bytes, size_sub(bytes_of(map), map->thp_bytes));
         /* The System V interlock comes after the main segment, and goes before it. */
-        usage->settled |= mapping->kind == SYSTEM_V;
-        if (mapping->kind == POOL) {
-            usage->page_bytes = mapping->page_bytes;
-            usage->huge_bytes += bytes_of(range);
+        usage->settled |= kind_of(map) == MAP_KIND_SYSTEM_V;
+        if (kind_of(map) == MAP_KIND_POOL) {
+            usage->page_bytes = map->page_bytes;
+            usage->huge_bytes += bytes_of(map);
         }
     }
 
-    const Mapping *ordinary = find_ordinary_part(&mappings, usage->huge_bytes > 0);
+    const MemoryMap *ordinary = usage->huge_bytes ? find_rest_after_pool(&maps) : find_largest_shared(&maps);
     if (!ordinary)
         return;
-    usage->ordinary_address = ordinary->range.start;
-    usage->ordinary_bytes = bytes_of(ordinary->range);
+    usage->ordinary_address = ordinary->start;
+    usage->ordinary_bytes = bytes_of(ordinary);
     usage->is_on_thp = is_mostly_on_thp(usage->pid, ordinary);
 }

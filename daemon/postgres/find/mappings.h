@@ -3,9 +3,5 @@
 
 #include "plan/consumer.h"
 
-typedef struct {
-    uint64_t start, end;
-} AddressRange;
-
-/* Fills in the usage of the postmaster usage->pid, whose code is at `code`. */
-void mappings_read(Usage *usage, AddressRange code);
+/* Fills in the usage of the postmaster usage->pid. */
+void mappings_read(Usage *usage);

@@ -1,6 +1,7 @@
 /* Running postmasters, as /proc shows them. */
 #pragma once
 
+#include "kernel/proc.h"
 #include "plan/consumer.h"
 
 #define SCRATCH_PREFIX "hugekeep-probe." /* a server in such a directory is only being sized */
@@ -15,24 +16,13 @@ typedef struct {
 /* Every process with a server's name whose parent has none. Reads only what the kernel wrote. */
 size_t postmasters_find(Postmaster **ret);
 
-/* Whether the process exists and has a server's name. */
-bool process_is_postgres(pid_t pid);
-
-/* UINT64_MAX for one that is gone. */
-uint64_t process_age_usec(pid_t pid);
-
 /* The rest is for a child that has become the owner. */
-
-int process_arguments(pid_t pid, Words *ret);
 
 /* Its data directory, without touching that. -ENOEXEC for what is no cluster's postmaster. */
 int process_data_directory(pid_t pid, char ret[PATH_BYTES]);
 
 /* -EXDEV where that path is another directory in our mount namespace, -ENOEXEC where it has been deleted. */
 int process_confirm_directory(pid_t pid, const char *data_directory);
-
-/* It, or what started it, has called PR_SET_THP_DISABLE. */
-bool process_refuses_thp(pid_t pid);
 
 Usage usage_of_process(pid_t pid);
 

@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "child/child.h"
-#include "kernel/family.h"
-#include "postgres/find/process.h"
+#include "kernel/proc.h"
 #include "tool/advise/own_tables.h"
 
 /* No file counts a postmaster's forks. A backend lives for some milliseconds at least, so polling sees it. */
@@ -29,7 +28,7 @@ static bool was_there(const Pids *last, pid_t pid)
 /* New children are at the end of the list. */
 static void poll_once(Watch *watch)
 {
-    Pids now = family_children(watch->postmaster);
+    Pids now = process_children(watch->postmaster);
 
     for (size_t i = now.count; i-- > 0 && !was_there(&watch->last, now.items[i]);)
         watch->seen_new++;
@@ -40,11 +39,11 @@ static void poll_once(Watch *watch)
 /* Those that came with the server's start are no new backends. */
 static uint64_t count_young(const Watch *watch)
 {
-    uint64_t most_usec = MIN(MINUTE_USEC, size_sub(process_age_usec(watch->postmaster), SECONDS(1)));
+    uint64_t most_usec = MIN(MINUTE_USEC, size_sub(process_stat(watch->postmaster).age_usec, SECONDS(1)));
     uint64_t young = 0;
 
     for (size_t i = watch->last.count; i-- > 0;) {
-        uint64_t age_usec = process_age_usec(watch->last.items[i]);
+        uint64_t age_usec = process_stat(watch->last.items[i]).age_usec;
         if (age_usec != UINT64_MAX && age_usec >= most_usec)
             break;
         young++;
@@ -60,7 +59,7 @@ static void count_new_backends(const Report *report, Activity *activities)
 
     for (size_t i = 0; i < report->clusters.count; i++) {
         watches[i].postmaster = (pid_t)report->clusters.items[i].pid.value;
-        watches[i].last = family_children(watches[i].postmaster);
+        watches[i].last = process_children(watches[i].postmaster);
         any_runs |= watches[i].last.count > 0;
     }
     while (any_runs && now_usec() < began_usec + WATCH_USEC) {

@@ -1,8 +1,9 @@
 #include "tool/advise/own_tables.h"
 
+#include <fcntl.h>
+
 #include "base/size.h"
-#include "kernel/family.h"
-#include "kernel/maps.h"
+#include "kernel/proc.h"
 #include "postgres/find/process.h"
 
 #define SAMPLES 24
@@ -26,12 +27,12 @@ static void count_address(Counter *counter, uint64_t address)
     }
 }
 
-static void count_mapping(Counter *counter, int pagemap_fd, const MapsLine *line)
+static void count_mapping(Counter *counter, int pagemap_fd, const MemoryMap *map)
 {
     AUTO_FREE uint64_t *entries = must(malloc(counter->page_bytes));
-    uint64_t end = line->end / counter->page_bytes;
+    uint64_t end = map->end / counter->page_bytes;
 
-    for (uint64_t page = line->start / counter->page_bytes, count; page < end; page += count) {
+    for (uint64_t page = map->start / counter->page_bytes, count; page < end; page += count) {
         count = MIN(counter->entries - page % counter->entries, end - page);
         ssize_t got = pread(pagemap_fd, entries, count * sizeof *entries, (off_t)(page * sizeof *entries));
         if (got <= 0)
@@ -44,29 +45,29 @@ static void count_mapping(Counter *counter, int pagemap_fd, const MapsLine *line
     }
 }
 
-static bool is_segment(const MapsLine *line, const Usage *usage)
+static bool is_segment(const MemoryMap *map, const Usage *usage)
 {
-    return line->start == usage->ordinary_address || text_after(line->path, "/anon_hugepage");
+    return map->start == usage->ordinary_address || text_after(map->path, "/anon_hugepage");
 }
 
 static uint64_t measure_process(pid_t pid, const Usage *usage)
 {
-    CLEANUP(close_stream) FILE *maps = maps_open(pid, "maps");
-    CLEANUP(close_stream) FILE *pagemap = maps_open(pid, "pagemap");
+    CLEANUP(memory_maps_free) MemoryMaps maps = process_maps(pid);
+    AUTO_CLOSE int pagemap_fd = open(proc_path(pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
     uint64_t page_bytes = (uint64_t)getpagesize();
     Counter counter = { page_bytes, .entries = page_bytes / sizeof(uint64_t) };
-    AUTO_FREE char *text = NULL;
-    MapsLine line;
 
-    for (size_t capacity = 0; maps && pagemap && getline(&text, &capacity, maps) > 0;)
-        if (maps_parse(text, &line) && !text_after(line.rights, "---") && !is_segment(&line, usage))
-            count_mapping(&counter, fileno(pagemap), &line);
+    if (pagemap_fd < 0)
+        return 0;
+    FOR_EACH_IN(map, maps)
+        if (!text_after(map->rights, "---") && !is_segment(map, usage))
+            count_mapping(&counter, pagemap_fd, map);
     return counter.tables * page_bytes;
 }
 
 uint64_t own_tables_measure(pid_t postmaster)
 {
-    CLEANUP(pids_free) Pids processes = family_children(postmaster);
+    CLEANUP(pids_free) Pids processes = process_children(postmaster);
     Usage usage = usage_of_process(postmaster);
     uint64_t bytes = 0, measured = 0;
 

@@ -89,22 +89,19 @@ static bool is_short_of_local_pages(const ClusterReport *cluster)
 
 static void find_numa_short(Findings *findings, const ClusterReport *cluster, const char *config_file)
 {
-    char nodes[4 * NODES_MAX] = "";
+    NodesText nodes = nodes_text(cluster->nodes.nodes);
 
     if (!is_short_of_local_pages(cluster))
         return;
-    for (unsigned node = 0; node < NODES_MAX; node++)
-        if (nodes_have(cluster->nodes.nodes, node))
-            SET(nodes, PATH("%s%s%u", nodes, nodes[0] ? "," : "", node));
     findings_add(
         findings, FINDING_NUMA_SHORT, severity_without_pages(cluster), cluster,
         text_format("may use only the memory of NUMA node %s, and too few of the pool's pages are there "
                     "for the %" PRIu64 " that it needs; its next start %s",
-                    nodes, cluster->pages.value, fate_without_pages(cluster)),
+                    nodes.text, cluster->pages.value, fate_without_pages(cluster)),
         text_format("Set `nodes = %s` under [pool] in %s, stop the cluster, run " RUN_APPLY
                     ", and start it. Or let it use all nodes (AllowedMemoryNodes=, NUMAMask= or numactl "
                     "in its unit).",
-                    nodes, config_file));
+                    nodes.text, config_file));
 }
 
 static bool next_start_goes_without(const ClusterReport *cluster)

@@ -1,8 +1,8 @@
 /* hugekeep convert: moves a running server's shared memory onto transparent huge pages. */
 #include "tool/convert/convert.h"
 
+#include "kernel/proc.h"
 #include "postgres/find/find.h"
-#include "postgres/find/process.h"
 #include "report/json.h"
 #include "report/table.h"
 #include "tool/cli/cli.h"

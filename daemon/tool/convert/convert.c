@@ -1,8 +1,8 @@
 #include "tool/convert/convert.h"
 
 #include "base/clock.h"
-#include "kernel/family.h"
 #include "kernel/kernel.h"
+#include "kernel/proc.h"
 #include "tool/convert/pace.h"
 #include "tool/convert/segment.h"
 #include "tool/convert/why.h"

@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 
 #include "base/mman.h"
-#include "postgres/find/process.h"
+#include "kernel/proc.h"
 
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434

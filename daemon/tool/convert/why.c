@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "kernel/kernel.h"
-#include "postgres/find/process.h"
+#include "kernel/proc.h"
 
 int why_misaligned(const Host *host, Error *error)
 {
@@ -19,7 +19,7 @@ int why_misaligned(const Host *host, Error *error)
 
 int why_refused(const Host *host, const Server *server, Error *error)
 {
-    if (process_refuses_thp(server->pid))
+    if (process_status(server->pid).refuses_thp)
         return error_set(error, -ENOTSUP,
                          "transparent huge pages are off for its processes (THP_enabled in /proc/%d/status). "
                          "Start it without PR_SET_THP_DISABLE. " POOL_REMEDY,

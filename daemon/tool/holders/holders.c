@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "child/child.h"
+#include "kernel/proc.h"
 #include "tool/holders/mapped.h"
 #include "tool/holders/unmapped.h"
 
@@ -34,14 +35,15 @@ static void find_objects(void *result, const void *argument)
 
 static void describe_process(Holder *holder, pid_t pid, const Report *report)
 {
-    AUTO_FREE char *status = NULL, *command = NULL, *unit = NULL;
+    AUTO_FREE char *command = NULL, *unit = NULL;
+    ProcessStatus status = process_status(pid);
     size_t length = 0;
 
     holder->pid = count_if(true, (uint64_t)pid);
-    if (file_read(PATH("/proc/%d/status", pid), &status, NULL) == 0)
-        SET(holder->user, owner_name((uid_t)field_number(status, "Uid")).text);
+    if (status.exists)
+        SET(holder->user, owner_name(status.owner.uid).text);
     /* Less its newline; the name may have more of those. */
-    if (file_read(PATH("/proc/%d/comm", pid), &command, &length) == 0 && length)
+    if (file_read(proc_path(pid, "comm").text, &command, &length) == 0 && length)
         PRINT(holder->command, "%.*s", (int)length - 1, command);
     if (sd_pid_get_unit(pid, &unit) >= 0)
         SET(holder->unit, unit);

@@ -2,10 +2,9 @@
  * read only where maps shows something new: a file system that was not met before, or a part of an object. */
 #include "tool/holders/mapped.h"
 
-#include <dirent.h>
 #include <sys/sysmacros.h>
 
-#include "kernel/maps.h"
+#include "kernel/proc.h"
 
 typedef struct {
     dev_t device;
@@ -24,14 +23,6 @@ typedef struct {
     LIST_OF(Part) parts;
 } Scan;
 
-/* One entry of smaps. */
-typedef struct {
-    MapsLine line;
-    Object object;
-    uint64_t touched_bytes;
-    bool is_huge, reserves;
-} Entry;
-
 static void scan_free(Scan *scan)
 {
     free(scan->devices.items);
@@ -47,28 +38,28 @@ static const Device *find_device(const Scan *scan, dev_t device)
 }
 
 /* hugetlbfs is on no block device. */
-static bool may_be_huge(const MapsLine *line)
+static bool may_be_huge(const MemoryMap *map)
 {
-    return line->device && major(line->device) == 0;
+    return map->device && major(map->device) == 0;
 }
 
-static HolderKind kind_of(const MapsLine *line)
+static HolderKind kind_of(const MemoryMap *map)
 {
-    if (text_after(line->path, "/SYSV"))
+    if (text_after(map->path, "/SYSV"))
         return HOLDER_SYSV;
-    return text_after(line->path, "/anon_hugepage") || text_after(line->path, "/memfd:") ? HOLDER_MAPPING
-                                                                                         : HOLDER_FILE;
+    return text_after(map->path, "/anon_hugepage") || text_after(map->path, "/memfd:") ? HOLDER_MAPPING
+                                                                                       : HOLDER_FILE;
 }
 
-static Object *find_object(Scan *scan, const MapsLine *line, HolderKind kind)
+static Object *find_object(Scan *scan, const MemoryMap *map)
 {
-    return objects_find(scan->objects, line->device, line->inode, kind == HOLDER_SYSV);
+    return objects_find(scan->objects, map->device, map->inode, kind_of(map) == HOLDER_SYSV);
 }
 
-/* How much of the line's range no earlier mapping of the object has. */
-static uint64_t new_bytes(const Scan *scan, const Object *object, const MapsLine *line)
+/* How much of the mapping's range no earlier mapping of the object has. */
+static uint64_t new_bytes(const Scan *scan, const Object *object, const MemoryMap *map)
 {
-    uint64_t bytes = line->end - line->start, from = line->offset, to = from + bytes;
+    uint64_t bytes = map->end - map->start, from = map->offset, to = from + bytes;
 
     FOR_EACH_IN(part, scan->parts)
         if (part->object == object)
@@ -76,9 +67,9 @@ static uint64_t new_bytes(const Scan *scan, const Object *object, const MapsLine
     return bytes;
 }
 
-static void add_part(Scan *scan, const Object *object, const MapsLine *line)
+static void add_part(Scan *scan, const Object *object, const MemoryMap *map)
 {
-    Part whole = { object, line->offset, line->offset + line->end - line->start };
+    Part whole = { object, map->offset, map->offset + map->end - map->start };
 
     for (size_t i = scan->parts.count; i-- > 0;) {
         Part *part = &scan->parts.items[i];
@@ -90,78 +81,52 @@ static void add_part(Scan *scan, const Object *object, const MapsLine *line)
     *ADD_TO(scan->parts) = whole;
 }
 
-static pid_t parent_of(pid_t pid)
+static void take_mapping(Scan *scan, const MemoryMap *map, pid_t pid)
 {
-    AUTO_FREE char *status = NULL;
-
-    file_read(PATH("/proc/%d/status", pid), &status, NULL);
-    return (pid_t)field_number(status, "PPid");
-}
-
-static void take_entry(Scan *scan, Entry *entry, pid_t pid)
-{
-    if (!may_be_huge(&entry->line))
+    if (!find_device(scan, map->device))
+        *ADD_TO(scan->devices) = (Device){ map->device, map->is_on_pool };
+    if (!map->is_on_pool)
         return;
-    if (!find_device(scan, entry->line.device))
-        *ADD_TO(scan->devices) = (Device){ entry->line.device, entry->is_huge };
-    if (!entry->is_huge)
-        return;
-    if (!find_object(scan, &entry->line, entry->object.kind)) {
-        entry->object.pid = pid;
-        entry->object.parent = parent_of(pid);
-        objects_add(scan->objects, &entry->object);
+    if (!find_object(scan, map)) {
+        Object found = { kind_of(map),    map->device, map->inode,
+                         map->page_bytes, .pid = pid,  .parent = process_status(pid).parent };
+        SET(found.path, found.kind == HOLDER_FILE ? map->path : "");
+        objects_add(scan->objects, &found);
     }
 
-    Object *object = find_object(scan, &entry->line, entry->object.kind);
+    Object *object = find_object(scan, map);
     if (!object)
         return;
-    uint64_t bytes = new_bytes(scan, object, &entry->line);
+    uint64_t bytes = new_bytes(scan, object, map);
     object->likely_bytes += bytes;
-    object->sure_bytes += entry->reserves ? bytes : MIN(bytes, entry->touched_bytes);
-    add_part(scan, object, &entry->line);
+    object->sure_bytes += map->reserves ? bytes : MIN(bytes, map->touched_pool_bytes);
+    add_part(scan, object, map);
 }
 
 static void read_smaps(Scan *scan, pid_t pid)
 {
-    CLEANUP(close_stream) FILE *smaps = maps_open(pid, "smaps");
-    AUTO_FREE char *text = NULL;
-    Entry entry = { 0 };
-    MapsLine line;
+    CLEANUP(memory_maps_free) MemoryMaps maps = process_smaps(pid);
 
-    for (size_t capacity = 0; smaps && getline(&text, &capacity, smaps) > 0;) {
-        if (maps_parse(text, &line)) {
-            entry = (Entry){ line, .object = { kind_of(&line), line.device, .inode = line.inode } };
-            SET(entry.object.path, entry.object.kind == HOLDER_FILE ? line.path : "");
-        }
-        entry.object.page_bytes += KiB(field_number(text, "KernelPageSize"));
-        entry.touched_bytes +=
-            KiB(field_number(text, "Shared_Hugetlb") + field_number(text, "Private_Hugetlb"));
-        /* The last line of an entry. */
-        if (text_after(text, "VmFlags:")) {
-            entry.is_huge = strstr(text, " ht");
-            entry.reserves = !strstr(text, " nr");
-            take_entry(scan, &entry, pid);
-        }
-    }
+    FOR_EACH_IN(map, maps)
+        if (may_be_huge(map))
+            take_mapping(scan, map, pid);
 }
 
 static void read_process(Scan *scan, pid_t pid)
 {
-    CLEANUP(close_stream) FILE *maps = maps_open(pid, "maps");
-    AUTO_FREE char *text = NULL;
+    CLEANUP(memory_maps_free) MemoryMaps maps = process_maps(pid);
     bool has_news = false;
-    MapsLine line;
 
-    for (size_t capacity = 0; maps && getline(&text, &capacity, maps) > 0;) {
-        if (!maps_parse(text, &line) || !may_be_huge(&line))
+    FOR_EACH_IN(map, maps) {
+        if (!may_be_huge(map))
             continue;
-        const Device *device = find_device(scan, line.device);
-        Object *object = device && device->is_huge ? find_object(scan, &line, kind_of(&line)) : NULL;
-        has_news |= !device || (device->is_huge && (!object || new_bytes(scan, object, &line)));
+        const Device *device = find_device(scan, map->device);
+        Object *object = device && device->is_huge ? find_object(scan, map) : NULL;
+        has_news |= !device || (device->is_huge && (!object || new_bytes(scan, object, map)));
         /* Once pids have wrapped around, children come before their parent. */
         if (object && object->parent == pid) {
             object->pid = pid;
-            object->parent = parent_of(pid);
+            object->parent = process_status(pid).parent;
         }
     }
     if (has_news)
@@ -171,19 +136,8 @@ static void read_process(Scan *scan, pid_t pid)
 void mapped_find_all(Objects *objects)
 {
     CLEANUP(scan_free) Scan scan = { .objects = objects };
-    DIR *proc = opendir("/proc");
-    uint64_t pid;
+    CLEANUP(pids_free) Pids pids = processes_list();
 
-    for (struct dirent *entry; proc && (entry = readdir(proc));)
-        if (number_parse(entry->d_name, &pid) == 0)
-            read_process(&scan, (pid_t)pid);
-    if (proc)
-        closedir(proc);
-}
-
-void mapped_find_own(Objects *objects)
-{
-    CLEANUP(scan_free) Scan scan = { .objects = objects };
-
-    read_smaps(&scan, getpid());
+    FOR_EACH_IN(pid, pids)
+        read_process(&scan, *pid);
 }

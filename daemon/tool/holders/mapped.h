@@ -4,4 +4,3 @@
 #include "tool/holders/objects.h"
 
 void mapped_find_all(Objects *objects);
-void mapped_find_own(Objects *objects);

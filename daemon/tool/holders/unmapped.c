@@ -1,11 +1,10 @@
 #include "tool/holders/unmapped.h"
 
 #include <ftw.h>
-#include <mntent.h>
 #include <sys/shm.h>
 
-#include "kernel/maps.h"
-#include "tool/holders/mapped.h"
+#include "base/lines.h"
+#include "kernel/proc.h"
 
 #define BLOCK_BYTES 512 /* of st_blocks */
 #define OPEN_DIRECTORIES_MAX 16
@@ -36,38 +35,34 @@ static int take_file(const char *path, const struct stat *status, int type, stru
 
 void unmapped_find_files(Objects *objects)
 {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    LINES(mountinfo, "/proc/self/mountinfo");
 
-    if (!mounts)
-        return;
     walked = objects;
-    for (struct mntent *mount; (mount = getmntent(mounts));)
-        if (text_equal(mount->mnt_type, "hugetlbfs"))
-            nftw(mount->mnt_dir, take_file, OPEN_DIRECTORIES_MAX, FTW_PHYS | FTW_MOUNT);
-    endmntent(mounts);
+    for (Mount mount; lines_next_mount(&mountinfo, &mount);)
+        if (text_equal(mount.type, "hugetlbfs"))
+            nftw(mount.point, take_file, OPEN_DIRECTORIES_MAX, FTW_PHYS | FTW_MOUNT);
 }
 
 /* The kernel tells a segment's page size only of a mapping. 0 if it is not on a pool. */
 static uint64_t page_bytes_of_segment(int id)
 {
-    AUTO_FREE Objects *own = must(calloc(1, sizeof *own));
     void *address = shmat(id, NULL, SHM_RDONLY);
-
     if ((intptr_t)address == -1)
         return 0;
-    mapped_find_own(own);
-    shmdt(address);
 
-    const Object *segment = objects_find(own, 0, (uint64_t)id, true);
-    return segment ? segment->page_bytes : 0;
+    CLEANUP(memory_maps_free) MemoryMaps own = process_smaps(getpid());
+    shmdt(address);
+    FOR_EACH_IN(map, own)
+        if (map->start == (uintptr_t)address && map->is_on_pool)
+            return map->page_bytes;
+    return 0;
 }
 
 void unmapped_find_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes)
 {
-    CLEANUP(close_stream) FILE *table = fopen("/proc/sysvipc/shm", "re");
-    AUTO_FREE char *line = NULL;
+    LINES(table, "/proc/sysvipc/shm");
 
-    for (size_t capacity = 0; table && getline(&line, &capacity, table) > 0;) {
+    for (const char *line; (line = lines_next(&table));) {
         uint64_t bytes, touched_bytes;
         unsigned uid;
         int id;
