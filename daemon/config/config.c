@@ -3,8 +3,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "config/patroni.h"
-#include "config/value.h"
+#include "config/syntax.h"
 
 typedef enum {
     SECTION_POOL,
@@ -261,6 +260,16 @@ static int on_setting(void *context, const char *name, char *raw_value)
                            key->name, *line, parser->syntax.line);
     *line = parser->syntax.line;
     return set_key(parser, key, raw_value);
+}
+
+bool text_is_patroni_config(const char *text)
+{
+    static const char *const keys[] = { "scope:", "restapi:", "bootstrap:", "postgresql:", "data_dir:" };
+    size_t found = 0;
+
+    FOR_EACH(key, keys, ARRAY_SIZE(keys))
+        found += strstr(text, *key) != NULL;
+    return found >= 2;
 }
 
 int config_add_source(Config *config, const char *path, const char *text, size_t bytes, Error *error)

@@ -1,9 +1,17 @@
-/* hugekeep.conf and its drop-ins. */
+/* hugekeep.conf and its drop-ins, read into one Config. load.c finds the files, syntax.c takes their lines
+ * apart, config.c has the table of keys, and value.c parses the values.
+ *
+ * To add a key:
+ *   1. give it a member: in Policy (plan/policy.h) for [pool] and [kernel], or in a structure below;
+ *   2. add a row to KEYS in config.c, and if the member is on the heap, a line to config_free();
+ *   3. describe it in docs/hugekeep.conf.5.scd and conf/hugekeep.conf, and test it in
+ *      tests/unit/config_test.c. */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/policy.h"
+#include "plan/source.h"
 
 #define SECTION_NAME_BYTES_MAX (PATH_BYTES - 1)
 #define SECTIONS_MAX 1024 /* of each kind */
@@ -65,3 +73,10 @@ int config_finish(Config *config, Error *error);
 int config_load(const char *only_file, Config *ret, Error *error);
 
 void config_free(Config *config);
+
+/* The [reserve] sections, as consumers. */
+Source *reserve_source(const Config *config);
+
+/* People give Patroni's config where PostgreSQL's or hugekeep's is wanted. This is for a text that has been
+ * refused, to say why in better words. */
+bool text_is_patroni_config(const char *text);

@@ -1,9 +1,8 @@
 /* Which files make up the config, and in what order. */
-#include "config/config.h"
-
 #include <dirent.h>
 
 #include "base/file.h"
+#include "config/config.h"
 
 /* A file in an earlier one hides those of the same name in the later ones. */
 static const char *const DIRECTORIES[] = {

@@ -1,4 +1,4 @@
-#include "config/reserve.h"
+#include "config/config.h"
 
 typedef struct {
     Source source;

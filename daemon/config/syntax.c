@@ -1,3 +1,5 @@
+/* INI text as people save it, turned into section headings and settings. inih parses each line; this adds
+ * what only Debian's build of it, or none, can do: long lines and names, quotes, and # after a value. */
 #include "config/syntax.h"
 
 #include <ctype.h>
@@ -5,6 +7,7 @@
 #include <stdarg.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define BLANKS " \t"
 #define INIH_LINE_BYTES 190 /* a little under what every build of it takes */

@@ -1,9 +1,8 @@
-#include "config/value.h"
-
 #include <limits.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "config/syntax.h"
 #include "plan/policy.h"
 
 #define DIGITS "0123456789"

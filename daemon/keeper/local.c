@@ -1,4 +1,4 @@
-#include "config/reserve.h"
+#include "config/config.h"
 #include "keeper/keeper.h"
 #include "keeper/lock.h"
 #include "keeper/pass.h"

@@ -1,7 +1,75 @@
 /* The fallback of huge_pages = try: one range of addresses, with pool pages at its start and transparent huge
  * pages after them. PostgreSQL unmaps it by a length that is not rounded, so pool pages cannot be its end. */
+#include <sys/prctl.h>
+
 #include "base/cgroup.h"
+#include "base/lines.h"
 #include "preload/preload.h"
+
+#define HOST_PID_NAMESPACE "pid:[4026531836]" /* the kernel's first has a fixed number */
+
+/* The device and directory that a process has mounted there; "" if there is none. */
+static Message mounted_at(const char *process, const char *point)
+{
+    LINES(mountinfo, PATH("/proc/%s/mountinfo", process));
+    Message source = { "" };
+
+    for (Mount mount; lines_next_mount(&mountinfo, &mount);)
+        if (text_equal(mount.point, point))
+            PRINT(source.text, "%s %s", mount.device, mount.root);
+    return source;
+}
+
+static bool is_as_for_init(const char *point)
+{
+    return text_equal(mounted_at("self", point).text, mounted_at("1", point).text);
+}
+
+static bool sees_hosts_files(void)
+{
+    char namespace[32] = "";
+
+    return readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) > 0 &&
+           text_equal(namespace, HOST_PID_NAMESPACE) && *mounted_at("1", "/").text && is_as_for_init("/") &&
+           is_as_for_init("/run");
+}
+
+/* Whether pages may be set aside for a neighbour, when no daemon tells; false only where it is certain that
+ * none are. Grants are in the account, in the runtime directory. But a container that finds no account there
+ * has usually looked at its own /run. */
+static bool grants_may_exist(void)
+{
+    if (access(PATH("%s/account.json", runtime_directory()), F_OK) == 0 || errno != ENOENT)
+        return true;
+
+    bool is_mounted_in = *mounted_at("self", runtime_directory()).text;
+    return !is_mounted_in && !sees_hosts_files();
+}
+
+#define REMEDY "set thp_shmem = advise under [kernel] in hugekeep.conf"
+
+/* What keeps shared memory that asks for transparent huge pages from getting any, and the remedy; "" if
+ * nothing does. */
+static Path thp_shared_obstacle(void)
+{
+    static const char global_file[] = THP_DIRECTORY "/shmem_enabled";
+    Path sized_file = path_format(THP_DIRECTORY "/hugepages-%" PRIu64 "kB/shmem_enabled", thp_bytes() >> 10);
+    Path global = line_after(global_file, ""), sized = line_after(sized_file.text, "");
+    bool inherits = !*sized.text || strstr(sized.text, "[inherit]");
+
+    if (!*global.text)
+        return path_format("there is no %s", global_file);
+    /* Newer kernels add a flag that exempts the mappings which ask. */
+    if (prctl(PR_GET_THP_DISABLE, 0L, 0L, 0L, 0L) == 1)
+        return path_format("PR_SET_THP_DISABLE is set for it; find what set that");
+    if (strstr(global.text, "[deny]"))
+        return path_format("%s is deny; write never to it, and " REMEDY, global_file);
+    if (strstr(sized.text, "[never]"))
+        return path_format("%s is never; write inherit to it, and " REMEDY, sized_file.text);
+    if (inherits && strstr(global.text, "[never]"))
+        return path_format("%s is never; " REMEDY, global_file);
+    return (Path){ "" };
+}
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define SHARED_MEMORY (MAP_SHARED | MAP_ANONYMOUS)

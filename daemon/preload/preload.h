@@ -1,6 +1,10 @@
-/* libhugekeep.so runs inside postgres. So it never aborts, keeps no descriptor, and takes from base/ only
- * what does not allocate with must() or need a glibc after 2.28, as stat() does. A server's seccomp filter
- * may kill it for a system call, so each is listed in tests/data/library-calls.txt. */
+/* libhugekeep.so, which is preloaded into postgres. guard.c replaces mmap() and shmget(): a request for huge
+ * pages first has the daemon make room (reserve.c), and gets pages that can all be used (pool.c) or a
+ * refusal, after which fallback.c gives it the next best. tune.c and code.c are the optional speed-ups.
+ *
+ * As it runs inside postgres, it never aborts, keeps no descriptor, and takes from base/ only what does not
+ * allocate with must() or need a glibc after 2.28, as stat() does. A server's seccomp filter may kill it for
+ * a system call, so each is listed in tests/data/library-calls.txt. */
 #pragma once
 
 #include <sys/mman.h>
@@ -30,29 +34,12 @@ typedef struct {
 /* Says why, if it cannot. */
 void put_code_on_huge_pages(void);
 
-/* exit.c; the first is for the postmaster, and the second for each of its children */
-
-void exit_prepare(void);
-void exit_shorten(void);
-
 /* fallback.c */
 
 bool is_fallback_of(const Segment *refused, size_t bytes, int protection, int flags);
 
 /* As mmap(): shared memory on as many pool pages as it may take, and the rest on transparent huge pages. */
 void *map_fallback(const Segment *refused, size_t bytes);
-
-/* grants.c */
-
-const char *runtime_directory(void);
-
-/* False only where it is certain that hugekeep has set no pages aside. */
-bool grants_may_exist(void);
-
-/* heap.c; the first is for the postmaster, and the second for each of its children */
-
-void heap_prepare(void);
-void heap_prefault(void);
 
 /* process.c */
 
@@ -69,6 +56,9 @@ void say(const char *format, ...) PRINTF(1, 2);
 Path line_after(const char *path, const char *prefix);
 uint64_t number_after(const char *path, const char *prefix);
 
+/* The size of a transparent huge page; 0 if the kernel has none. */
+uint64_t thp_bytes(void);
+
 /* The system call behind mmap(). Finding libc's own takes dlsym(), which older ones keep in libdl. */
 void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset);
 
@@ -77,7 +67,19 @@ void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd
 /* The pages that are free, reserved by no mapping, and on nodes that this process may use. */
 uint64_t pool_free_pages(uint64_t page_bytes);
 
+/* Whether a cpuset or a memory policy keeps this process from a node's pages. */
+bool nodes_are_confined(void);
+
+/* HUGEKEEP_TOUCH, with a line if it is not valid. */
+Touch touch_setting(void);
+bool touch_is_wanted(Touch setting, bool may_be_limited);
+
+/* Faults in a new mapping, with no signal. Returns how many pages the kernel gave before it refused one. */
+uint64_t touch_pages(char *mapping, uint64_t pages, uint64_t page_bytes);
+
 /* reserve.c */
+
+const char *runtime_directory(void);
 
 /* When a wait that begins now must end, by HUGEKEEP_TIMEOUT; 0 if the daemon is not to be asked. */
 uint64_t reserve_deadline(void);
@@ -93,23 +95,3 @@ typedef struct {
 
 /* Only asks, so the pool does not grow. */
 int ask_for_offer(const Segment *segment, Offer *ret);
-
-/* thp.c */
-
-/* The size of a transparent huge page; 0 if the kernel has none. */
-uint64_t thp_bytes(void);
-
-/* What keeps shared memory that asks for them from getting any, and the remedy; "" if nothing does. */
-Path thp_shared_obstacle(void);
-
-/* touch.c */
-
-/* Whether a cpuset or a memory policy keeps this process from a node's pages. */
-bool nodes_are_confined(void);
-
-/* HUGEKEEP_TOUCH, with a line if it is not valid. */
-Touch touch_setting(void);
-bool touch_is_wanted(Touch setting, bool may_be_limited);
-
-/* Faults in a new mapping, with no signal. Returns how many pages the kernel gave before it refused one. */
-uint64_t touch_pages(char *mapping, uint64_t pages, uint64_t page_bytes);

@@ -81,6 +81,11 @@ uint64_t number_after(const char *path, const char *prefix)
     return (uint64_t)strtod(line_after(path, prefix).text, NULL);
 }
 
+uint64_t thp_bytes(void)
+{
+    return number_after(THP_DIRECTORY "/hpage_pmd_size", "");
+}
+
 void *kernel_mmap(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
 {
 #if defined SYS_mmap2

@@ -15,6 +15,12 @@ typedef struct {
     char text[4 * PATH_BYTES];
 } Reply;
 
+const char *runtime_directory(void)
+{
+    const char *given = getenv("HUGEKEEP_RUNTIME_DIR");
+    return given && *given ? given : "/run/hugekeep";
+}
+
 static uint64_t timeout_usec(void)
 {
     const char *given = getenv("HUGEKEEP_TIMEOUT");

@@ -1,6 +1,6 @@
 /* One call of the real keeper in a simulated host, with every write to its kernel watched. */
 #include "base/clock.h"
-#include "config/reserve.h"
+#include "config/config.h"
 #include "history_rules.h"
 
 /* A signal, or a write so slow that the deadline passes. */

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "config/patroni.h"
+#include "config/config.h"
 #include "postgres/conf/settings.h"
 
 #define DIGITS "0123456789"

@@ -1,4 +1,4 @@
-#include "tool/advise/advice.h"
+#include "tool/advise/advise.h"
 
 #define ENTRY_BYTES 8
 #define BACKGROUND_PROCESSES 6

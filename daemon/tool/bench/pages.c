@@ -1,9 +1,9 @@
-#include "tool/bench/pages.h"
-
+/* Gets pool pages that are no cluster's. It asks as any client does, and never writes the pool itself. */
 #include "base/clock.h"
 #include "base/numa.h"
 #include "kernel/kernel.h"
 #include "service/service.h"
+#include "tool/bench/measure.h"
 
 #define PATIENCE_USEC SECONDS(10)
 

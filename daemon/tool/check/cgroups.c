@@ -1,6 +1,5 @@
-#include "tool/check/cgroups.h"
-
-#include "tool/check/next_start.h"
+/* Findings on hugetlb limits. The kernel enforces most of them only when a page is touched, with SIGBUS. */
+#include "tool/check/checks.h"
 
 #define WORKING_BYTES MiB(256) /* for new backends and the page cache, in a limit on all memory */
 

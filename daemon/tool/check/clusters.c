@@ -1,7 +1,5 @@
-#include "tool/check/clusters.h"
-
-#include "tool/check/holders.h"
-#include "tool/check/next_start.h"
+/* Findings on a cluster and the pool: its running server, and its next start. */
+#include "tool/check/checks.h"
 
 #define WASTE_BYTES_MIN MiB(128)
 #define WASTE_PERCENT_MIN 5

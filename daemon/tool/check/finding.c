@@ -1,4 +1,5 @@
-#include "tool/check/finding.h"
+/* The names of the findings, their list, and the checks that fill it. */
+#include "tool/check/checks.h"
 
 const char *finding_name(FindingId id)
 {
@@ -78,4 +79,18 @@ void findings_free(Findings *findings)
 char *remedy_of(const Reason *reason)
 {
     return text_copy(reason->remedy[0] ? reason->remedy : "Mend that. Then run " RUN_APPLY ".");
+}
+
+Findings check_report(const Report *report, const CheckContext *context)
+{
+    Findings findings = { 0 };
+
+    check_itself(&findings, report, context);
+    check_sizing(&findings, report, context);
+    check_clusters(&findings, report, context);
+    check_units(&findings, report, context);
+    check_cgroups(&findings, report);
+    check_pools(&findings, report, context);
+    check_knobs(&findings, report, context);
+    return findings;
 }

@@ -1,4 +1,5 @@
-#include "tool/check/holders.h"
+/* Whether a cluster is short because something else holds the pool's pages, and who that is. */
+#include "tool/check/checks.h"
 
 static bool is_served_cluster(const Report *report, const Holder *holder)
 {

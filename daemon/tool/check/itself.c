@@ -1,4 +1,5 @@
-#include "tool/check/itself.h"
+/* Findings on hugekeep itself: its config, its daemon, and the places that it could not look at. */
+#include "tool/check/checks.h"
 
 static void find_switched_off(Findings *findings, const CheckContext *context)
 {

@@ -1,7 +1,5 @@
-#include "tool/check/pools.h"
-
-#include "tool/check/holders.h"
-#include "tool/check/next_start.h"
+/* Findings on the pools as a whole, and on the reserves. */
+#include "tool/check/checks.h"
 
 /* Over all pools. */
 typedef struct {

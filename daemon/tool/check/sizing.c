@@ -1,4 +1,5 @@
-#include "tool/check/sizing.h"
+/* Findings on clusters whose size is not exact. */
+#include "tool/check/checks.h"
 
 static bool could_not_look(ReasonId problem)
 {

@@ -1,4 +1,5 @@
-#include "tool/check/units.h"
+/* Findings on the units that start servers. */
+#include "tool/check/checks.h"
 
 /* Anyone can claim a name, so of several, the one that is served. */
 static const ClusterReport *find_cluster(const Report *report, const char *name)

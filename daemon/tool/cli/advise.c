@@ -1,9 +1,9 @@
 /* hugekeep advise: whether huge pages pay for each cluster on this host. */
+#include "tool/advise/advise.h"
 #include "report/json.h"
-#include "tool/advise/activity.h"
-#include "tool/cli/cells.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
+#include "tool/cli/print.h"
 
 static void set_count(json_t *object, const char *key, Count count)
 {

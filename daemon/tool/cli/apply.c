@@ -2,8 +2,8 @@
 #include "keeper/lock.h"
 #include "kernel/kernel.h"
 #include "tool/cli/cli.h"
-#include "tool/cli/direct.h"
-#include "tool/cli/plan_output.h"
+#include "tool/cli/fetch.h"
+#include "tool/cli/print.h"
 
 static volatile sig_atomic_t interrupted;
 

@@ -8,7 +8,7 @@
 #include "report/table.h"
 #include "service/service.h"
 #include "tool/cli/cli.h"
-#include "tool/cli/direct.h"
+#include "tool/cli/fetch.h"
 
 /* Leaves time to look for ourselves, and still start within a second. */
 #define FIRST_WAIT_USEC MSEC(600)

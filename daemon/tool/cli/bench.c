@@ -1,9 +1,6 @@
 /* hugekeep bench: what huge pages buy on this host. */
 #include "tool/bench/bench.h"
-#include "tool/bench/json.h"
-#include "tool/bench/text.h"
 #include "tool/cli/cli.h"
-#include "tool/cli/direct.h"
 #include "tool/cli/fetch.h"
 
 static void warn(const char *text)

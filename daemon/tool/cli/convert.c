@@ -1,6 +1,5 @@
 /* hugekeep convert: moves a running server's shared memory onto transparent huge pages. */
 #include "tool/convert/convert.h"
-
 #include "kernel/proc.h"
 #include "postgres/find/find.h"
 #include "report/json.h"

@@ -1,10 +1,26 @@
-/* The host's status, for `status`, `check` and `bench`. `ret` needs report_free() whatever the result. */
+/* How a command gets its Report: from the daemon, or by running the keeper itself. */
 #pragma once
 
-#include "tool/check/finding.h"
-#include "tool/cli/options.h"
+#include "keeper/keeper.h"
+#include "tool/check/check.h"
+#include "tool/cli/cli.h"
 
-/* From the daemon; without one, or if it does not answer, as far as this process can see. */
+/* For a command that runs the keeper in its own process. Each of its writes to the kernel goes to the
+ * system's log. */
+LocalKeeper direct_keeper(const Options *options, const Config *config);
+
+/* That part of its `notify`, for a command that shows notices too. */
+void direct_log_write(const Notice *notice);
+
+/* This process. */
+Caller direct_caller(void);
+
+/* For commands that must work with a broken config: the last good one, else the defaults. `ret_problem` is
+ * empty if the config is good. */
+void direct_config_or_last_good(const Options *options, Config *ret, Error *ret_problem);
+
+/* The host's status: from the daemon; without one, or if it does not answer, as far as this process can see.
+ * `ret` needs report_free() whatever the result. */
 int fetch_status(const Options *options, Report *ret, Error *error);
 
 /* The same with its findings, which also cover what the daemon cannot know: a broken config that it has not

@@ -1,11 +1,10 @@
-#include "tool/cli/options.h"
-
+/* The table of flags, and the parsing and the help that come from it. */
 #include <getopt.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/size.h"
-#include "tool/cli/output.h"
+#include "tool/cli/cli.h"
 
 static const char *const FORMATS[] = { "text", "json", "cmdline", "sysctl", "kubernetes", "prometheus" };
 

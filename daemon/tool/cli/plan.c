@@ -1,10 +1,9 @@
 /* hugekeep plan: what `apply` would do, here or on a host that the flags describe. */
 #include "report/table.h"
 #include "tool/cli/cli.h"
-#include "tool/cli/direct.h"
+#include "tool/cli/fetch.h"
 #include "tool/cli/plan_fit.h"
-#include "tool/cli/plan_kubernetes.h"
-#include "tool/cli/plan_output.h"
+#include "tool/cli/print.h"
 
 /* A cluster that the flags name is the input, so a config that PostgreSQL would refuse is bad usage. */
 static bool input_is_refused(const Report *report)

@@ -1,8 +1,9 @@
-#include "tool/cli/plan_kubernetes.h"
-
+/* A plan as the `resources` of each cluster's container. The pod runs elsewhere, so this machine's memory
+ * and pools have no say. */
 #include "report/fields.h"
 #include "report/json.h"
-#include "tool/cli/output.h"
+#include "tool/cli/cli.h"
+#include "tool/cli/print.h"
 
 #define USUAL_PAGE_BYTES MiB(2)
 

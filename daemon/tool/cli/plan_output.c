@@ -1,10 +1,212 @@
-#include "tool/cli/plan_output.h"
-
+/* The Report of `plan`, `apply` or `release`, in the chosen format and with its warnings. */
 #include "report/fields.h"
-#include "tool/cli/output.h"
-#include "tool/cli/plan_kubernetes.h"
-#include "tool/cli/plan_static.h"
-#include "tool/cli/plan_text.h"
+#include "report/report.h"
+#include "tool/cli/cli.h"
+#include "tool/cli/print.h"
+
+/* A "no" is bad only for something that needs pages. */
+static void add_granted(Table *table, bool granted, Count pages)
+{
+    if (granted)
+        table_add(table, GOOD, "yes");
+    else
+        table_add(table, pages.value ? BAD : PLAIN, "no");
+}
+
+static void print_clusters(const Report *report)
+{
+    Table table =
+        table_new("llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ REST|PAGES|SIZED|SET ASIDE");
+
+    FOR_EACH_IN(cluster, report->clusters) {
+        uint64_t segment_bytes = cluster->segment_bytes.value;
+        uint64_t named_bytes = size_add(cluster->shared_buffers_bytes.value, cluster->extension_bytes.value);
+
+        cell_name_and_state(&table, cluster);
+        table_add_size(&table, cluster->segment_bytes);
+        table_add_size(&table, cluster->shared_buffers_bytes);
+        table_add_size(&table, cluster->extension_bytes);
+        table_add_size(&table, count_if(segment_bytes, size_sub(segment_bytes, named_bytes)));
+        cell_pages(&table, cluster->pages, cluster->page_bytes);
+        cell_sizing(&table, cluster->sizing);
+        add_granted(&table, cluster->fits_after_apply, cluster->pages);
+    }
+    table_print(&table);
+}
+
+static void print_reserves(const Report *report)
+{
+    Table table = table_new("lrrl", "RESERVE|SIZE|PAGES|SET ASIDE");
+
+    FOR_EACH_IN(reserve, report->reserves) {
+        table_add(&table, PLAIN, "%s", reserve->name);
+        table_add(&table, PLAIN, "%s", SIZE(reserve->size_bytes));
+        cell_pages(&table, reserve->pages, reserve->page_bytes);
+        add_granted(&table, reserve->granted, reserve->pages);
+    }
+    table_print(&table);
+}
+
+static void add_pool(Table *table, const PoolReport *pool)
+{
+    table_add(table, PLAIN, "%s", SIZE(pool->page_bytes));
+    table_add_number(table, pool->current);
+    table_add_number(table, pool->target);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(pool->target, pool->page_bytes)));
+    table_add_number(table, pool->granted);
+    table_add_number(table, pool->others.value);
+    table_add_number(table, pool->inherited.value);
+}
+
+static void add_node(Table *table, const NodeReport *node, uint64_t page_bytes)
+{
+    table_add(table, PLAIN, "  node %" PRIu64, node->node);
+    table_add_number(table, node->current);
+    table_add_number(table, node->target);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(node->target, page_bytes)));
+    for (int blanks = 0; blanks < 3; blanks++)
+        table_add(table, PLAIN, "%s", "");
+}
+
+static void print_pools(const Report *report)
+{
+    Table table = table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|SET ASIDE|OTHERS USE|THERE BEFORE");
+
+    FOR_EACH_IN(pool, report->pools) {
+        if (!pool->is_default && !pool->current && !pool->target)
+            continue;
+        add_pool(&table, pool);
+        if (pool->nodes.count > 1)
+            FOR_EACH_IN(node, pool->nodes)
+                add_node(&table, node, pool->page_bytes);
+    }
+    table_print(&table);
+}
+
+static void print_source(const ClusterReport *cluster)
+{
+    Path overhead = { "" };
+
+    if (!cluster->pages.value || !cluster->shared_buffers_source[0])
+        return;
+    if (cluster->extension_overhead_bytes)
+        overhead = path_format("extension_overhead adds %s; ", SIZE(cluster->extension_overhead_bytes));
+    print_line(cluster->name,
+               PATH("shared_buffers is from %s; %srounding up to pages wastes %s",
+                    cluster->shared_buffers_source, overhead.text, SIZE(cluster->rounding_bytes.value)));
+}
+
+static void print_changes(const Report *report, bool is_done)
+{
+    const char *verb = is_done ? "Set" : "Would set";
+
+    print_break();
+    FOR_EACH_IN(change, report->changes)
+        print_line(NULL, PATH("%s %s: %s -> %s", verb, change->path, change->from, change->to));
+    if (!report->changes.count)
+        print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
+    if (report->is_short)
+        print_line(NULL, "Not everything gets its pages; the reason is above.");
+}
+
+/* `is_done` if it was carried out. */
+static void plan_print_text(const Report *report, bool is_done)
+{
+    print_clusters(report);
+    print_reserves(report);
+    print_pools(report);
+    if (!is_done) {
+        print_lack_of_clusters(report);
+        FOR_EACH_IN(cluster, report->clusters)
+            print_source(cluster);
+    }
+    print_reasons(report);
+    print_changes(report, is_done);
+}
+
+/* A plan as the static settings that would do the same. */
+
+static bool kernel_is_before(const Report *report, const char *release)
+{
+    return report->kernel_release[0] && strverscmp(report->kernel_release, release) < 0;
+}
+
+/* The kernel writes "2M", not "2MB". */
+static SizeText kernel_size(uint64_t bytes)
+{
+    SizeText size = size_text(bytes);
+    size.text[strlen(size.text) - 1] = '\0';
+    if (text_ends_with(size.text, "k"))
+        size.text[strlen(size.text) - 1] = 'K';
+    return size;
+}
+
+/* A plain count is spread over all nodes, so only a pool that leaves one out needs the long form. */
+static Path kernel_count(const Report *report, const PoolReport *pool)
+{
+    Path by_node = { "" };
+    bool leaves_one_out = false;
+
+    FOR_EACH_IN(node, pool->nodes) {
+        leaves_one_out |= !node->target;
+        if (node->target)
+            by_node = path_format("%s%s%" PRIu64 ":%" PRIu64, by_node.text, by_node.text[0] ? "," : "",
+                                  node->node, node->target);
+    }
+    if (leaves_one_out && by_node.text[0] && !kernel_is_before(report, "5.16"))
+        return by_node;
+    if (leaves_one_out && by_node.text[0])
+        warn_user(
+            "warning: Linux %s spreads the pages of %s over all NUMA nodes; it takes 5.16 to name them. Set "
+            "`adopt = yes`, and hugekeep moves them at boot",
+            report->kernel_release, SIZE(pool->page_bytes));
+    return path_format("%" PRIu64, pool->target);
+}
+
+static Path pool_arguments(const Report *report, const PoolReport *pool)
+{
+    return path_format("hugepagesz=%s hugepages=%s", kernel_size(pool->page_bytes).text,
+                       kernel_count(report, pool).text);
+}
+
+static void plan_print_cmdline(const Report *report)
+{
+    CLEANUP(words_free) Words words = { 0 };
+
+    FOR_EACH_IN(pool, report->pools) {
+        if (pool->is_default && pool->page_bytes != MiB(2))
+            words_add_format(&words, "default_hugepagesz=%s", kernel_size(pool->page_bytes).text);
+        if (pool->target)
+            words_add(&words, pool_arguments(report, pool).text);
+    }
+    if (report->thp_wanted[0])
+        words_add_format(&words, "transparent_hugepage=%s", report->thp_wanted);
+    if (report->shm_group_wanted.value && kernel_is_before(report, "5.8"))
+        warn_user(
+            "warning: Linux %s takes no sysctl on its command line; put `vm.hugetlb_shm_group = %" PRIu64
+            "` in /etc/sysctl.d",
+            report->kernel_release, report->shm_group_wanted.value);
+    else if (report->shm_group_wanted.value)
+        words_add_format(&words, "sysctl.vm.hugetlb_shm_group=%" PRIu64, report->shm_group_wanted.value);
+    for (size_t i = 0; i < words.count; i++)
+        printf("%s%s", i ? " " : "", words.items[i]);
+    putchar('\n');
+}
+
+static void plan_print_sysctl(const Report *report)
+{
+    const PoolReport *default_pool = report_find_pool(report, 0);
+
+    if (default_pool)
+        printf("vm.nr_hugepages = %" PRIu64 "\n", default_pool->target);
+    if (report->shm_group_wanted.value)
+        printf("vm.hugetlb_shm_group = %" PRIu64 "\n", report->shm_group_wanted.value);
+    FOR_EACH_IN(pool, report->pools)
+        if (!pool->is_default && pool->target)
+            printf("# No sysctl sets this pool; boot with: %s\n", pool_arguments(report, pool).text);
+    if (report->thp_wanted[0])
+        printf("# No sysctl sets THP; boot with: transparent_hugepage=%s\n", report->thp_wanted);
+}
 
 /* Text has the reasons in it; a format for programs leaves a person only stderr. */
 static void warn_of_reasons(const Report *report)

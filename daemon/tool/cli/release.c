@@ -1,7 +1,7 @@
 /* hugekeep release: gives back the unused pages that hugekeep added, all of them or one cluster's. */
 #include "tool/cli/cli.h"
-#include "tool/cli/direct.h"
-#include "tool/cli/plan_output.h"
+#include "tool/cli/fetch.h"
+#include "tool/cli/print.h"
 
 int command_release(const Options *options)
 {

@@ -1,3 +1,4 @@
+/* hugekeep serve: becomes the daemon. */
 #include "service/service.h"
 #include "tool/cli/cli.h"
 

@@ -1,10 +1,186 @@
 /* hugekeep status: the pools and the clusters as they are now. */
 #include "report/fields.h"
+#include "report/report.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
-#include "tool/cli/status_prometheus.h"
-#include "tool/cli/status_text.h"
+#include "tool/cli/print.h"
 #include "tool/holders/holders.h"
+
+/* A "no" is bad only for a cluster that is to have pages. */
+static void add_truth(Table *table, const ClusterReport *cluster, Truth truth, const char *yes,
+                      const char *no)
+{
+    if (truth == TRUTH_YES)
+        table_add(table, GOOD, "%s", yes);
+    else if (truth == TRUTH_NO)
+        table_add(table, cluster->wants_pages ? BAD : PLAIN, "%s", no);
+    else
+        table_add(table, PLAIN, "-");
+}
+
+static Path what_instead(const ClusterReport *cluster)
+{
+    if (cluster->backing == BACKING_MIXED)
+        return path_format("mixed, %" PRIu64 " pages of the pool", cluster->mapped_pages.value);
+    return path_format("%s", cluster->backing == BACKING_THP ? "no, on THP" : "no");
+}
+
+static void print_clusters(const Report *report)
+{
+    Table table = table_new("llrrlll", "CLUSTER|STATE|SEGMENT|PAGES|SIZED|NEXT START|ON HUGE PAGES");
+
+    FOR_EACH_IN(cluster, report->clusters) {
+        Path yes = { "yes" };
+        if (cluster->text_huge_bytes.value)
+            yes = path_format("yes, and %s of %s code", SIZE(cluster->text_huge_bytes.value),
+                              SIZE(cluster->text_bytes.value));
+
+        cell_name_and_state(&table, cluster);
+        table_add_size(&table, cluster->segment_bytes);
+        cell_pages(&table, cluster->pages, cluster->page_bytes);
+        cell_sizing(&table, cluster->sizing);
+        if (cluster->next_start_fails)
+            table_add(&table, BAD, "fails");
+        else if (cluster->next_start_on_demand)
+            table_add(&table, PLAIN, "on demand");
+        else
+            add_truth(&table, cluster, cluster->next_start_fits, "fits", "short");
+        add_truth(&table, cluster, cluster->on_huge_pages, yes.text, what_instead(cluster).text);
+    }
+    table_print(&table);
+}
+
+static void add_pool(Table *table, const PoolReport *pool)
+{
+    table_add(table, PLAIN, "%s", SIZE(pool->page_bytes));
+    table_add(table, PLAIN, "%s", SIZE(size_mul(pool->total, pool->page_bytes)));
+    table_add_number(table, pool->total);
+    table_add_number(table, pool->free);
+    table_add_number(table, pool->reserved);
+    table_add_number(table, pool->surplus);
+    table_add_number(table, pool->available);
+    table_add(table, PLAIN, "%s", bar(size_sub(pool->total, pool->available), pool->total).text);
+}
+
+/* The kernel does not count reservations by node. */
+static void add_node(Table *table, const NodeReport *node, uint64_t page_bytes)
+{
+    table_add(table, PLAIN, "  node %" PRIu64, node->node);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(node->total, page_bytes)));
+    table_add_number(table, node->total);
+    table_add_number(table, node->free);
+    table_add(table, PLAIN, "-");
+    table_add_number(table, node->surplus);
+    table_add(table, PLAIN, "-");
+    table_add(table, PLAIN, "%s", bar(size_sub(node->total, node->free), node->total).text);
+}
+
+static void print_pools(const Report *report)
+{
+    Table table = table_new("lrrrrrrl", "POOL|SIZE|TOTAL|FREE|RESERVED|SURPLUS|AVAILABLE|");
+
+    FOR_EACH_IN(pool, report->pools) {
+        if (!pool->is_default && !pool->total)
+            continue;
+        add_pool(&table, pool);
+        if (pool->nodes.count > 1)
+            FOR_EACH_IN(node, pool->nodes)
+                add_node(&table, node, pool->page_bytes);
+    }
+    table_print(&table);
+}
+
+static void add_text(Table *table, const char *text)
+{
+    table_add(table, PLAIN, "%s", text[0] ? text : "-");
+}
+
+static Path what_it_holds(const Holder *holder)
+{
+    if (holder->cluster[0])
+        return path_format("cluster %s", holder->cluster);
+    if (holder->kind == HOLDER_UNKNOWN)
+        return path_format(geteuid() == 0 ? "not attributed" : "not attributed; root may be told more");
+    if (holder->kind == HOLDER_SYSV)
+        return path_format("System V segment%s%s", holder->place[0] ? " " : "s", holder->place);
+    if (holder->kind == HOLDER_FILE)
+        return path_format("file%s%s", holder->place[0] ? " " : "s", holder->place);
+    return path_format("anonymous mapping");
+}
+
+static void print_holders(const Report *report)
+{
+    Table table = table_new("lrrllll", "POOL|PAGES HELD|PID|USER|COMMAND|UNIT|AS");
+
+    FOR_EACH_IN(pool, report->pools)
+        FOR_EACH_IN(holder, pool->holders) {
+            add_text(&table, SIZE(pool->page_bytes));
+            table_add_number(&table, holder->pages);
+            add_text(&table, holder->pid.known ? PATH("%" PRIu64, holder->pid.value) : "");
+            add_text(&table, holder->user);
+            add_text(&table, holder->command);
+            add_text(&table, holder->unit);
+            add_text(&table, what_it_holds(holder).text);
+        }
+    table_print(&table);
+}
+
+static const char *state_of_daemon(const Report *report)
+{
+    if (report->daemon)
+        return "running";
+    return report->daemon_error[0] ? "not answering" : "not running";
+}
+
+static void print_settings(const Report *report)
+{
+    Path group = { "absent" }, shmem = { "" };
+
+    if (report->shm_group.known)
+        group = path_format("%" PRIu64, report->shm_group.value);
+    if (report->thp_shmem[0])
+        shmem = path_format(" (%s for shared memory)", report->thp_shmem);
+    print_line(NULL, PATH("THP is %s%s, hugetlb_shm_group is %s, and the daemon is %s.",
+                          report->thp[0] ? report->thp : "absent", shmem.text, group.text,
+                          state_of_daemon(report)));
+}
+
+static void print_allowances(const Report *report)
+{
+    FOR_EACH_IN(pool, report->pools)
+        if (pool->on_demand.value)
+            print_line(NULL, PATH("The kernel may make %" PRIu64 " more pages of %s (%s) on demand.",
+                                  pool->on_demand.value, SIZE(pool->page_bytes),
+                                  SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
+}
+
+static void print_fell_back(const Report *report)
+{
+    FOR_EACH_IN(cluster, report->clusters)
+        if (cluster->fell_back.known)
+            print_line(cluster->name, PATH("fell back at its start at %s: %s.", cluster->fell_back.time,
+                                           cluster->fell_back.reason.cause));
+}
+
+static void status_print_text(const Report *report)
+{
+    print_clusters(report);
+    print_pools(report);
+    print_holders(report);
+    print_settings(report);
+    print_allowances(report);
+    print_lack_of_clusters(report);
+    print_fell_back(report);
+    print_reasons(report);
+    if (report->backing_off)
+        print_line(
+            "warning",
+            "something else keeps changing the pool, so the daemon is backing off; see `hugekeep check`");
+    if (report->daemon && report->config_error[0])
+        print_line("warning: the daemon runs on its last good config", report->config_error);
+    FOR_EACH_IN(warning, report->warnings)
+        print_line("warning", *warning);
+}
 
 /* What is wrong is in the metrics, so the exit code tells only whether there are any. */
 static int print_metrics(const Options *options)

@@ -1,6 +1,6 @@
-#include "tool/cli/status_prometheus.h"
-
+/* A status and its findings, in Prometheus's text format. What is not known has no sample. */
 #include "report/fields.h"
+#include "tool/cli/print.h"
 
 /* One metric of one pool, node or cluster. Past the last metric, `name` is NULL. */
 typedef struct {

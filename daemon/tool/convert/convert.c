@@ -1,11 +1,130 @@
 #include "tool/convert/convert.h"
 
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+#include "base/base.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "kernel/kernel.h"
 #include "kernel/proc.h"
-#include "tool/convert/pace.h"
-#include "tool/convert/segment.h"
-#include "tool/convert/why.h"
+#include "plan/host.h"
+#include "tool/convert/server.h"
+
+/* A backend that needs a range waits for as long as its move takes. To keep that stall short, a move must not
+ * lose the CPU to the backends, and they get it back between two moves. */
+
+#define REST_FACTOR 2
+#define REST_USEC_MAX MSEC(500)
+
+static sigset_t stop_signals;
+static int own_nice;
+static uint64_t hurried_at_usec;
+
+/* For the rest of this process's life, a signal to stop waits for pace_rest(). */
+static void pace_begin(void)
+{
+    own_nice = getpriority(PRIO_PROCESS, 0);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
+    /* A blocked signal is kept even where it is ignored, which would defeat nohup. */
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+        sigaddset(&stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+}
+
+/* Runs ahead of other processes until pace_rest(). */
+static void pace_hurry(void)
+{
+    /* A nice value counts only within our cgroup, but some cgroups are allowed no real time. */
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }) < 0)
+        setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    hurried_at_usec = now_usec();
+}
+
+/* For a multiple of the time since pace_hurry(), and `extra_usec`. False if a signal asks us to stop. */
+static bool pace_rest(uint64_t extra_usec)
+{
+    uint64_t rest_usec = (now_usec() - hurried_at_usec) * REST_FACTOR + extra_usec;
+    struct timespec rest = { .tv_nsec = (long)MIN(rest_usec, REST_USEC_MAX) * 1000 };
+
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+    setpriority(PRIO_PROCESS, 0, own_nice);
+    return sigtimedwait(&stop_signals, NULL, &rest) < 0;
+}
+
+/* Why memory was not moved, and what would work. The kernel's EINVAL has many causes, and names none. */
+
+/* These two return a negative errno. The second is for a kernel that answered EINVAL to every range. */
+static int why_misaligned(const Host *host, Error *error)
+{
+    const char *mode = host->knobs[KNOB_THP_SHMEM].text;
+    bool aligns_now = !text_equal(mode, "never") && !text_equal(mode, "deny");
+    const char *first = aligns_now ? "" : "Write advise to " THP_SHMEM_PATH ". ";
+
+    return error_set(error, -ENOTSUP,
+                     "its shared memory does not start at a multiple of %s, as happens when a server starts "
+                     "while shmem_enabled is never or deny, so only a restart helps. %sAfter its next start "
+                     "it can be converted; after `hugekeep apply` that start is on the pool",
+                     SIZE(host->thp_bytes), first);
+}
+
+static int why_refused(const Host *host, const Server *server, Error *error)
+{
+    if (process_status(server->pid).refuses_thp)
+        return error_set(error, -ENOTSUP,
+                         "transparent huge pages are off for its processes (THP_enabled in /proc/%d/status). "
+                         "Start it without PR_SET_THP_DISABLE. " POOL_REMEDY,
+                         server->pid);
+    if (text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny"))
+        return error_set(error, -ENOTSUP,
+                         THP_SHMEM_PATH " says deny; write advise to it, and run this again");
+    if (host_may_refuse_collapse(host))
+        return error_set(error, -ENOTSUP, "%s says %s; write inherit to it, and run this again",
+                         kernel_override_path(KNOB_THP_SHMEM, host->thp_bytes).text,
+                         host->overrides[KNOB_THP_SHMEM].text);
+    return error_set(error, -ENOTSUP, "the kernel refused every range, and gave no reason. " POOL_REMEDY);
+}
+
+/* Returns the reason's id. `failure` is an error of madvise(2), or -ENOSPC for keep_available, -EINTR for a
+ * signal, or -ESTALE for a segment that is gone. */
+static const char *why_short(int failure, uint64_t keep_available_bytes, Error *ret)
+{
+    switch (failure) {
+    case -EINTR:
+        SET(ret->text, "a signal ended it. Run this again to go on");
+        return "interrupted";
+    case -ENOSPC:
+        PRINT(ret->text,
+              "filling the partly touched ranges would leave less than keep_available (%s). Free some "
+              "memory, or lower keep_available",
+              SIZE(keep_available_bytes));
+        return "keep-available";
+    case -EBUSY:
+        SET(ret->text, "the server's memory cgroup has no room for a huge page. Raise its limit (MemoryMax= "
+                       "of its unit), and run this again");
+        return "cgroup-limit";
+    case -ENOMEM:
+        SET(ret->text, "the kernel found no free huge page, as memory is fragmented. Write 1 to "
+                       "/proc/sys/vm/compact_memory, and run this again");
+        return "kernel-short";
+    case -EAGAIN:
+        SET(ret->text, "some pages were in use at every try. Run this again when the server is less busy");
+        return "busy";
+    case -ESTALE:
+        SET(ret->text,
+            "the server gave up its shared memory, as at a stop or after a backend's crash, and what "
+            "was moved went with it. Run this again once its buffers have filled");
+        return "segment-gone";
+    default:
+        PRINT(ret->text, "the kernel refused some ranges (%s). " POOL_REMEDY, strerror(-failure));
+        return "refused";
+    }
+}
 
 #define TRIES 20
 

@@ -1,4 +1,6 @@
-/* Moves a running server's shared memory onto transparent huge pages, one range of that size at a time. */
+/* `hugekeep convert`: moves a running server's shared memory onto transparent huge pages with MADV_COLLAPSE,
+ * one range of that size at a time. Only root's command runs it, and it reads the server's mappings as root.
+ */
 #pragma once
 
 #include "report/report.h"

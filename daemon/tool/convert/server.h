@@ -1,11 +1,15 @@
-/* A running postmaster, held by descriptors, so that a process which gets its pid later is never hit. */
+/* The running postmaster that is converted, and its shared memory. */
 #pragma once
 
+#include <sys/types.h>
+
+#include "base/size.h"
 #include "report/report.h"
 
 /* What works where a conversion cannot. */
 #define POOL_REMEDY "A restart after `hugekeep apply` puts the server on the pool"
 
+/* Held by descriptors, so that a process which gets its pid later is never hit. */
 typedef struct {
     pid_t pid;
     int pidfd;
@@ -25,3 +29,22 @@ void server_map_page(const Server *server, uint64_t address);
 
 /* MADV_COLLAPSE, with the errors of madvise(2). */
 int server_collapse(const Server *server, uint64_t address, uint64_t bytes);
+
+/* The part of a server's main shared memory that is not on the pool. */
+typedef struct {
+    pid_t pid;
+    uint64_t start, bytes; /* no bytes if there is no such part */
+    uint64_t inode;        /* tells it from a later one at the same address */
+    uint64_t pool_bytes;   /* the part that is on the pool */
+} Segment;
+
+/* What one huge page would cover. */
+typedef struct {
+    uint64_t resident_bytes;
+    uint64_t resident_address; /* of one such page */
+} Range;
+
+int segment_find(pid_t pid, Segment *ret);
+
+/* -ESTALE once the server no longer has this segment. */
+int segment_look(const Segment *segment, uint64_t offset, uint64_t bytes, Range *ret);

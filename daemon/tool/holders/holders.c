@@ -5,8 +5,7 @@
 #include "base/clock.h"
 #include "child/child.h"
 #include "kernel/proc.h"
-#include "tool/holders/mapped.h"
-#include "tool/holders/unmapped.h"
+#include "tool/holders/objects.h"
 
 #define PATIENCE_USEC SECONDS(5) /* a process that hangs can keep its mappings locked */
 #define LISTED_MAX 100

@@ -23,17 +23,12 @@ typedef struct {
     Object items[OBJECTS_MAX];
 } Objects;
 
-static inline Object *objects_find(Objects *objects, dev_t device, uint64_t inode, bool is_sysv)
-{
-    FOR_EACH_IN(object, *objects)
-        if (object->inode == inode &&
-            (is_sysv ? object->kind == HOLDER_SYSV : object->kind != HOLDER_SYSV && object->device == device))
-            return object;
-    return NULL;
-}
+/* The pool pages that processes have mapped, as far as the caller may look into those processes. */
+void mapped_find_all(Objects *objects);
 
-static inline void objects_add(Objects *objects, const Object *object)
-{
-    if (objects->count < OBJECTS_MAX)
-        objects->items[objects->count++] = *object;
-}
+/* The files on each hugetlbfs; only root is told of other users'. One that is among the objects already gets
+ * its whole size. */
+void unmapped_find_files(Objects *objects);
+
+/* The System V segments that are not among the objects yet, and could be made of such pages. */
+void unmapped_find_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes);

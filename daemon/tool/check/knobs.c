@@ -1,4 +1,5 @@
-#include "tool/check/settings.h"
+/* Findings on the kernel's settings, and on whatever else is set up to write them. */
+#include "tool/check/checks.h"
 
 #define SHM_GROUP_IS \
     "vm.hugetlb_shm_group, the group that may have System V segments on huge pages, is %" PRIu64
@@ -145,7 +146,7 @@ static void find_conflict(Findings *findings, const Report *report, const Preset
                  remedy_for_preset(preset, config_file));
 }
 
-void check_settings(Findings *findings, const Report *report, const CheckContext *context)
+void check_knobs(Findings *findings, const Report *report, const CheckContext *context)
 {
     FOR_EACH_IN(preset, context->presets)
         find_conflict(findings, report, preset, context->config_file);

@@ -1,4 +1,6 @@
-/* Whether huge pages pay for a cluster. docs/performance.md has the measurements behind the thresholds. */
+/* `hugekeep advise`: whether huge pages pay for a cluster. They spare page tables, and the page faults of new
+ * backends. activity.c measures both on the running servers, and advice.c weighs them against the memory that
+ * the pool pins. docs/performance.md has the measurements behind the thresholds. */
 #pragma once
 
 #include "report/report.h"
@@ -33,3 +35,6 @@ const char *worth_name(Worth worth);
 
 /* What one process needs for a whole segment, at the lowest level of its page tables. */
 uint64_t page_table_bytes_for(uint64_t segment_bytes, uint64_t page_bytes);
+
+/* Watches all running servers at once. Returns one for each of the report's clusters; to be freed. */
+Activity *activities_watch(const Report *report);

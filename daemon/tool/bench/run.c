@@ -1,14 +1,12 @@
-#include "tool/bench/bench.h"
-
+/* Measures each kind of page in turn, in children. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "kernel/kernel.h"
-#include "tool/advise/advice.h"
-#include "tool/bench/reads.h"
-#include "tool/bench/shared.h"
+#include "tool/advise/advise.h"
+#include "tool/bench/measure.h"
 
 #define CACHE_PATH "/sys/devices/system/cpu/cpu0/cache/index"
 #define NEW_PROCESSES 5
