@@ -1,4 +1,7 @@
-/* Scope-owned resources and the small macros that every file uses. */
+/* base/ has what is not about PostgreSQL or the pools: strings and messages, sizes, files, users and time. It
+ * needs libc alone, because libhugekeep.so links it; that is also why the cgroup and NUMA arithmetic is here.
+ *
+ * This header has the resources that a scope owns, and the small macros that every file uses. */
 #pragma once
 
 #include <errno.h>

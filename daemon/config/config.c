@@ -23,17 +23,18 @@ static const struct {
 
 typedef struct {
     const char *name;
-    const char *preset; /* the default, which an empty value brings back */
+    const char *default_value; /* an empty value in a file brings it back */
     const ValueType *type;
     Section section;
-    size_t member; /* offsets in the section's structure */
-    size_t place;  /* 0: its file:line is not kept */
+    size_t member; /* the offset of its value in the section's structure */
+    size_t place;  /* the offset of a string that gets its "file:line", for messages; 0 if none does */
 } Key;
 
 #define GLOBAL(member) offsetof(Config, member)
 #define CLUSTER(member) offsetof(ClusterConfig, member)
 #define RESERVE(member) offsetof(ReserveConfig, member)
 
+/* Every key. config.h tells how to add one, and syntax.h lists the types. */
 static const Key KEYS[] = {
     { "max_memory", "75%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.max_memory), 0 },
     { "keep_available", "5%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.keep_available), 0 },
@@ -78,7 +79,7 @@ static void set_default(const Key *key, void *target)
 {
     char text[16];
 
-    SET(text, key->preset);
+    SET(text, key->default_value);
     key->type->parse(text, (char *)target + key->member);
 }
 
@@ -186,7 +187,8 @@ static int on_section(void *context, const char *word, char *name)
     return enter(parser, section, name);
 }
 
-/* Of two that are equally near, the one of this section. */
+/* The key of that name, or else the one whose name is most like it, for "did you mean". Of two that are
+ * equally near, the one of this section. */
 static const Key *nearest_key(const char *name, Section section)
 {
     const Key *nearest = KEYS;
@@ -233,12 +235,11 @@ static int set_key(Parser *parser, const Key *key, char *raw_value)
         free(*place);
         *place = *value ? current_place(parser) : NULL;
     }
-    /* An empty list of users names nobody: the default would grant what was meant to be taken away. */
-    if (!*value && key->type != &TYPE_USERS) {
+    if (!*value && !key->type->may_be_empty) {
         set_default(key, parser->target);
         return 0;
     }
-    const char *cut = SET(shown, value) ? "" : "...";
+    const char *cut = (size_t)snprintf(shown, sizeof shown, "%s", value) < sizeof shown ? "" : "...";
     const char *problem = key->type->parse(value, (char *)parser->target + key->member);
     return problem ? syntax_fail(&parser->syntax, "%s: \"%s%s\" %s", key->name, shown, cut, problem) : 0;
 }
@@ -250,6 +251,7 @@ static int on_setting(void *context, const char *name, char *raw_value)
 
     if (key->section != parser->section || strcasecmp(name, key->name) != 0)
         return refuse_key(parser, name, key);
+    /* Keys before any heading describe a cluster with no name. */
     int r = parser->target ? 0 : enter(parser, SECTION_CLUSTER, NULL);
     if (r < 0)
         return r;

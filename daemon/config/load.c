@@ -33,7 +33,8 @@ static bool is_absent(int error_number)
     return error_number == ENOENT || error_number == ENOTDIR;
 }
 
-/* A link that leads nowhere is an error: the defaults in place of a lost config could shrink the pool. */
+/* Reads the file of that name from the first directory that has one. A link that leads nowhere is an error,
+ * since the defaults in place of a lost config could shrink the pool. */
 static int add_first(Config *config, const char *name, Error *error)
 {
     FOR_EACH(directory, DIRECTORIES, ARRAY_SIZE(DIRECTORIES)) {

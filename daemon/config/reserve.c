@@ -11,7 +11,10 @@ static int collect(Source *source, const Host *host, const State *state, const I
     const Config *config = ((ReserveSource *)source)->config;
 
     (void)host, (void)state, (void)error;
-    FOR_EACH(reserve, config->reserves, intent->alone ? 0 : config->reserve_count) {
+    /* A plan for one cluster alone is made as if the host had nothing else. */
+    if (intent->alone)
+        return 0;
+    FOR_EACH(reserve, config->reserves, config->reserve_count) {
         /* A size of 0 switches off a reserve from an earlier file. */
         if (!reserve->size_bytes)
             continue;

@@ -23,7 +23,7 @@ int syntax_fail(const Syntax *syntax, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(cause.text, sizeof cause.text, format, arguments);
+    text_vprint(cause.text, sizeof cause.text, format, arguments);
     va_end(arguments);
     AUTO_FREE char *printable = text_printable(cause.text);
     return error_set(syntax->error, -EINVAL, "%s:%u: %s", syntax->path, syntax->line, printable);
@@ -184,7 +184,7 @@ static int read_line(Syntax *syntax, char *line)
 
     if (only_comment(line))
         return 0;
-    ini_parse_string(PATH("%.*s\n=", INIH_LINE_BYTES - 1, line), keep_parts, &parts);
+    ini_parse_string(MESSAGE("%.*s\n=", INIH_LINE_BYTES - 1, line), keep_parts, &parts);
     return *line == '[' ? read_heading(syntax, line, &parts) : read_setting(syntax, line, &parts);
 }
 

@@ -33,6 +33,7 @@ typedef struct {
      * they follow the quoted text in a message. "" is the member's zero. */
     const char *(*parse)(char *text, void *member);
     ValueStyle style;
+    bool may_be_empty; /* "" is a value of its own, and does not bring the default back */
 } ValueType;
 
 extern const ValueType TYPE_AMOUNT;      /* Amount */

@@ -1,3 +1,4 @@
+/* A parser for each kind of value. */
 #include <limits.h>
 #include <strings.h>
 
@@ -219,19 +220,20 @@ static const char *parse_options(char *text, void *member)
     return words_split(member, text) < 0 ? "has an open quote; close it" : NULL;
 }
 
-const ValueType TYPE_AMOUNT = { parse_amount, VALUE_WORD };
-const ValueType TYPE_BOOLEAN = { parse_boolean, VALUE_WORD };
-const ValueType TYPE_DROP_CACHES = { parse_drop_caches, VALUE_WORD };
-const ValueType TYPE_GROUP = { parse_group, VALUE_WORD };
-const ValueType TYPE_INTEGER = { parse_integer, VALUE_WORD };
-const ValueType TYPE_NODES = { parse_nodes, VALUE_WORD };
-const ValueType TYPE_ON_DEMAND = { parse_on_demand, VALUE_WORD };
-const ValueType TYPE_OPTIONS = { parse_options, VALUE_COMMAND };
-const ValueType TYPE_PAGE_SIZE = { parse_page_size, VALUE_WORD };
-const ValueType TYPE_PATH = { parse_path, VALUE_TEXT };
-const ValueType TYPE_SIZE = { parse_size, VALUE_WORD };
-const ValueType TYPE_THP = { parse_thp, VALUE_WORD };
-const ValueType TYPE_THP_SHMEM = { parse_thp_shmem, VALUE_WORD };
-const ValueType TYPE_USER = { parse_user, VALUE_WORD };
-const ValueType TYPE_USERS = { parse_users, VALUE_WORD };
-const ValueType TYPE_WAIT = { parse_wait, VALUE_WORD };
+const ValueType TYPE_AMOUNT = { parse_amount, .style = VALUE_WORD };
+const ValueType TYPE_BOOLEAN = { parse_boolean, .style = VALUE_WORD };
+const ValueType TYPE_DROP_CACHES = { parse_drop_caches, .style = VALUE_WORD };
+const ValueType TYPE_GROUP = { parse_group, .style = VALUE_WORD };
+const ValueType TYPE_INTEGER = { parse_integer, .style = VALUE_WORD };
+const ValueType TYPE_NODES = { parse_nodes, .style = VALUE_WORD };
+const ValueType TYPE_ON_DEMAND = { parse_on_demand, .style = VALUE_WORD };
+const ValueType TYPE_OPTIONS = { parse_options, .style = VALUE_COMMAND };
+const ValueType TYPE_PAGE_SIZE = { parse_page_size, .style = VALUE_WORD };
+const ValueType TYPE_PATH = { parse_path, .style = VALUE_TEXT };
+const ValueType TYPE_SIZE = { parse_size, .style = VALUE_WORD };
+const ValueType TYPE_THP = { parse_thp, .style = VALUE_WORD };
+const ValueType TYPE_THP_SHMEM = { parse_thp_shmem, .style = VALUE_WORD };
+const ValueType TYPE_USER = { parse_user, .style = VALUE_WORD };
+/* `users =` names nobody. To take it for the default would serve a user who was meant to be left out. */
+const ValueType TYPE_USERS = { parse_users, .style = VALUE_WORD, .may_be_empty = true };
+const ValueType TYPE_WAIT = { parse_wait, .style = VALUE_WORD };

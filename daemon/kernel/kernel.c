@@ -30,8 +30,9 @@ PoolPath kernel_pool_path(uint64_t page_bytes, int node)
     return path;
 }
 
-/* Replaces the file name in `path`. A counter that is part of a `whole` of 0 is not read, as GetPools pays
- * for each. */
+/* Reads the counter `name` of the directory that `path` is in, and leaves that name in `path`. A counter
+ * cannot exceed `whole`, so where that is 0 it is not read: an empty pool then costs GetPools two reads, and
+ * not five. */
 static int read_counter(Kernel *kernel, PoolPath *path, const char *name, uint64_t whole, uint64_t *ret)
 {
     *ret = 0;
@@ -196,7 +197,7 @@ PoolPath kernel_override_path(Knob knob, uint64_t thp_bytes)
     return path;
 }
 
-static int read_setting(Kernel *kernel, const char *path, KnobValue *ret)
+static int read_knob_file(Kernel *kernel, const char *path, KnobValue *ret)
 {
     char text[128];
 
@@ -214,7 +215,7 @@ static int read_setting(Kernel *kernel, const char *path, KnobValue *ret)
 
 int kernel_read_knob(Kernel *kernel, Knob knob, KnobValue *ret)
 {
-    return read_setting(kernel, kernel_knob_path(knob), ret);
+    return read_knob_file(kernel, kernel_knob_path(knob), ret);
 }
 
 static void read_thp(Kernel *kernel, Host *host)
@@ -228,7 +229,7 @@ static void read_thp(Kernel *kernel, Host *host)
         return;
     FOR_EACH(knob, knobs, ARRAY_SIZE(knobs)) {
         KnobValue value;
-        read_setting(kernel, kernel_override_path(*knob, host->thp_bytes).text, &value);
+        read_knob_file(kernel, kernel_override_path(*knob, host->thp_bytes).text, &value);
         if (!text_equal(value.text, "inherit"))
             host->overrides[*knob] = value;
     }

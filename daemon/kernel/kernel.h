@@ -1,4 +1,6 @@
-/* The seam: everything that is read from or written to /proc/sys and /sys passes through a Kernel. */
+/* The kernel's side: the pools and the knobs, in /proc/sys and /sys. All of that is read and written through
+ * a Kernel, which the tests replace with a simulated one. Beside it, proc.h reads what /proc tells of a
+ * process, and mounts.h the mount table. Nothing here decides anything. */
 #pragma once
 
 #include "base/cgroup.h"

@@ -129,16 +129,17 @@ static bool stage_file(const Binary *binary, char *stage)
 }
 
 /* From the file and not from memory: a copy of a uprobe's breakpoint would kill the server. */
-static int stage_copy(const Binary *binary, char *stage, Path *ret_problem)
+static int stage_copy(const Binary *binary, char *stage, Message *ret_problem)
 {
     size_t bytes = length(binary->window);
     uint64_t before = huge_bytes_mapped("AnonHugePages:");
-    Path overcommit = line_after("/proc/sys/vm/overcommit_memory", "");
+    Message overcommit = line_after("/proc/sys/vm/overcommit_memory", "");
 
     /* Backends share the copy, but each fork counts it against CommitLimit, so fewer clients would fit. */
     if (!text_equal(overcommit.text, "0") && !text_equal(overcommit.text, "1")) {
-        *ret_problem = path_format("vm.overcommit_memory %s, and each backend would be charged %s for a copy",
-                                   *overcommit.text ? "is 2" : "is hidden and may be 2", SIZE(bytes));
+        *ret_problem =
+            message_format("vm.overcommit_memory %s, and each backend would be charged %s for a copy",
+                           *overcommit.text ? "is 2" : "is hidden and may be 2", SIZE(bytes));
         return -ENOMEM;
     }
     if (kernel_mmap(stage, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
@@ -153,16 +154,18 @@ static int stage_copy(const Binary *binary, char *stage, Path *ret_problem)
     }
     madvise(stage, bytes, MADV_COLLAPSE);
     if (huge_bytes_mapped("AnonHugePages:") < before + bytes) {
-        *ret_problem = path_format("the kernel did not give %s of transparent huge pages; they must be free, "
-                                   "and " THP_DIRECTORY "/enabled must be madvise or always",
-                                   SIZE(bytes));
+        *ret_problem =
+            message_format("the kernel did not give %s of transparent huge pages; they must be free, "
+                           "and " THP_DIRECTORY "/enabled must be madvise or always",
+                           SIZE(bytes));
         return -ENOMEM;
     }
     __builtin___clear_cache(stage, stage + bytes);
     if (mprotect(stage, bytes, PROT_READ | PROT_EXEC) < 0) {
-        *ret_problem = path_format("a copy may not be made executable (%s); lift MemoryDenyWriteExecute= or "
-                                   "SELinux's ban on execmem",
-                                   strerror(errno));
+        *ret_problem =
+            message_format("a copy may not be made executable (%s); lift MemoryDenyWriteExecute= or "
+                           "SELinux's ban on execmem",
+                           strerror(errno));
         return -EACCES;
     }
     return 0;
@@ -200,7 +203,7 @@ static int move_into_place(const Binary *binary, char *stage)
 }
 
 /* `ret_problem` is set where the errno does not tell enough. */
-static int replace_window(const Binary *binary, Path *ret_problem)
+static int replace_window(const Binary *binary, Message *ret_problem)
 {
     size_t room_bytes = length(binary->window) + binary->huge_bytes;
     char *room = kernel_mmap(NULL, room_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -210,7 +213,8 @@ static int replace_window(const Binary *binary, Path *ret_problem)
     char *stage = room + -(uintptr_t)room % binary->huge_bytes;
     int r = stage_file(binary, stage) ? 0 : stage_copy(binary, stage, ret_problem);
     if (r == 0 && !stage_matches(binary, stage)) {
-        *ret_problem = path_format("it differs from its file; start it with no debugger or uprobe attached");
+        *ret_problem =
+            message_format("it differs from its file; start it with no debugger or uprobe attached");
         r = -EBUSY;
     }
     if (r == 0)
@@ -222,7 +226,7 @@ static int replace_window(const Binary *binary, Path *ret_problem)
 void put_code_on_huge_pages(void)
 {
     Binary binary = { 0 };
-    Path problem = { "" };
+    Message problem = { "" };
 
     dl_iterate_phdr(take_first_object, &binary);
     binary.page_bytes = (uintptr_t)getpagesize();

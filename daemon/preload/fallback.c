@@ -50,25 +50,25 @@ static bool grants_may_exist(void)
 
 /* What keeps shared memory that asks for transparent huge pages from getting any, and the remedy; "" if
  * nothing does. */
-static Path thp_shared_obstacle(void)
+static Message thp_shared_obstacle(void)
 {
     static const char global_file[] = THP_DIRECTORY "/shmem_enabled";
     Path sized_file = path_format(THP_DIRECTORY "/hugepages-%" PRIu64 "kB/shmem_enabled", thp_bytes() >> 10);
-    Path global = line_after(global_file, ""), sized = line_after(sized_file.text, "");
+    Message global = line_after(global_file, ""), sized = line_after(sized_file.text, "");
     bool inherits = !*sized.text || strstr(sized.text, "[inherit]");
 
     if (!*global.text)
-        return path_format("there is no %s", global_file);
+        return message_format("there is no %s", global_file);
     /* Newer kernels add a flag that exempts the mappings which ask. */
     if (prctl(PR_GET_THP_DISABLE, 0L, 0L, 0L, 0L) == 1)
-        return path_format("PR_SET_THP_DISABLE is set for it; find what set that");
+        return message_format("PR_SET_THP_DISABLE is set for it; find what set that");
     if (strstr(global.text, "[deny]"))
-        return path_format("%s is deny; write never to it, and " REMEDY, global_file);
+        return message_format("%s is deny; write never to it, and " REMEDY, global_file);
     if (strstr(sized.text, "[never]"))
-        return path_format("%s is never; write inherit to it, and " REMEDY, sized_file.text);
+        return message_format("%s is never; write inherit to it, and " REMEDY, sized_file.text);
     if (inherits && strstr(global.text, "[never]"))
-        return path_format("%s is never; " REMEDY, global_file);
-    return (Path){ "" };
+        return message_format("%s is never; " REMEDY, global_file);
+    return (Message){ "" };
 }
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -107,7 +107,8 @@ static Share find_share(const Segment *refused)
         offer = (Offer){ .unclaimed = available };
     }
 
-    /* It may use up a limit, and then any other page under that limit would cost it one of its own. */
+    /* The share may use up all of a hugetlb limit. If something else in the cgroup then took a page, the
+     * server would die for want of one of its own, so it touches them now. */
     bool may_be_limited = !limit.sees_root || limit.limit_bytes != UINT64_MAX;
     return (Share){ .pages = pages_to_take(refused, MIN(most, offer.unclaimed), offer.own),
                     .own = offer.own,
@@ -164,13 +165,13 @@ static char *map_mixed(const Segment *refused, size_t bytes, Share *share)
 static void report(const Segment *refused, size_t bytes, Share share, const char *obstacle)
 {
     uint64_t pool_bytes = share.pages * refused->page_bytes;
-    Path pool = { "" }, rest = { "transparent huge pages" };
+    Message pool = { "" }, rest = { "transparent huge pages" };
 
     if (share.pages)
-        pool = path_format("%s on the pool (%" PRIu64 " of the %" PRIu64 " pages that it needs) and ",
-                           SIZE(pool_bytes), share.pages, refused->pages);
+        pool = message_format("%s on the pool (%" PRIu64 " of the %" PRIu64 " pages that it needs) and ",
+                              SIZE(pool_bytes), share.pages, refused->pages);
     if (*obstacle)
-        rest = path_format("small pages, since %s", obstacle);
+        rest = message_format("small pages, since %s", obstacle);
     say("PostgreSQL's shared memory has %s%s on %s%s", pool.text, SIZE(bytes - pool_bytes), rest.text,
         share.is_unknown ? "; the pool's free pages are left alone, as no daemon said whose they are" : "");
 }
@@ -197,9 +198,9 @@ void *map_fallback(const Segment *refused, size_t bytes)
     /* Also where the settings forbid it now, since they may change while the server runs. */
     size_t pool_bytes = share.pages * refused->page_bytes;
     int r = madvise(range + pool_bytes, bytes - pool_bytes, MADV_HUGEPAGE) < 0 ? -errno : 0;
-    Path obstacle = thp_shared_obstacle();
+    Message obstacle = thp_shared_obstacle();
     if (r < 0 && !*obstacle.text)
-        obstacle = path_format("the kernel refused MADV_HUGEPAGE (%s)", strerror(-r));
+        obstacle = message_format("the kernel refused MADV_HUGEPAGE (%s)", strerror(-r));
     report(refused, bytes, share, obstacle.text);
     errno = error;
     return range;

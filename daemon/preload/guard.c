@@ -15,13 +15,14 @@ void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int
     EXPORT_AS("mmap64");
 int guarded_shmget(key_t key, size_t bytes, int flags) EXPORT_AS("shmget");
 
-/* Only huge_pages = try follows a refusal with a request for the same size on small pages. */
+/* The last request for huge pages that failed. Under huge_pages = try, PostgreSQL next asks for the same size
+ * on small pages, and that request gets the fallback. */
 static Segment last_refused;
 
-static Path describe(const Segment *segment)
+static Message describe(const Segment *segment)
 {
-    return path_format("%s of huge pages (%" PRIu64 " of %s)", SIZE(segment->pages * segment->page_bytes),
-                       segment->pages, SIZE(segment->page_bytes));
+    return message_format("%s of huge pages (%" PRIu64 " of %s)", SIZE(segment->pages * segment->page_bytes),
+                          segment->pages, SIZE(segment->page_bytes));
 }
 
 /* False for a request that is left to the kernel. Both calls give the page size in the same bits. */
@@ -42,11 +43,12 @@ static bool limit_allows(const Segment *segment, const CgroupLimit *limit)
     say("PostgreSQL needs %s, but %s is %s%s; raise that limit (in a pod, the hugepages "
         "limit in `resources`), or set huge_pages = off",
         describe(segment).text, limit->file, limit->limit_bytes ? SIZE(limit->limit_bytes) : "0",
-        limit->room_bytes < limit->limit_bytes ? PATH(" and leaves %s", SIZE(limit->room_bytes)) : "");
+        limit->room_bytes < limit->limit_bytes ? MESSAGE(" and leaves %s", SIZE(limit->room_bytes)) : "");
     return false;
 }
 
-/* By the whole limit, since what others use of it comes and goes. */
+/* Refuses a segment only if it is larger than the whole of memory.max. What other processes use of that limit
+ * comes and goes, so it is not counted. */
 static bool memory_allows(const Segment *segment, const CgroupLimit *memory)
 {
     uint64_t max_bytes = size_add(memory->limit_bytes, memory->other_bytes);
@@ -60,7 +62,8 @@ static bool memory_allows(const Segment *segment, const CgroupLimit *memory)
     return false;
 }
 
-/* Before the kernel is asked, since the new segment would count as used. */
+/* Checks the cgroup's limits, and has the daemon make room. This comes before the segment is mapped, as it
+ * would then count as used. False if the limits can never hold it. */
 static bool admit(Segment *segment)
 {
     CgroupLimits limits = cgroup_limits("", 0, segment->page_bytes);
@@ -71,10 +74,12 @@ static bool admit(Segment *segment)
         return false;
 
     if (reserve_pages(segment, &segment->daemon_problem) == -ETIMEDOUT) {
-        say("going on without the daemon: %s", TAKE(segment->daemon_problem, (Path){ "" }).text);
+        say("going on without the daemon: %s", segment->daemon_problem.text);
+        segment->daemon_problem.text[0] = '\0';
         segment->deadline_usec = 0;
     }
-    /* To touch more than the memory limit leaves would bring on the kill that may otherwise never come. */
+    /* Touching finds out a hidden hugetlb limit now. But to touch more than memory.max leaves would bring on
+     * an OOM kill, which a server that never fills its buffers would be spared. */
     segment->needs_touch = touch_is_wanted(segment->touch, !limits.hugetlb.sees_root) &&
                            segment->pages <= limits.memory.room_bytes / segment->page_bytes;
     return true;
@@ -127,7 +132,8 @@ __attribute__((noinline)) static void *map_huge(void *address, size_t bytes, int
     bool is_guarded = segment_from(bytes, flags, &segment);
     bool is_shared = is_guarded && (flags & MAP_SHARED);
     if (is_guarded && !is_shared) {
-        /* The caller may be a malloc(), which admit() would enter again; and this is no cluster's size. */
+        /* A private mapping is no cluster's segment, so the daemon is not asked. Its caller may also be a
+         * malloc(), which admit() would enter again. */
         segment.needs_touch = touch_is_wanted(touch_setting(), true);
     } else if (is_shared && !admit(&segment)) {
         note_refusal(&segment);
@@ -160,16 +166,21 @@ static void *map_small(void *address, size_t bytes, int protection, int flags, i
     return mapping;
 }
 
+static void *map_any(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
+{
+    if (is_new_huge_memory(protection, flags))
+        return map_huge(address, bytes, protection, flags, fd, offset);
+    return map_small(address, bytes, protection, flags, fd, offset);
+}
+
 void *guarded_mmap64(void *address, size_t bytes, int protection, int flags, int fd, int64_t offset)
 {
-    return (is_new_huge_memory(protection, flags) ? map_huge : map_small)(address, bytes, protection, flags,
-                                                                          fd, offset);
+    return map_any(address, bytes, protection, flags, fd, offset);
 }
 
 void *guarded_mmap(void *address, size_t bytes, int protection, int flags, int fd, long offset)
 {
-    return (is_new_huge_memory(protection, flags) ? map_huge : map_small)(address, bytes, protection, flags,
-                                                                          fd, offset);
+    return map_any(address, bytes, protection, flags, fd, offset);
 }
 
 static int kernel_shmget(key_t key, size_t bytes, int flags)
@@ -217,6 +228,7 @@ __attribute__((noinline)) static int create_huge(key_t key, size_t bytes, int fl
 
 int guarded_shmget(key_t key, size_t bytes, int flags)
 {
-    return ((flags & (SHM_HUGETLB | SHM_NORESERVE)) == SHM_HUGETLB ? create_huge : kernel_shmget)(key, bytes,
-                                                                                                  flags);
+    if ((flags & (SHM_HUGETLB | SHM_NORESERVE)) == SHM_HUGETLB)
+        return create_huge(key, bytes, flags);
+    return kernel_shmget(key, bytes, flags);
 }

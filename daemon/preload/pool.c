@@ -13,7 +13,7 @@ static uint64_t counter(const char *directory, uint64_t page_bytes, const char *
 
 static uint64_t free_on_own_nodes(uint64_t page_bytes)
 {
-    Path allowed = line_after("/proc/self/status", "Mems_allowed_list:");
+    Message allowed = line_after("/proc/self/status", "Mems_allowed_list:");
     NodeSet bound = numa_bound_nodes();
     uint64_t pages = 0;
 
@@ -40,8 +40,8 @@ uint64_t pool_free_pages(uint64_t page_bytes)
 
 bool nodes_are_confined(void)
 {
-    Path all = line_after("/sys/devices/system/node/has_memory", "");
-    Path allowed = line_after("/proc/self/status", "Mems_allowed_list:");
+    Message all = line_after("/sys/devices/system/node/has_memory", "");
+    Message allowed = line_after("/proc/self/status", "Mems_allowed_list:");
 
     if (!strpbrk(all.text, ",-"))
         return false;

@@ -26,7 +26,7 @@ typedef struct {
     uint64_t deadline_usec; /* for all that the daemon is asked about it; 0 not to ask */
     Touch touch;
     bool needs_touch;
-    Path daemon_problem;
+    Message daemon_problem;
 } Segment;
 
 /* code.c */
@@ -51,9 +51,9 @@ bool process_is_short_run(void);
 /* One line on stderr. */
 void say(const char *format, ...) PRINTF(1, 2);
 
-/* In a small file of the kernel's, what follows `prefix` and blanks on the first line that starts with it;
- * "" if there is none. */
-Path line_after(const char *path, const char *prefix);
+/* In a small file of the kernel's, what follows `prefix` and blanks on the first line that starts with it; ""
+ * if there is none. Unlike base/lines.h it calls no malloc(), so it may run inside one. */
+Message line_after(const char *path, const char *prefix);
 uint64_t number_after(const char *path, const char *prefix);
 
 /* The size of a transparent huge page; 0 if the kernel has none. */
@@ -85,7 +85,7 @@ const char *runtime_directory(void);
 uint64_t reserve_deadline(void);
 
 /* Has the daemon make room. `ret_problem` is why it did not; "" if it did, or if there is no daemon. */
-int reserve_pages(const Segment *segment, Path *ret_problem);
+int reserve_pages(const Segment *segment, Message *ret_problem);
 
 /* The pages that a server may map without taking anyone's grant. */
 typedef struct {

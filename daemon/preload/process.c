@@ -49,7 +49,7 @@ static void write_without_signal(const char *line, size_t bytes)
 
 void say(const char *format, ...)
 {
-    char line[2 * PATH_BYTES] = "hugekeep: ";
+    char line[MESSAGE_BYTES] = "hugekeep: ";
     size_t length = strlen(line);
     va_list arguments;
 
@@ -63,7 +63,7 @@ void say(const char *format, ...)
     write_without_signal(line, length + 1);
 }
 
-Path line_after(const char *path, const char *prefix)
+Message line_after(const char *path, const char *prefix)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     const char *rest = NULL;
@@ -72,7 +72,7 @@ Path line_after(const char *path, const char *prefix)
     if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
         for (char *cursor = text, *line; !rest && (line = strsep(&cursor, "\n"));)
             rest = text_after(line, prefix);
-    return path_format("%s", rest ? rest + strspn(rest, " \t") : "");
+    return message_format("%s", rest ? rest + strspn(rest, " \t") : "");
 }
 
 uint64_t number_after(const char *path, const char *prefix)

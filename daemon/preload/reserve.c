@@ -80,7 +80,7 @@ static int call(int fd, const char *message, uint64_t deadline_usec, Reply *ret)
     return -EMSGSIZE;
 }
 
-static Message message_for(const char *method, const Segment *segment)
+static Message format_call(const char *method, const Segment *segment)
 {
     NodeSet nodes = numa_bound_nodes();
 
@@ -91,7 +91,7 @@ static Message message_for(const char *method, const Segment *segment)
 }
 
 /* It is only quoted in a message, so it needs no parser and keeps its escapes. */
-static Path reason_in(const Reply *reply)
+static Message reason_in(const Reply *reply)
 {
     static const char *const keys[] = { "\"reason\":\"", "\"message\":\"", "\"error\":\"" };
 
@@ -102,9 +102,9 @@ static Path reason_in(const Reply *reply)
         const char *start = found + strlen(*key), *end = start;
         while (*end && *end != '"')
             end += end[0] == '\\' && end[1] ? 2 : 1;
-        return path_format("%.*s", (int)MIN(end - start, PATH_BYTES), start);
+        return message_format("%.*s", (int)MIN(end - start, PATH_BYTES), start);
     }
-    return (Path){ "" };
+    return (Message){ "" };
 }
 
 /* Quotes inside a string are escaped, so only the member itself can match. */
@@ -122,14 +122,16 @@ static int pages_in(const Reply *reply, const char *key, uint64_t *ret_pages)
     return 0;
 }
 
-/* With no greeting first, so that a daemon that is held up still finds the call when it goes on. */
+/* Sends the call with no GetInfo before it, so that a daemon that is held up still finds the call when it
+ * goes on. */
 static int ask_briefly(const char *message, uint64_t deadline_usec, Reply *ret)
 {
     AUTO_CLOSE int fd = connect_by(deadline_usec);
     return fd < 0 ? fd : call(fd, message, deadline_usec, ret);
 }
 
-/* Growth may take long, but a daemon that works greets at once. */
+/* Growing a pool may take long, so the call gets the whole deadline. A GetInfo comes first, which a working
+ * daemon answers at once, so that a hung one is given up on early. */
 static int ask_patiently(const char *message, uint64_t deadline_usec, Reply *ret)
 {
     uint64_t now = now_usec(), greeted_by_usec = MIN(deadline_usec, now + SIGN_OF_LIFE_USEC);
@@ -144,8 +146,9 @@ static int ask(const char *method, const Segment *segment, Reply *ret)
     if (!segment->deadline_usec)
         return -ECONNREFUSED;
 
-    Message message = message_for(method, segment);
-    /* The daemon should still hear of pages that are there, as it may have meant them for a neighbour. */
+    Message message = format_call(method, segment);
+    /* The pool has the pages, so the start does not wait long. The daemon is asked all the same, as it may
+     * have meant them for a neighbour. */
     if (segment->pages <= pool_free_pages(segment->page_bytes)) {
         uint64_t soon_usec = now_usec() + BRIEF_WAIT_USEC;
         int r = ask_briefly(message.text, MIN(segment->deadline_usec, soon_usec), ret);
@@ -169,7 +172,7 @@ int ask_for_offer(const Segment *segment, Offer *ret)
     return pages_in(&reply, "\"unclaimed\":", &ret->unclaimed);
 }
 
-int reserve_pages(const Segment *segment, Path *ret_problem)
+int reserve_pages(const Segment *segment, Message *ret_problem)
 {
     Reply reply;
 
@@ -177,9 +180,9 @@ int reserve_pages(const Segment *segment, Path *ret_problem)
     if (r == 0)
         *ret_problem = reason_in(&reply);
     else if (r == -ECONNREFUSED)
-        *ret_problem = (Path){ "" };
+        *ret_problem = (Message){ "" };
     else
-        *ret_problem = path_format("%s; see `hugekeep status`",
-                                   r == -ETIMEDOUT ? "it did not answer in time" : strerror(-r));
+        *ret_problem = message_format("%s; see `hugekeep status`",
+                                      r == -ETIMEDOUT ? "it did not answer in time" : strerror(-r));
     return r;
 }

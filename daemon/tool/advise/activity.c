@@ -1,10 +1,7 @@
 /* Watches the running servers for a moment: their page tables, and how often they start backends. */
 #include <fcntl.h>
-#include <sys/types.h>
 
-#include "base/base.h"
 #include "base/clock.h"
-#include "base/size.h"
 #include "child/child.h"
 #include "kernel/proc.h"
 #include "postgres/find/process.h"
@@ -20,7 +17,7 @@
 /* A table of each level maps a range of addresses, and is needed once any page in that range is mapped. */
 typedef struct {
     uint64_t page_bytes, entries; /* of one table */
-    uint64_t last_range[LEVELS];
+    uint64_t last_range[LEVELS];  /* of the last address, as they come in order; UINT64_MAX at first */
     uint64_t tables;
 } Counter;
 
@@ -30,7 +27,9 @@ static void count_address(Counter *counter, uint64_t address)
 
     for (int level = 0; level < LEVELS; level++) {
         range /= counter->entries;
-        counter->tables += TAKE(counter->last_range[level], range + 1) != range + 1;
+        if (counter->last_range[level] != range)
+            counter->tables++;
+        counter->last_range[level] = range;
     }
 }
 
@@ -62,7 +61,8 @@ static uint64_t measure_process(pid_t pid, const Usage *usage)
     CLEANUP(memory_maps_free) MemoryMaps maps = process_maps(pid);
     AUTO_CLOSE int pagemap_fd = open(proc_path(pid, "pagemap").text, O_RDONLY | O_CLOEXEC);
     uint64_t page_bytes = (uint64_t)getpagesize();
-    Counter counter = { page_bytes, .entries = page_bytes / sizeof(uint64_t) };
+    Counter counter = { page_bytes, .entries = page_bytes / sizeof(uint64_t),
+                        .last_range = { UINT64_MAX, UINT64_MAX, UINT64_MAX } };
 
     if (pagemap_fd < 0)
         return 0;
@@ -120,7 +120,8 @@ static void poll_once(Watch *watch)
     watch->last = now;
 }
 
-/* Those that came with the server's start are no new backends. */
+/* The children that are less than a minute old. Those that came in the server's first second are its
+ * background processes, and do not count. */
 static uint64_t count_young(const Watch *watch)
 {
     uint64_t most_usec = MIN(MINUTE_USEC, size_sub(process_stat(watch->postmaster).age_usec, SECONDS(1)));

@@ -32,8 +32,8 @@ uint64_t page_table_bytes_for(uint64_t segment_bytes, uint64_t page_bytes)
     return pages_for(pages_for(segment_bytes, page_bytes) * ENTRY_BYTES, small_bytes) * small_bytes;
 }
 
-static Saving reckon(Advice *advice, const ClusterReport *cluster, const Activity *activity,
-                     uint64_t page_bytes)
+static Saving estimate_tables(Advice *advice, const ClusterReport *cluster, const Activity *activity,
+                              uint64_t page_bytes)
 {
     uint64_t segment_bytes = cluster->segment_bytes.value;
     uint64_t own_bytes =
@@ -144,7 +144,7 @@ Advice advice_for(const Report *report, const ClusterReport *cluster, const Acti
         SET(advice.next.text, why->remedy);
         return advice;
     }
-    Saving saving = reckon(&advice, cluster, activity, pool->page_bytes);
+    Saving saving = estimate_tables(&advice, cluster, activity, pool->page_bytes);
     judge(&advice, report, cluster, activity, saving);
     suggest_next(&advice, cluster);
     return advice;

@@ -1,14 +1,10 @@
 /* The timings, which children of run.c take. */
 #include "tool/bench/measure.h"
 
-#include <stdint.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 
-#include "base/file.h"
 #include "base/mman.h"
-#include "base/size.h"
 #include "kernel/kernel.h"
 #include "report/table.h"
 

@@ -39,7 +39,7 @@ static void print_timings(const Measured *columns, size_t set_count, Pattern pat
             table_add(&table, PLAIN, "%.1f", is_first_pass ? timing->first_nsec : timing->steady_nsec);
         }
     }
-    print_line(NULL, PATH("%s, %s", is_first_pass ? "First pass" : "Steady state", pattern_name(pattern)));
+    print_line(NULL, MESSAGE("%s, %s", is_first_pass ? "First pass" : "Steady state", pattern_name(pattern)));
     table_print(&table);
 }
 
@@ -60,8 +60,8 @@ static void print_first_touches(const Measured *columns, size_t set_count, bool 
                 table_add(&table, PLAIN, "%.1f", touch->read_nsec);
         }
     }
-    print_line(NULL, PATH("A new process's first %d random reads of filled shared memory: %s",
-                          FIRST_TOUCH_READS, as_faults ? "page faults" : "nanoseconds each"));
+    print_line(NULL, MESSAGE("A new process's first %d random reads of filled shared memory: %s",
+                             FIRST_TOUCH_READS, as_faults ? "page faults" : "nanoseconds each"));
     table_print(&table);
 }
 
@@ -84,16 +84,16 @@ static size_t find_tlb_end(const Measured *columns, size_t set_count)
 }
 
 /* What this set is the first to outgrow. */
-static Path note_on_set(const Results *results, size_t set, size_t tlb_end)
+static Message note_on_set(const Results *results, size_t set, size_t tlb_end)
 {
-    Path note = { "" };
+    Message note = { "" };
 
     if (set == tlb_end)
-        note = path_format("  < past the TLB");
+        note = message_format("  < past the TLB");
     for (size_t level = 0; level < results->cache_bytes.count; level++) {
         uint64_t bytes = results->cache_bytes.items[level];
         if (bytes < SET_BYTES(set) && (set == 0 || bytes >= SET_BYTES(set - 1)))
-            note = path_format("%s  < past L%zu", note.text, level + 1);
+            note = message_format("%s  < past L%zu", note.text, level + 1);
     }
     return note;
 }
@@ -109,7 +109,7 @@ static void print_chart(const Results *results, const Measured *columns)
             longest = MAX(longest, random_read(*column, set));
     for (size_t set = 0; set < results->set_count; set++)
         FOR_EACH_IN(column, *columns) {
-            bool is_small = column == columns->items;
+            bool is_small = (*column)->kind == PAGES_SMALL;
             double nsec = random_read(*column, set);
             int width = 1 + (int)(nsec / longest * (sizeof BAR - 2));
 
@@ -177,9 +177,9 @@ void bench_print_text(const Results *results)
     print_page_tables(results);
     FOR_EACH(column, results->columns, results->column_count)
         if (!column_is_measured(column))
-            print_line(PATH("No column for %s pages", column->name.text), column->missing.text);
+            print_line(MESSAGE("No column for %s pages", column->name.text), column->missing.text);
         else if (!column_has_first_touch(column))
-            print_line(PATH("No shared memory on %s pages", column->name.text),
+            print_line(MESSAGE("No shared memory on %s pages", column->name.text),
                        column->first_touch_missing.text);
 }
 

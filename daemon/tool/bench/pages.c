@@ -21,7 +21,8 @@ static int run_keeper(const PageSupply *supply, const Occasion *occasion, const 
     return 0;
 }
 
-/* An answer goes by the grants. A status also knows a [reserve], and a stopped cluster with no grant yet. */
+/* Whether the pool has enough pages that no one has a use for. That they fit is not enough, as an answer
+ * counts only grants. The status also knows a [reserve], and a stopped cluster that has no grant yet. */
 static bool are_unclaimed(const PageSupply *supply, const Request *request)
 {
     CLEANUP(report_free) Report report = { 0 };
@@ -85,7 +86,7 @@ static int borrow(const PageSupply *supply, const Request *request, PoolPages *p
         return error_set(error, -EPERM, "too few are spare, and hugekeep=off is on the kernel command line");
 
     int r = run_keeper(supply, &OCCASION_BORROW, request, &report, error);
-    /* Pages may have been added even so, unless it never had the lock. */
+    /* A pass that failed may have added pages before it did, unless it timed out waiting for the lock. */
     pages->must_return = r != -ETIMEDOUT;
     if (r < 0)
         return r;
@@ -135,14 +136,14 @@ void pages_give_back(const PageSupply *supply, const PoolPages *pages)
     if (r == 0 && report.errors.count)
         r = error_set(&error, -EIO, "%s", report.errors.items[0]);
     if (r < 0) {
-        supply->warn(PATH("the added pages of %s stay until `hugekeep apply`: %s", SIZE(pages->page_bytes),
-                          error.text));
+        supply->warn(MESSAGE("the added pages of %s stay until `hugekeep apply`: %s", SIZE(pages->page_bytes),
+                             error.text));
         return;
     }
 
     uint64_t kept = size_sub(report_find_pool(&report, pages->page_bytes)->current, pages->size_before);
     if (kept)
-        supply->warn(PATH("%" PRIu64
-                          " added pages of %s stay, since something else has mapped or claimed them",
-                          kept, SIZE(pages->page_bytes)));
+        supply->warn(MESSAGE("%" PRIu64
+                             " added pages of %s stay, since something else has mapped or claimed them",
+                             kept, SIZE(pages->page_bytes)));
 }

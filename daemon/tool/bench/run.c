@@ -184,7 +184,8 @@ int bench_run(const PageSupply *supply, uint64_t largest_bytes, Results *ret, Er
     if (room_bytes < SET_BYTES_MIN)
         return error_set(error, -ENOSPC, "keep_available leaves no memory to measure with");
     if (room_bytes < largest_bytes)
-        supply->warn(PATH("keep_available leaves %s, so larger working sets are left out", SIZE(room_bytes)));
+        supply->warn(
+            MESSAGE("keep_available leaves %s, so larger working sets are left out", SIZE(room_bytes)));
 
     *ret = (Results){ 0 };
     while (ret->set_count < SETS_MAX && SET_BYTES(ret->set_count) <= MIN(largest_bytes, room_bytes))

@@ -3,6 +3,7 @@
 
 #define WORKING_BYTES MiB(256) /* for new backends and the page cache, in a limit on all memory */
 
+/* Whether going over the limit kills a backend, and does not just make mmap() fail. */
 static bool is_fatal(const CgroupReport *cgroup)
 {
     return cgroup->known && !cgroup->fails_cleanly;
@@ -13,9 +14,9 @@ static const char *way_to_die(const CgroupReport *cgroup)
     return cgroup->is_memory ? "in an OOM kill" : "of SIGBUS";
 }
 
-static Path dies_as_it_fills(const CgroupReport *cgroup)
+static Message dies_as_it_fills(const CgroupReport *cgroup)
 {
-    return path_format("a backend will die %s as shared_buffers fills", way_to_die(cgroup));
+    return message_format("a backend will die %s as shared_buffers fills", way_to_die(cgroup));
 }
 
 static uint64_t room_bytes(const CgroupReport *cgroup)
@@ -23,8 +24,9 @@ static uint64_t room_bytes(const CgroupReport *cgroup)
     return size_sub(cgroup->limit_bytes, cgroup->used_bytes);
 }
 
-/* mmap() gives a server whatever the pool has, or may add on demand, whether or not it may touch that. A
- * limit on all memory is the same on small pages, so the pool changes nothing there. */
+/* Whether a server under this hugetlb limit could map more pages than it may touch. mmap() gives it whatever
+ * the pool has or may add on demand, and the limit strikes only later, with SIGBUS. A limit on all memory
+ * binds small pages just the same, so the pool changes nothing there. */
 static bool is_exposed(const CgroupReport *cgroup, const PoolReport *pool)
 {
     if (!is_fatal(cgroup) || cgroup->is_memory || !pool)
@@ -66,12 +68,14 @@ static uint64_t mapped_bytes_of(const ClusterReport *cluster)
     if (cluster->mapped_pages.known || cluster->on_huge_pages != TRUTH_YES)
         return size_mul(cluster->mapped_pages.value, cluster->mapped_page_bytes.value);
 
-    /* Its mappings are hidden, but anyone may read what its group has mapped. */
+    /* The server is on huge pages, but this user cannot read its mappings. Anyone may read how much its
+     * cgroup has mapped, so that stands in. */
     uint64_t used_bytes = cluster->cgroup.used_bytes, needed_bytes = next_start_bytes(cluster);
     return needed_bytes ? MIN(used_bytes, needed_bytes) : used_bytes;
 }
 
-/* One that hugekeep serves has its size judged by the planner. Any other is like a container's. */
+/* Whether a cluster that hugekeep does not serve could start on pages that are meant for others, and then die
+ * at its cgroup's limit. For a cluster that is served, the planner compares its need with that limit. */
 static bool is_exposed_neighbour(const Report *report, const ClusterReport *cluster)
 {
     bool stays_within = cluster->pages.known && next_start_bytes(cluster) <= room_bytes(&cluster->cgroup);
@@ -89,7 +93,7 @@ static void check_cluster(Findings *findings, const Report *report, const Cluste
     uint64_t mapped = mapped_bytes_of(cluster), needed = MAX(mapped, next_start_bytes(cluster));
     uint64_t others = size_sub(cgroup->used_bytes, mapped), left = size_sub(cgroup->limit_bytes, others);
     Severity severity = SEVERITY_CRITICAL;
-    Path outcome = path_format("its next start can die %s", way_to_die(cgroup));
+    Message outcome = message_format("its next start can die %s", way_to_die(cgroup));
 
     if (!cgroup->known)
         return;
@@ -105,7 +109,7 @@ static void check_cluster(Findings *findings, const Report *report, const Cluste
     if (is_over) {
         outcome = dies_as_it_fills(cgroup);
     } else if (cgroup->fails_cleanly) {
-        outcome = path_format("its next start %s", fate_without_pages(cluster));
+        outcome = message_format("its next start %s", fate_without_pages(cluster));
         severity = severity_without_pages(cluster);
     }
     findings_add(findings, FINDING_CGROUP_LIMIT, severity, cluster,
@@ -117,7 +121,7 @@ static void check_cluster(Findings *findings, const Report *report, const Cluste
 static void check_container(Findings *findings, const Report *report, const ContainerReport *container)
 {
     const CgroupReport *cgroup = &container->cgroup;
-    Path server = path_format("the PostgreSQL in a container (process %" PRIu64 ")", container->pid);
+    Message server = message_format("the PostgreSQL in a container (process %" PRIu64 ")", container->pid);
     bool maps_none =
         container->mapped_bytes.known && !container->mapped_bytes.value && !container->on_huge_pages;
     uint64_t mapped = MAX(container->mapped_bytes.value, cgroup->used_bytes);
@@ -146,6 +150,8 @@ static const CgroupReport *cgroup_of_process(const Report *report, uint64_t pid)
     return NULL;
 }
 
+/* The daemon opens no allowance while a server with a low hugetlb limit could map those pages. This tells
+ * why. */
 static void find_withheld_allowance(Findings *findings, const Report *report)
 {
     Count pid = report->on_demand_withheld_for;

@@ -35,8 +35,8 @@ char *remedy_of(const Reason *reason);
 /* Why the cluster's next start does not fit: the holder if that is so, and else its own reason. */
 Reason holders_blame(const Report *report, const ClusterReport *cluster, const CheckContext *context);
 
-/* The report is only what an unprivileged caller could see by itself. What it was kept from is then no fault
- * of the host's. */
+/* Whether the report is only what an unprivileged caller could see without the daemon. A file that was closed
+ * to that caller is then no fault of the host's. */
 static inline bool check_is_unprivileged(const Report *report, const CheckContext *context)
 {
     return !report->daemon && !context->is_root;

@@ -6,7 +6,8 @@
 
 static char *remedy_for_small_pages(const ClusterReport *cluster)
 {
-    /* A restart by pg_ctl passes the last command line on. */
+    /* `pg_ctl restart` reuses the last command line. So a server that was started with one-off options, such
+     * as -c huge_pages=off, has to be stopped and started. */
     const char *ready = "Restart the cluster when it suits you; its pages are ready.";
     const char *then = "restart the cluster";
 
@@ -23,36 +24,36 @@ static char *remedy_for_small_pages(const ClusterReport *cluster)
     return text_format("Mend what keeps its next start from fitting, then %s.", then);
 }
 
-static Path what_it_runs_on(const ClusterReport *cluster)
+static Message what_it_runs_on(const ClusterReport *cluster)
 {
     if (cluster->backing == BACKING_MIXED)
-        return path_format("has only %" PRIu64
-                           " pages of the pool, and the rest of its shared memory is outside it",
-                           cluster->mapped_pages.value);
+        return message_format("has only %" PRIu64
+                              " pages of the pool, and the rest of its shared memory is outside it",
+                              cluster->mapped_pages.value);
     if (cluster->backing == BACKING_THP)
-        return path_format(
+        return message_format(
             "runs on transparent huge pages, which the kernel may split or swap, and not on the pool");
-    return path_format("runs on small pages, which is slower and costs memory for each connection");
+    return message_format("runs on small pages, which is slower and costs memory for each connection");
 }
 
 static void find_fell_back(Findings *findings, const ClusterReport *cluster)
 {
     const FellBackReport *start = &cluster->fell_back;
-    Path why = { "PostgreSQL takes huge pages only when it starts" };
-    Path meanwhile = { "" };
+    Message why = { "PostgreSQL takes huge pages only when it starts" };
+    Message meanwhile = { "" };
 
     if (!cluster->wants_pages || cluster->on_huge_pages != TRUTH_NO)
         return;
     if (cluster->has_passing_options)
-        why = path_format(
+        why = message_format(
             "it was started with options on its command line that an ordinary start does not have");
     if (start->known)
-        why = path_format("at its start at %s, %s", start->time, start->reason.cause);
+        why = message_format("at its start at %s, %s", start->time, start->reason.cause);
     if (cluster->can_convert)
         meanwhile =
-            path_format(" Until then, `hugekeep convert --cluster %s` as root moves it onto transparent "
-                        "huge pages, with no restart.",
-                        path_quote(cluster->name).text);
+            message_format(" Until then, `hugekeep convert --cluster %s` as root moves it onto transparent "
+                           "huge pages, with no restart.",
+                           path_quote(cluster->name).text);
 
     AUTO_FREE char *remedy = remedy_for_small_pages(cluster);
     findings_add(findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
@@ -60,7 +61,8 @@ static void find_fell_back(Findings *findings, const ClusterReport *cluster)
                  text_format("%s%s", remedy, meanwhile.text));
 }
 
-/* A server that is only starting has mappings that can be read, and so a known text size. */
+/* A running server whose mappings cannot be read may be on small pages unnoticed. One that is only starting
+ * has no segment yet either, but its mappings can be read, so the size of its code is known. */
 static void find_hidden_server(Findings *findings, const ClusterReport *cluster, bool is_unprivileged)
 {
     if (!cluster->wants_pages || cluster->running != TRUTH_YES || cluster->on_huge_pages != TRUTH_UNKNOWN ||
@@ -106,7 +108,8 @@ static bool next_start_goes_without(const ClusterReport *cluster)
 {
     switch (cluster->reason.id) {
     case REASON_SYSV:
-        /* Under `try` that is a choice; under `on` PostgreSQL refuses to start. */
+        /* With shared_memory_type = sysv, huge_pages = try is the administrator's choice of small pages.
+         * Under `on`, PostgreSQL refuses to start. */
         return cluster->next_start_fails && cluster->huge_pages == MODE_ON;
     case REASON_NO_PAGE_SIZE:
     case REASON_NO_HUGETLB:
@@ -145,7 +148,8 @@ static void find_surplus_in_use(Findings *findings, const Report *report, const 
 
     if (!cluster_uses_pool(cluster) || !pool || !pool->surplus)
         return;
-    /* Within the overcommit, the kernel will most likely make the pages again. */
+    /* Surplus pages vanish when a crash makes the server unmap them. If nr_overcommit_hugepages covers them,
+     * the kernel will most likely make them again, so that is only a warning. */
     Severity severity =
         pool->surplus <= pool->overcommit ? SEVERITY_WARNING : severity_without_pages(cluster);
     findings_add(

@@ -36,7 +36,8 @@ const char *severity_name(Severity severity)
     return names[severity];
 }
 
-/* What is known to be wrong outranks what could not be judged. */
+/* The order of the list: critical, warning, and then unknown, since what is known to be wrong matters more
+ * than what could not be judged. Within one severity, by id. */
 static bool comes_before(const Finding *a, const Finding *b)
 {
     static const int ranks[] = { [SEVERITY_CRITICAL] = 0, [SEVERITY_WARNING] = 1, [SEVERITY_UNKNOWN] = 2 };

@@ -9,7 +9,8 @@ static bool is_served_cluster(const Report *report, const Holder *holder)
     return false;
 }
 
-/* A [reserve] is there for others to use. */
+/* The pages of the pool's [reserve] sections. Others are meant to use those, so they are not blamed for them.
+ */
 static uint64_t reserved_pages(const Report *report, const PoolReport *pool)
 {
     uint64_t pages = 0;
@@ -20,7 +21,7 @@ static uint64_t reserved_pages(const Report *report, const PoolReport *pool)
     return pages;
 }
 
-static const Holder *largest_stranger(const Report *report, const PoolReport *pool)
+static const Holder *largest_other_holder(const Report *report, const PoolReport *pool)
 {
     const Holder *largest = NULL;
 
@@ -30,39 +31,41 @@ static const Holder *largest_stranger(const Report *report, const PoolReport *po
     return largest;
 }
 
-static Path name_of(const Holder *holder)
+static Message name_of(const Holder *holder)
 {
     if (holder->pid.known)
-        return path_format("process %" PRIu64 " (%s, user %s%s%s)", holder->pid.value, holder->command,
-                           holder->user, holder->unit[0] ? ", unit " : "", holder->unit);
-    return path_format("%s %s (user %s)", holder->kind == HOLDER_SYSV ? "the System V segment" : "the file",
-                       holder->place, holder->user);
+        return message_format("process %" PRIu64 " (%s, user %s%s%s)", holder->pid.value, holder->command,
+                              holder->user, holder->unit[0] ? ", unit " : "", holder->unit);
+    return message_format("%s %s (user %s)",
+                          holder->kind == HOLDER_SYSV ? "the System V segment" : "the file", holder->place,
+                          holder->user);
 }
 
 /* A segment or a file outlasts the processes that map it. */
-static Path how_to_remove(const Holder *holder)
+static Message how_to_remove(const Holder *holder)
 {
     if (holder->kind == HOLDER_SYSV && holder->place[0])
-        return path_format("remove the segment with `ipcrm -m %s`", holder->place);
+        return message_format("remove the segment with `ipcrm -m %s`", holder->place);
     if (holder->kind == HOLDER_FILE && holder->place[0] && !text_ends_with(holder->place, " (deleted)"))
-        return path_format("remove the file with `rm %s`", path_quote(holder->place).text);
-    return path_format("%s",
-                       holder->kind == HOLDER_MAPPING ? "" : "remove what `hugekeep status` then lists");
+        return message_format("remove the file with `rm %s`", path_quote(holder->place).text);
+    return message_format("%s",
+                          holder->kind == HOLDER_MAPPING ? "" : "remove what `hugekeep status` then lists");
 }
 
-/* With a reserve, the largest holder may be just the one that it is for. */
-static Path how_to_free(const Holder *holder, bool has_reserve, const CheckContext *context)
+/* The remedy names a process to end or a file to remove only where that is surely not wanted. With a
+ * [reserve], the largest holder may be the very program that the reserve is for. */
+static Message how_to_free(const Holder *holder, bool has_reserve, const CheckContext *context)
 {
-    Path removal = how_to_remove(holder);
+    Message removal = how_to_remove(holder);
 
     if (holder->kind == HOLDER_UNKNOWN || holder->cluster[0] || has_reserve)
-        return path_format(
+        return message_format(
             "Run `hugekeep status`%s to see the holders, and stop one that should not have pages",
             context->is_root ? "" : " as root");
     if (!holder->pid.known)
-        return path_format("If nothing needs it, %s", removal.text);
-    return path_format("If that process should not have the pages, end it with `kill %" PRIu64 "`%s%s",
-                       holder->pid.value, removal.text[0] ? " and " : "", removal.text);
+        return message_format("If nothing needs it, %s", removal.text);
+    return message_format("If that process should not have the pages, end it with `kill %" PRIu64 "`%s%s",
+                          holder->pid.value, removal.text[0] ? " and " : "", removal.text);
 }
 
 bool holders_are_to_blame(const Report *report, const ClusterReport *cluster)
@@ -76,21 +79,21 @@ bool holders_are_to_blame(const Report *report, const ClusterReport *cluster)
 Reason holders_blame(const Report *report, const ClusterReport *cluster, const CheckContext *context)
 {
     const PoolReport *pool = report_find_pool(report, cluster->page_bytes.value);
-    const Holder *holder = holders_are_to_blame(report, cluster) ? largest_stranger(report, pool) : NULL;
+    const Holder *holder = holders_are_to_blame(report, cluster) ? largest_other_holder(report, pool) : NULL;
 
     if (!holder)
         return cluster->reason;
 
     uint64_t held = MIN(holder->pages, pool->others.value), more = pool->others.value - held;
-    Path who = holder->kind == HOLDER_UNKNOWN ? path_format("something else") : name_of(holder);
+    Message who = holder->kind == HOLDER_UNKNOWN ? message_format("something else") : name_of(holder);
     const char *otherwise =
         cluster->fits_after_apply ? "Or run " RUN_APPLY " to add more." : "Then run " RUN_APPLY ".";
     return reason_make(
         cluster->reason.id,
-        PATH("%s. %s", how_to_free(holder, reserved_pages(report, pool), context).text, otherwise),
+        MESSAGE("%s. %s", how_to_free(holder, reserved_pages(report, pool), context).text, otherwise),
         "needs %" PRIu64 " pages of %s, and is short of them since %s holds %" PRIu64 "%s%s",
         cluster->pages.value, SIZE(pool->page_bytes), who.text, held,
-        more ? PATH(" pages and other holders %" PRIu64, more) : "",
+        more ? MESSAGE(" pages and other holders %" PRIu64, more) : "",
         cluster->next_start_on_demand ? "; a start now depends on pages that the kernel makes on demand"
                                       : "");
 }

@@ -1,4 +1,4 @@
-/* Findings on the kernel's settings, and on whatever else is set up to write them. */
+/* Findings on the THP modes and the group, and on whatever else is set up to write them. */
 #include "tool/check/checks.h"
 
 #define SHM_GROUP_IS \
@@ -29,14 +29,15 @@ static void find_thp_override(Findings *findings, const Change *override, const 
                              override->to, override->path, key, config_file));
 }
 
-/* As after a restore to another host, where the same number is another group's or no one's. */
+/* hugetlb_shm_group holds a gid that is not the clusters'. That happens when a sysctl file is restored to
+ * another host, where the same number is another group's or no one's. */
 static void add_foreign_group(Findings *findings, const Report *report, const char *config_file)
 {
     const char *clusters = report->clusters_group;
-    Path whose = path_format(", and no group has that gid");
+    Message whose = message_format(", and no group has that gid");
 
     if (report->shm_group_name[0])
-        whose = path_format(" (%s), but the clusters' group is %s", report->shm_group_name, clusters);
+        whose = message_format(" (%s), but the clusters' group is %s", report->shm_group_name, clusters);
     findings_add(findings, FINDING_SHM_GROUP, SEVERITY_WARNING, NULL,
                  text_format(SHM_GROUP_IS "%s", report->shm_group.value, whose.text),
                  text_format("Set `shm_group = %s` under [kernel] in %s, and run " RUN_APPLY
@@ -73,32 +74,32 @@ static bool spells(const char *text, uint64_t number)
     return strtoull(text, &end, 0) == number && !*end;
 }
 
-static Path wanted_for_pool(const Report *report, const Preset *preset)
+static Message wanted_for_pool(const Report *report, const Preset *preset)
 {
     const PoolReport *pool = report_find_pool(report, preset->page_bytes);
 
     if (!pool || !pool->needed.known || spells(preset->value, pool->needed.value))
-        return (Path){ "" };
-    /* Pages of another size, which no cluster needs, are someone else's affair. */
+        return (Message){ "" };
+    /* A pool of another size than the default, which no cluster needs, is set up for another program. */
     if (!pool->needed.value && !pool->is_default)
-        return (Path){ "" };
-    return path_format("%" PRIu64 " pages of %s", pool->needed.value, SIZE(pool->page_bytes));
+        return (Message){ "" };
+    return message_format("%" PRIu64 " pages of %s", pool->needed.value, SIZE(pool->page_bytes));
 }
 
 /* What hugekeep would write in the preset's place; "" if that is the same, or nothing. */
-static Path wanted_in_place_of(const Report *report, const Preset *preset)
+static Message wanted_in_place_of(const Report *report, const Preset *preset)
 {
     Count group = report->shm_group_wanted;
 
     if (preset->knob == PRESET_POOL)
         return wanted_for_pool(report, preset);
     if (preset->knob == KNOB_THP && !text_equal(preset->value, report->thp_wanted))
-        return path_format("%s", report->thp_wanted);
+        return message_format("%s", report->thp_wanted);
     if (preset->knob == KNOB_THP_SHMEM && text_equal(preset->value, "never"))
-        return path_format("%s", report->thp_shmem_wanted);
+        return message_format("%s", report->thp_shmem_wanted);
     if (preset->knob == KNOB_SHM_GROUP && group.known && !spells(preset->value, group.value))
-        return path_format("%" PRIu64, group.value);
-    return (Path){ "" };
+        return message_format("%" PRIu64, group.value);
+    return (Message){ "" };
 }
 
 static char *how_to_remove(const Preset *preset)
@@ -133,7 +134,7 @@ static char *remedy_for_preset(const Preset *preset, const char *config_file)
 static void find_conflict(Findings *findings, const Report *report, const Preset *preset,
                           const char *config_file)
 {
-    Path wanted = wanted_in_place_of(report, preset);
+    Message wanted = wanted_in_place_of(report, preset);
     const char *danger = "";
 
     if (!wanted.text[0])

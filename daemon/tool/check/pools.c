@@ -18,7 +18,8 @@ static Sums sum_pools(const Report *report)
     return sums;
 }
 
-/* The pages of a cluster that was not seen look idle, and giving them back would keep it from starting. */
+/* Whether every place where a cluster could be was looked at. If not, the pages of a cluster that was missed
+ * look idle, and the advice to give them back would keep it from starting. */
 static bool all_were_seen(const Report *report)
 {
     FOR_EACH_IN(problem, report->problems)
@@ -47,7 +48,8 @@ static char *remedy_for_idle_pages(const PoolReport *pool, const char *config_fi
         config_file);
 }
 
-/* What a holder has left of a cluster's pages serves again once that holder is gone. */
+/* Say that a cluster needs 100 pages, and another program holds 30 of them. The other 70 look idle, but the
+ * cluster needs them once that program is gone, so they are not reported. */
 static bool waits_for_holder(const Report *report, const PoolReport *pool)
 {
     FOR_EACH_IN(cluster, report->clusters)
@@ -90,7 +92,8 @@ static void find_commit_limit(Findings *findings, const Report *report, const Su
     if (!memory->commit_limit_bytes.known || !pools || (!holds_back && left >= memory->keep_available_bytes))
         return;
 
-    /* All the memory outside the pools, and a limit that does not move with them. */
+    /* The remedy is a fixed limit, which unlike overcommit_ratio does not shrink as the pools grow: all the
+     * memory outside the pools, or more if that is nearly committed already. */
     uint64_t enough = MAX(size_sub(memory->total_bytes, pools), committed + 2 * memory->keep_available_bytes);
     const char *effect = holds_back ? "the pool cannot grow" : "queries will fail with \"out of memory\"";
     findings_add(

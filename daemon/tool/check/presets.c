@@ -20,7 +20,8 @@ static void forget(Presets *presets, Preset *preset)
     memmove(preset, preset + 1, (size_t)(presets->items + presets->count - preset) * sizeof *preset);
 }
 
-/* `target` may be a pattern. */
+/* Tells the preset which knob or pool the kernel's file `target` sets; false if it is none of them. `target`
+ * may be a pattern. */
 static bool classify(const char *target, Preset *preset)
 {
     const char *size = strstr(target, "/hugepages/hugepages-");
@@ -37,7 +38,8 @@ static bool classify(const char *target, Preset *preset)
     return SET(preset->target, target);
 }
 
-/* NULL if it is of no concern, or is overridden. */
+/* Records that this source writes `value` to `target`, in place of its earlier value for that. NULL if
+ * hugekeep does not write that file, or if the earlier value wins. */
 static Preset *add(Reader *reader, const char *key, const char *target, const char *value)
 {
     Presets *presets = reader->presets;
@@ -56,7 +58,7 @@ static Preset *add(Reader *reader, const char *key, const char *target, const ch
             return NULL;
         forget(presets, &presets->items[i]);
     }
-    Preset *added = APPEND(presets->items, presets->count);
+    Preset *added = ADD_TO(*presets);
     *added = preset;
     return added;
 }
@@ -138,7 +140,7 @@ static void find_drop_ins(const char *folder, Words *ret)
 
     FOR_EACH(prefix, prefixes, ARRAY_SIZE(prefixes))
         tree_glob(&all, PATH("%s/%s/*.conf", *prefix, folder));
-    FOR_EACH(file, all.items, all.count) {
+    FOR_EACH_IN(file, all) {
         if (!words_have(&names, strrchr(*file, '/')))
             words_add(ret, *file);
         words_add(&names, strrchr(*file, '/'));
@@ -154,7 +156,7 @@ static void read_sysctl(Presets *presets)
     const char *main_file = "/etc/sysctl.conf";
 
     find_drop_ins("sysctl.d", &files);
-    FOR_EACH(file, files.items, files.count)
+    FOR_EACH_IN(file, files)
         read_lines(&reader, text_equal(tree_canonical(*file).text, main_file) ? main_file : *file);
 
     /* systemd reads sysctl.conf only through a link in sysctl.d, and `sysctl --system` reads it last. Each
@@ -166,20 +168,25 @@ static void read_sysctl(Presets *presets)
     read_lines(&reader, main_file);
 }
 
-static void read_file_writers(Presets *presets)
+static void read_tmpfiles(Presets *presets)
 {
     Reader reader = { presets, PRESET_TMPFILES, .first = presets->count };
     CLEANUP(words_free) Words files = { 0 };
 
     find_drop_ins("tmpfiles.d", &files);
-    size_t tmpfiles_count = files.count;
+    FOR_EACH_IN(file, files)
+        read_lines(&reader, *file);
+}
+
+static void read_sysfs(Presets *presets)
+{
+    Reader reader = { presets, PRESET_SYSFS, .first = presets->count };
+    CLEANUP(words_free) Words files = { 0 };
+
     words_add(&files, "/etc/sysfs.conf");
     tree_glob(&files, "/etc/sysfs.d/*.conf");
-    for (size_t i = 0; i < files.count; i++) {
-        if (i == tmpfiles_count)
-            reader = (Reader){ presets, PRESET_SYSFS, .first = presets->count };
-        read_lines(&reader, files.items[i]);
-    }
+    FOR_EACH_IN(file, files)
+        read_lines(&reader, *file);
 }
 
 /* "512", or one count for each node: "0:256,1:256". */
@@ -212,7 +219,7 @@ static void read_command_line(Presets *presets)
                 page_bytes = strtoull(value, NULL, 0);
         } else if (text_equal(key, "hugepages")) {
             add(&reader, key, page_bytes ? kernel_pool_path(page_bytes, ALL_NODES).text : NR_HUGEPAGES_PATH,
-                PATH("%" PRIu64, sum_of_nodes(value)));
+                MESSAGE("%" PRIu64, sum_of_nodes(value)));
         } else if (text_equal(key, "transparent_hugepage")) {
             add(&reader, key, THP_PATH, value);
         } else if (text_equal(key, "transparent_hugepage_shmem")) {
@@ -230,15 +237,12 @@ typedef struct {
     unsigned line;
 } TunedOption;
 
-typedef struct {
-    TunedOption *options;
-    size_t count;
-} TunedProfile;
+typedef LIST_OF(TunedOption) TunedProfile;
 
 static const char *tuned_value(const TunedProfile *profile, const char *section, const char *key,
                                const char *otherwise)
 {
-    FOR_EACH(option, profile->options, profile->count)
+    FOR_EACH_IN(option, *profile)
         if (text_equal(option->section, section) && text_equal(option->key, key))
             otherwise = option->value;
     return otherwise;
@@ -258,7 +262,7 @@ static void take_tuned_profile(Reader *reader, const TunedProfile *profile)
             strstr(tuned_value(profile, included->section, "drop", ""), included->key))
             forget(reader->presets, included);
     }
-    FOR_EACH(option, profile->options, profile->count) {
+    FOR_EACH_IN(option, *profile) {
         const char *section = option->section, *type = tuned_value(profile, section, "type", section);
         Preset *preset = NULL;
 
@@ -313,12 +317,12 @@ static void read_tuned_profiles(Reader *reader, const char *names, Words *seen)
             if (line[0] == '[')
                 section = strsep(&line, "]") + 1;
             else if ((value = cut_value(line)))
-                *APPEND(profile.options, profile.count) = (TunedOption){ section, line, value, number };
+                *ADD_TO(profile) = (TunedOption){ section, line, value, number };
         }
         read_tuned_profiles(reader, tuned_value(&profile, "main", "include", ""), seen);
         reader->file = file;
         take_tuned_profile(reader, &profile);
-        free(profile.options);
+        free(profile.items);
     }
 }
 
@@ -340,7 +344,8 @@ void presets_find(Presets *ret)
     read_command_line(ret);
     read_sysctl(ret);
     read_tuned(ret);
-    read_file_writers(ret);
+    read_tmpfiles(ret);
+    read_sysfs(ret);
 }
 
 void presets_free(Presets *presets)

@@ -1,4 +1,5 @@
-/* What else is set up to write the settings that hugekeep keeps: at boot, or whenever it is run again. */
+/* A preset is a line in another tool's config that writes a pool or a knob that hugekeep keeps, at boot or
+ * whenever that tool is run again: `vm.nr_hugepages = 100` in /etc/sysctl.d, for example. */
 #pragma once
 
 #include "base/file.h"
@@ -26,10 +27,7 @@ typedef struct {
     unsigned line;
 } Preset;
 
-typedef struct {
-    Preset *items;
-    size_t count;
-} Presets;
+typedef LIST_OF(Preset) Presets;
 
 /* Of each source, those that it does not override itself. What cannot be read is left out. */
 void presets_find(Presets *ret);

@@ -6,7 +6,8 @@ static bool could_not_look(ReasonId problem)
     return problem == REASON_UNREADABLE || problem == REASON_UNTRUSTED || problem == REASON_NO_ANSWER;
 }
 
-/* Whether anything hangs on its size. It does not for a cluster that is not ours, or not due to start. */
+/* Whether doubt about a cluster's size is worth a finding. It is not for a cluster that hugekeep does not
+ * serve, or that is dormant. */
 static bool size_matters(const ClusterReport *cluster)
 {
     if (cluster->wants_pages || cluster->next_start_fails)
@@ -14,7 +15,8 @@ static bool size_matters(const ClusterReport *cluster)
     if (cluster->sizing == SIZING_NONE)
         return cluster->managed && cluster->reason.id == cluster->sizing_problem.id;
 
-    /* It goes without pages because of settings that may have changed since they were last read. */
+    /* It had huge_pages = off or System V memory when its config was last read, and that cannot be read now.
+     * It may have come to need pages since. */
     bool had_no_use = cluster->reason.id == REASON_HUGE_PAGES_OFF || cluster->reason.id == REASON_SYSV;
     return had_no_use && cluster->sizing == SIZING_LAST && could_not_look(cluster->sizing_problem.id);
 }
@@ -55,7 +57,8 @@ static void check_cluster(Findings *findings, const ClusterReport *cluster, bool
     if (!size_matters(cluster) || !(is_unsized || cluster->sizing_problem.cause[0]))
         return;
 
-    /* A data directory is always closed to a monitoring user, who then goes by the size on record. */
+    /* A monitoring user can never read a data directory, and goes by the size on record. So that is a finding
+     * only if no size is on record. */
     bool is_hidden = is_unprivileged && cluster->sizing_problem.id == REASON_UNREADABLE;
     if (!is_hidden)
         add_problem(findings, cluster);

@@ -1,7 +1,8 @@
 /* Findings on the units that start servers. */
 #include "tool/check/checks.h"
 
-/* Anyone can claim a name, so of several, the one that is served. */
+/* Any user can run a server that gets the same name as another cluster. Of several, this is the one that is
+ * served. */
 static const ClusterReport *find_cluster(const Report *report, const char *name)
 {
     const ClusterReport *found = NULL;
@@ -12,13 +13,14 @@ static const ClusterReport *find_cluster(const Report *report, const char *name)
     return found;
 }
 
+/* Whether a unit can start this cluster without asking first: it will find its pages, or wants none. */
 static bool is_covered(const ClusterReport *cluster)
 {
     ReasonId reason = cluster->reason.id;
 
     if (reason == REASON_OTHER_USER)
         return false;
-    /* `enabled = no` is root's word that it is to have none. */
+    /* These are meant to go without pages: by their own settings, or by `enabled = no` in root's config. */
     if (cluster->huge_pages == MODE_OFF || reason == REASON_SYSV || reason == REASON_DISABLED)
         return true;
     return cluster->next_start_fits == TRUTH_YES || cluster->next_start_on_demand;
@@ -33,7 +35,8 @@ static void add_unknown(Findings *findings, const Unit *unit)
         remedy_of(&unit->problem));
 }
 
-/* To ask would not help it, since only those who are served may. */
+/* The unit's cluster belongs to a user who is not served. The daemon would refuse its request, so the remedy
+ * is a section in the config, and not an ExecStartPre=. */
 static void add_unserved(Findings *findings, const Unit *unit, const ClusterReport *cluster,
                          const char *config_file)
 {
@@ -55,7 +58,8 @@ static void add_not_asking(Findings *findings, const Unit *unit, const ClusterRe
                     unit->name));
 }
 
-/* Other findings say that this caller could not look. */
+/* Whether an unprivileged caller cannot tell if the unit's start would fit. The findings `unseen` and
+ * `unsized` report that already. */
 static bool is_out_of_sight(const Unit *unit, const ClusterReport *cluster)
 {
     if (cluster)

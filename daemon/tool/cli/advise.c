@@ -42,11 +42,11 @@ static void print_as_json(const Report *report, const Activity *activities)
 
 static void print_advice(const ClusterReport *cluster, const Activity *activity, const Advice *advice)
 {
-    static const char *const verdicts[] = { "No verdict", "Not worth it", "Marginal", "Worth it" };
+    static const char *const words[] = { "No verdict", "Not worth it", "Marginal", "Worth it" };
     Table table = table_new("lrr", "PAGE TABLES|WITHOUT THE POOL|ON THE POOL");
 
     print_break();
-    print_line(cluster->name, PATH("%s. %s", verdicts[advice->worth], advice->reason.text));
+    print_line(cluster->name, MESSAGE("%s. %s", words[advice->worth], advice->reason.text));
     if (advice->next.text[0])
         print_line("Next", advice->next.text);
 
@@ -63,7 +63,8 @@ static void print_advice(const ClusterReport *cluster, const Activity *activity,
     }
     table_print(&table);
     if (activity->new_backends_a_minute.known)
-        print_line("New backends", PATH("about %" PRIu64 " a minute", activity->new_backends_a_minute.value));
+        print_line("New backends",
+                   MESSAGE("about %" PRIu64 " a minute", activity->new_backends_a_minute.value));
     if (advice->pinned_bytes.known)
         print_line("Pool that it needs", SIZE(advice->pinned_bytes.value));
 }

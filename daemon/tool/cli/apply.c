@@ -27,7 +27,8 @@ static void log_and_show(const Notice *notice)
     show_progress(notice);
 }
 
-/* Nothing was looked at, so there is no Report; a script still gets the members that it goes by. */
+/* Under hugekeep=off nothing is looked at, so there is no Report. A script that reads the JSON still gets the
+ * members that tell it that nothing changed. */
 static int do_nothing(Format format)
 {
     if (format == FORMAT_JSON)
@@ -55,7 +56,8 @@ int command_apply(const Options *options)
     if (r < 0)
         return fail_with(r, &error);
 
-    /* A daemon that still had the old config would take this for another tool's change, and undo it. */
+    /* Has a running daemon read the config again. With the old one it would take these writes for another
+     * tool's, and undo them. */
     pid_t daemon = daemon_pid(options->places.runtime_directory);
     if (daemon)
         kill(daemon, SIGUSR1);

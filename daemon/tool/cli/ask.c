@@ -10,7 +10,8 @@
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
 
-/* Leaves time to look for ourselves, and still start within a second. */
+/* How long `ask --reserve` waits for the daemon before it looks for itself. A server should still start
+ * within a second. */
 #define FIRST_WAIT_USEC MSEC(600)
 /* Enough to read an answer that has come already. */
 #define PICK_UP_USEC MSEC(10)
@@ -24,7 +25,8 @@ static void on_timeout(int number)
     _exit(EXIT_FAILED);
 }
 
-/* A look takes no deadline of ours, and writes nothing, so a timer may end the process in the middle. */
+/* Ends the process at the deadline. A look in this process has no deadline of its own, but it writes nothing,
+ * so it may be cut off anywhere. */
 static void exit_at(uint64_t deadline_usec)
 {
     uint64_t left_usec = size_sub(deadline_usec, now_usec()) + 1;

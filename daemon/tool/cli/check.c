@@ -1,5 +1,5 @@
-/* hugekeep check, a monitoring plugin: one line with the verdict and perfdata, then each finding with its
- * remedy. */
+/* hugekeep check, a monitoring plugin: one line with the worst severity and perfdata, then each finding with
+ * its remedy. */
 #include "report/json.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
@@ -26,13 +26,9 @@ static ClusterCounts count_clusters(const Report *report)
 /* A monitor takes whatever follows a '|', on any line, for perfdata. */
 static void print_safely(const char *text)
 {
-    AUTO_FREE char *printable = text_printable(text);
+    AUTO_FREE char *printable = text_printable_without(text, "|");
 
-    for (const char *at = printable; *at; at++)
-        if (*at == '|')
-            fputs("\\x7c", stdout);
-        else
-            putchar(*at);
+    fputs(printable, stdout);
 }
 
 static void print_all_is_well(ClusterCounts counts)
@@ -52,13 +48,14 @@ static void print_short_name(const char *name)
 
     while (cut && (name[cut] & 0xC0) == 0x80)
         cut++;
-    print_safely(PATH(" (%s%s)", cut ? "..." : "", name + cut));
+    print_safely(MESSAGE(" (%s%s)", cut ? "..." : "", name + cut));
 }
 
 static void print_first_findings(const Findings *findings)
 {
-    FOR_EACH(finding, findings->items, MIN(findings->count, HEADLINE_FINDINGS_MAX)) {
-        printf("%s%s", finding == findings->items ? "" : ", ", finding_name(finding->id));
+    for (size_t i = 0; i < MIN(findings->count, HEADLINE_FINDINGS_MAX); i++) {
+        const Finding *finding = &findings->items[i];
+        printf("%s%s", i ? ", " : "", finding_name(finding->id));
         if (finding->cluster)
             print_short_name(finding->cluster->name);
     }
@@ -88,10 +85,10 @@ static void print_perfdata(const Report *report, const Findings *findings, Clust
 
 static void print_text(const Report *report, const Findings *findings)
 {
-    static const char *const verdicts[] = { "OK", "WARNING", "CRITICAL", "UNKNOWN" };
+    static const char *const words[] = { "OK", "WARNING", "CRITICAL", "UNKNOWN" };
     ClusterCounts counts = count_clusters(report);
 
-    printf("HUGEKEEP %s - ", verdicts[findings_worst(findings)]);
+    printf("HUGEKEEP %s - ", words[findings_worst(findings)]);
     if (findings->count)
         print_first_findings(findings);
     else
@@ -116,7 +113,7 @@ static json_t *finding_to_json(const Finding *finding)
 }
 
 /* `error` may be NULL. */
-static json_t *verdict_to_json(Severity worst, const Findings *findings, const char *error)
+static json_t *findings_to_json(Severity worst, const Findings *findings, const char *error)
 {
     json_t *array = json_array();
 
@@ -129,9 +126,9 @@ static json_t *verdict_to_json(Severity worst, const Findings *findings, const c
 static int tell_failure(Format format, const Error *error)
 {
     if (format == FORMAT_JSON) {
-        print_json(verdict_to_json(SEVERITY_UNKNOWN, &(Findings){ 0 }, error->text));
+        print_json(findings_to_json(SEVERITY_UNKNOWN, &(Findings){ 0 }, error->text));
     } else {
-        print_safely(PATH("HUGEKEEP UNKNOWN - %s", error->text));
+        print_safely(MESSAGE("HUGEKEEP UNKNOWN - %s", error->text));
         putchar('\n');
     }
     return SEVERITY_UNKNOWN;
@@ -146,7 +143,7 @@ int command_check(const Options *options)
     if (fetch_findings(options, &report, &findings, &error) < 0)
         return tell_failure(options->format, &error);
     if (options->format == FORMAT_JSON)
-        print_json(verdict_to_json(findings_worst(&findings), &findings, NULL));
+        print_json(findings_to_json(findings_worst(&findings), &findings, NULL));
     else
         print_text(&report, &findings);
     return (int)findings_worst(&findings);

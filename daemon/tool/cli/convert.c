@@ -13,7 +13,7 @@ static bool runs_as_debians(const ClusterReport *cluster, const char *name)
     CLEANUP(words_free) Words arguments = { 0 };
 
     return cluster->pid.known && process_arguments((pid_t)cluster->pid.value, &arguments) == 0 &&
-           words_have(&arguments, PATH("config_file=" DEBIAN_CONF_ROOT "/%s/postgresql.conf", name));
+           words_have(&arguments, MESSAGE("config_file=" DEBIAN_CONF_ROOT "/%s/postgresql.conf", name));
 }
 
 /* By its name, its data directory, or Debian's name or unit instance ("15-main"). */
@@ -37,7 +37,7 @@ static const ClusterReport *find_cluster(const Report *status, const char *name)
 static void show_conversion(uint64_t passed_bytes, uint64_t whole_bytes)
 {
     show_bar("converting", passed_bytes, whole_bytes,
-             PATH("%s of %s", SIZE(passed_bytes), SIZE(whole_bytes)));
+             MESSAGE("%s of %s", SIZE(passed_bytes), SIZE(whole_bytes)));
 }
 
 static json_t *conversion_to_json(const ClusterReport *cluster, const Conversion *conversion)
@@ -80,8 +80,8 @@ static void print_conversion(const ClusterReport *cluster, const Conversion *con
     if (conversion->reason_id)
         print_line("Not all is moved", conversion->reason.text);
     else if (untouched_bytes >= conversion->page_bytes)
-        print_line(NULL, PATH("The server has not touched %s yet. Run this again once it has.",
-                              SIZE(untouched_bytes)));
+        print_line(NULL, MESSAGE("The server has not touched %s yet. Run this again once it has.",
+                                 SIZE(untouched_bytes)));
 }
 
 int command_convert(const Options *options)
@@ -100,7 +100,8 @@ int command_convert(const Options *options)
     int r = fetch_status(options, &status, &error);
     if (r < 0)
         return fail_with(r, &error);
-    /* With no daemon, keep_available would be an old one or the default. */
+    /* A conversion must leave keep_available free. With a broken config and no daemon, that would be an old
+     * value or the default. */
     if (status.config_error[0] && !status.daemon)
         return fail(EXIT_USAGE, "%s", status.config_error);
 

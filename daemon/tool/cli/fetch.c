@@ -75,7 +75,8 @@ static void check_config_file(const Options *options, Report *report)
     CLEANUP(config_free) Config config = { 0 };
     Error error;
 
-    /* A file that is closed to a monitoring user is not broken. */
+    /* The daemon reads its config only when told to, so it may not know yet that the file is broken. But a
+     * file that is closed to a monitoring user is not broken. */
     int r = config_load(options->config_file, &config, &error);
     if (r < 0 && r != -EACCES)
         SET(report->config_error, error.text);

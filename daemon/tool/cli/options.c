@@ -71,20 +71,20 @@ static const Flag FLAGS[] = {
 
 static bool applies(const Flag *flag, const Command *command)
 {
-    return !flag->commands || (command && strstr(flag->commands, PATH(" %s ", command->name)));
+    return !flag->commands || (command && strstr(flag->commands, MESSAGE(" %s ", command->name)));
 }
 
 static void print_flag(FILE *out, const Flag *flag, const Command *command)
 {
-    Path letter = { "" };
+    Message letter = { "" };
     const char *more = "";
 
     if (flag->letter)
-        letter = path_format("-%c,", flag->letter);
+        letter = message_format("-%c,", flag->letter);
     if (command && flag->action == TAKE_FORMAT && flag->argument)
         more = command->more_formats;
     fprintf(out, "  %-3s %-24s %s%s\n", letter.text,
-            PATH("--%s %s", flag->name, flag->argument ? flag->argument : ""), flag->help, more);
+            MESSAGE("--%s %s", flag->name, flag->argument ? flag->argument : ""), flag->help, more);
 }
 
 static void print_help(FILE *out, const Options *options)
@@ -123,7 +123,7 @@ static const char *keep_path(Options *options, const char *path)
 
 static int take_format(Options *options, const char *name, Error *error)
 {
-    Path offered = path_format("text|json%s", options->command ? options->command->more_formats : "");
+    Message offered = message_format("text|json%s", options->command ? options->command->more_formats : "");
 
     for (size_t i = 0; i < ARRAY_SIZE(FORMATS); i++)
         if (text_equal(name, FORMATS[i]) && strstr(offered.text, name)) {
@@ -194,7 +194,8 @@ static int take_flag(Options *options, const Flag *flag, const char *value)
                     options->command->name, (int)strlen(flag->commands) - 1, flag->commands);
     if (take_value(options, flag, value ? value : "", &error) < 0)
         return fail(usage_exit_code(options), "%s: \"%s\" %s",
-                    flag->letter ? PATH("-%c", flag->letter) : PATH("--%s", flag->name), value, error.text);
+                    flag->letter ? MESSAGE("-%c", flag->letter) : MESSAGE("--%s", flag->name), value,
+                    error.text);
     return EXIT_UNDECIDED;
 }
 
@@ -235,12 +236,14 @@ static int take_flags(int argc, char **argv, Options *options)
         return EXIT_UNDECIDED;
 
     bool is_letter = optopt > 0 && optopt < FIRST_LONG_ONLY;
-    Path help = options->command ? path_format("%s --help", options->command->name) : path_format("--help");
+    Message help =
+        options->command ? message_format("%s --help", options->command->name) : message_format("--help");
     return fail(usage_exit_code(options), "%s %s; see `hugekeep %s`",
-                is_letter ? PATH("-%c", optopt) : argv[optind - 1], problem, help.text);
+                is_letter ? MESSAGE("-%c", optopt) : argv[optind - 1], problem, help.text);
 }
 
-/* Flags may come before the command, and what they mean depends on it. */
+/* Finds the command before any flag is taken, since flags may come before it, and what they mean depends on
+ * it. */
 static int find_command(int argc, char **argv, Options *options)
 {
     const Command *nearest = options->commands;
@@ -264,7 +267,7 @@ static int find_command(int argc, char **argv, Options *options)
     return EXIT_UNDECIDED;
 }
 
-static int settle_places(Options *options)
+static int choose_places(Options *options)
 {
     Places *places = &options->places;
     const char *from_environment = getenv("HUGEKEEP_RUNTIME_DIR");
@@ -312,7 +315,8 @@ int options_parse(int argc, char **argv, const Command *commands, Options *ret)
 
     /* From here the command's name stands where the program's did. */
     argc -= optind;
-    argv += TAKE(optind, 0);
+    argv += optind;
+    optind = 0;
     exit_code = take_flags(argc, argv, ret);
     if (exit_code != EXIT_UNDECIDED)
         return exit_code;
@@ -320,7 +324,7 @@ int options_parse(int argc, char **argv, const Command *commands, Options *ret)
     if (ret->operands[0] && !ret->command->operands)
         return fail(usage_exit_code(ret), "`%s` takes no \"%s\"; see `hugekeep %s --help`",
                     ret->command->name, ret->operands[0], ret->command->name);
-    return settle_places(ret);
+    return choose_places(ret);
 }
 
 void options_free(Options *options)

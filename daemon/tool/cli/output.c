@@ -25,16 +25,15 @@ void show_bar(const char *what, uint64_t part, uint64_t whole, const char *count
 
 void warn_user(const char *format, ...)
 {
-    char text[4096];
+    char text[2 * MESSAGE_BYTES]; /* room for a name before a whole message */
     va_list arguments;
 
-    /* Both may go to one pipe. */
-    fflush(stdout);
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    text_vprint(text, sizeof text, format, arguments);
     va_end(arguments);
 
     AUTO_FREE char *line = text_printable(text);
+    /* stdout and stderr may go to one pipe, where the lines should keep their order. */
     fflush(stdout);
     erase_bar();
     fprintf(stderr, "hugekeep: %s\n", line);
@@ -55,8 +54,8 @@ void show_progress(const Notice *notice)
         warn_user("%s", notice->text);
     erase_bar();
     if (notice->kind == NOTICE_PROGRESS && notice->pages < notice->target)
-        show_bar(PATH("growing the %s pool", SIZE(notice->page_bytes)), notice->pages, notice->target,
-                 PATH("%" PRIu64 " of %" PRIu64, notice->pages, notice->target));
+        show_bar(MESSAGE("growing the %s pool", SIZE(notice->page_bytes)), notice->pages, notice->target,
+                 MESSAGE("%" PRIu64 " of %" PRIu64, notice->pages, notice->target));
 }
 
 void print_json(json_t *value)

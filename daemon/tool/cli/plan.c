@@ -20,7 +20,7 @@ static void tell(const Options *options, const char *note)
         warn_user("%s", note);
 }
 
-static void tell_what_was_imagined(const Options *options, const Report *report)
+static void explain_what_if(const Options *options, const Report *report)
 {
     const ClusterReport *cluster = report_find_what_if(report);
 
@@ -28,11 +28,11 @@ static void tell_what_was_imagined(const Options *options, const Report *report)
         return;
     uint64_t room = size_sub(cluster->pages.value, cluster->lacking_pages);
     if (!report->alone)
-        tell(options, PATH("This is the plan for the whole host at the restart of %s.", cluster->name));
+        tell(options, MESSAGE("This is the plan for the whole host at the restart of %s.", cluster->name));
     if (!report->alone && !cluster->fits_after_apply && room)
         tell(options,
-             PATH("`hugekeep plan --cluster %s --fit %" PRIu64 "MB` gives the most that it can have.",
-                  path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
+             MESSAGE("`hugekeep plan --cluster %s --fit %" PRIu64 "MB` gives the most that it can have.",
+                     path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
     if (report->alone && (options->what_if.data_directory || options->what_if.conf))
         tell(options,
              "This looks at one cluster alone, as if the host had no other; `hugekeep plan --cluster "
@@ -54,7 +54,7 @@ static int print_plan(const Options *options, const Report *report)
 {
     int exit_code = plan_print(options->format, report, false);
 
-    tell_what_was_imagined(options, report);
+    explain_what_if(options, report);
     return input_is_refused(report) ? EXIT_USAGE : exit_code;
 }
 
@@ -75,7 +75,8 @@ static uint64_t whole_segment_bytes(const ClusterReport *cluster)
     return size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
 }
 
-/* Only whole pages count. A pod's are those of its node, and not this machine's. */
+/* The size of --fit, rounded down to whole pages. A pod's page size is that of its node, and not this
+ * machine's. */
 static uint64_t room_bytes_for(const Options *options, const ClusterReport *cluster)
 {
     uint64_t page_bytes =
@@ -89,10 +90,10 @@ static int tell_that_nothing_fits(const Options *options, const ClusterReport *c
     uint64_t room_bytes = room_bytes_for(options, cluster);
     uint64_t extension_bytes = size_add(cluster->extension_bytes.value, cluster->extension_overhead_bytes);
     uint64_t rest_bytes = size_sub(whole_segment_bytes(cluster), size_add(extension_bytes, MiB(1)));
-    Path room = path_format("%s", SIZE(options->fit_bytes));
+    Message room = message_format("%s", SIZE(options->fit_bytes));
 
     if (room_bytes < options->fit_bytes)
-        room = path_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
+        room = message_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
     return fail(
         EXIT_SHORT,
         "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s for "
@@ -102,7 +103,8 @@ static int tell_that_nothing_fits(const Options *options, const ClusterReport *c
 }
 
 /* With no flag that names a cluster, --fit is about the host's one cluster, or else about a new one. */
-static int name_the_one(const Options *options, const LocalKeeper *keeper, Path *ret_name, Error *error)
+static int name_only_cluster(const Options *options, const LocalKeeper *keeper, Message *ret_name,
+                             Error *error)
 {
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper quick = *keeper;
@@ -124,11 +126,11 @@ static int plan_to_fit(const Options *options, LocalKeeper keeper)
 {
     CLEANUP(report_free) Report best = { 0 };
     FitSearch search = { 0 };
-    Path name = { "" };
+    Message name = { "" };
     Error error;
 
     if (!keeper.what_if.cluster && !what_if_names_cluster(&keeper.what_if)) {
-        int r = name_the_one(options, &keeper, &name, &error);
+        int r = name_only_cluster(options, &keeper, &name, &error);
         if (r < 0)
             return fail_with(r, &error);
         keeper.what_if.cluster = name.text[0] ? name.text : NULL;
@@ -159,10 +161,11 @@ static int plan_to_fit(const Options *options, LocalKeeper keeper)
         options->format != FORMAT_KUBERNETES && fitted && fitted->wants_pages && !fitted->fits_after_apply;
     /* "1.4GB" would hide the size that was asked about. */
     bool is_in_mb = options->fit_bytes % GiB(1) && options->fit_bytes % MiB(1) == 0;
-    Path room = is_in_mb ? path_format("%" PRIu64 "MB", options->fit_bytes >> 20)
-                         : path_format("%s", SIZE(options->fit_bytes));
-    Path answer = path_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits,
-                              room.text, is_refused ? ", but this host cannot set that much aside" : "");
+    Message room = is_in_mb ? message_format("%" PRIu64 "MB", options->fit_bytes >> 20)
+                            : message_format("%s", SIZE(options->fit_bytes));
+    Message answer =
+        message_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits, room.text,
+                       is_refused ? ", but this host cannot set that much aside" : "");
     if (options->format == FORMAT_KUBERNETES)
         printf("# %s\n", answer.text);
     else

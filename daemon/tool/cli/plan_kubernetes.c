@@ -52,6 +52,7 @@ static void print_heading(const ClusterReport *cluster, uint64_t segment_bytes)
 
 static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
 {
+    static const char *const keys[] = { "requests", "limits" };
     uint64_t segment_bytes = size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
     uint64_t whole_bytes = round_up(segment_bytes, page_bytes ? page_bytes : MiB(1));
     uint64_t working_bytes = MAX(round_up(segment_bytes / WORKING_SHARE, MiB(1)), WORKING_BYTES_MIN);
@@ -71,15 +72,16 @@ static void print_resources(const ClusterReport *cluster, uint64_t page_bytes)
 
     /* Kubernetes wants the two equal for huge pages; equal memory keeps the pod from being evicted for it. */
     printf("resources:\n");
-    for (int is_limit = 0; is_limit <= 1; is_limit++) {
-        printf("  %s:\n", is_limit ? "limits" : "requests");
+    FOR_EACH(key, keys, ARRAY_SIZE(keys)) {
+        printf("  %s:\n", *key);
         if (page_bytes)
             printf("    hugepages-%s: %s\n", quantity(page_bytes).text, quantity(whole_bytes).text);
         printf("    memory: %s\n", quantity(size_add(working_bytes, whole_bytes)).text);
     }
 }
 
-/* Only of the cluster; the other warnings are about this machine. */
+/* Warns only of the cluster's size. The plan's other warnings are about this machine, and the pod runs
+ * elsewhere. */
 static void warn_of_size(const ClusterReport *cluster)
 {
     if (cluster->sizing == SIZING_NONE)

@@ -85,15 +85,15 @@ static void print_pools(const Report *report)
 
 static void print_source(const ClusterReport *cluster)
 {
-    Path overhead = { "" };
+    Message overhead = { "" };
 
     if (!cluster->pages.value || !cluster->shared_buffers_source[0])
         return;
     if (cluster->extension_overhead_bytes)
-        overhead = path_format("extension_overhead adds %s; ", SIZE(cluster->extension_overhead_bytes));
+        overhead = message_format("extension_overhead adds %s; ", SIZE(cluster->extension_overhead_bytes));
     print_line(cluster->name,
-               PATH("shared_buffers is from %s; %srounding up to pages wastes %s",
-                    cluster->shared_buffers_source, overhead.text, SIZE(cluster->rounding_bytes.value)));
+               MESSAGE("shared_buffers is from %s; %srounding up to pages wastes %s",
+                       cluster->shared_buffers_source, overhead.text, SIZE(cluster->rounding_bytes.value)));
 }
 
 static void print_changes(const Report *report, bool is_done)
@@ -102,7 +102,7 @@ static void print_changes(const Report *report, bool is_done)
 
     print_break();
     FOR_EACH_IN(change, report->changes)
-        print_line(NULL, PATH("%s %s: %s -> %s", verb, change->path, change->from, change->to));
+        print_line(NULL, MESSAGE("%s %s: %s -> %s", verb, change->path, change->from, change->to));
     if (!report->changes.count)
         print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
     if (report->is_short)
@@ -142,16 +142,16 @@ static SizeText kernel_size(uint64_t bytes)
 }
 
 /* A plain count is spread over all nodes, so only a pool that leaves one out needs the long form. */
-static Path kernel_count(const Report *report, const PoolReport *pool)
+static Message kernel_count(const Report *report, const PoolReport *pool)
 {
-    Path by_node = { "" };
+    Message by_node = { "" };
     bool leaves_one_out = false;
 
     FOR_EACH_IN(node, pool->nodes) {
         leaves_one_out |= !node->target;
         if (node->target)
-            by_node = path_format("%s%s%" PRIu64 ":%" PRIu64, by_node.text, by_node.text[0] ? "," : "",
-                                  node->node, node->target);
+            by_node = message_format("%s%s%" PRIu64 ":%" PRIu64, by_node.text, by_node.text[0] ? "," : "",
+                                     node->node, node->target);
     }
     if (leaves_one_out && by_node.text[0] && !kernel_is_before(report, "5.16"))
         return by_node;
@@ -160,13 +160,13 @@ static Path kernel_count(const Report *report, const PoolReport *pool)
             "warning: Linux %s spreads the pages of %s over all NUMA nodes; it takes 5.16 to name them. Set "
             "`adopt = yes`, and hugekeep moves them at boot",
             report->kernel_release, SIZE(pool->page_bytes));
-    return path_format("%" PRIu64, pool->target);
+    return message_format("%" PRIu64, pool->target);
 }
 
-static Path pool_arguments(const Report *report, const PoolReport *pool)
+static Message pool_arguments(const Report *report, const PoolReport *pool)
 {
-    return path_format("hugepagesz=%s hugepages=%s", kernel_size(pool->page_bytes).text,
-                       kernel_count(report, pool).text);
+    return message_format("hugepagesz=%s hugepages=%s", kernel_size(pool->page_bytes).text,
+                          kernel_count(report, pool).text);
 }
 
 static void plan_print_cmdline(const Report *report)
@@ -208,7 +208,7 @@ static void plan_print_sysctl(const Report *report)
         printf("# No sysctl sets THP; boot with: transparent_hugepage=%s\n", report->thp_wanted);
 }
 
-/* Text has the reasons in it; a format for programs leaves a person only stderr. */
+/* The text format prints the reasons itself. With a format for programs, a person learns them from stderr. */
 static void warn_of_reasons(const Report *report)
 {
     FOR_EACH_IN(cluster, report->clusters) {

@@ -12,7 +12,8 @@ int command_release(const Options *options)
     Intent intent = { .occasion = &OCCASION_RELEASE, .caller = request.caller };
     Error error;
 
-    /* It holds the daemon's lock, so `apply` takes it for the daemon. */
+    /* `release` holds the daemon's lock while it runs. An `apply` at that moment takes it for the daemon, and
+     * sends it the SIGUSR1 that asks for a reload. */
     signal(SIGUSR1, SIG_IGN);
     direct_config_or_last_good(options, &config, &error);
     if (error.text[0])

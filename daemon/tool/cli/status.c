@@ -18,11 +18,11 @@ static void add_truth(Table *table, const ClusterReport *cluster, Truth truth, c
         table_add(table, PLAIN, "-");
 }
 
-static Path what_instead(const ClusterReport *cluster)
+static Message what_instead(const ClusterReport *cluster)
 {
     if (cluster->backing == BACKING_MIXED)
-        return path_format("mixed, %" PRIu64 " pages of the pool", cluster->mapped_pages.value);
-    return path_format("%s", cluster->backing == BACKING_THP ? "no, on THP" : "no");
+        return message_format("mixed, %" PRIu64 " pages of the pool", cluster->mapped_pages.value);
+    return message_format("%s", cluster->backing == BACKING_THP ? "no, on THP" : "no");
 }
 
 static void print_clusters(const Report *report)
@@ -30,10 +30,10 @@ static void print_clusters(const Report *report)
     Table table = table_new("llrrlll", "CLUSTER|STATE|SEGMENT|PAGES|SIZED|NEXT START|ON HUGE PAGES");
 
     FOR_EACH_IN(cluster, report->clusters) {
-        Path yes = { "yes" };
+        Message yes = { "yes" };
         if (cluster->text_huge_bytes.value)
-            yes = path_format("yes, and %s of %s code", SIZE(cluster->text_huge_bytes.value),
-                              SIZE(cluster->text_bytes.value));
+            yes = message_format("yes, and %s of %s code", SIZE(cluster->text_huge_bytes.value),
+                                 SIZE(cluster->text_bytes.value));
 
         cell_name_and_state(&table, cluster);
         table_add_size(&table, cluster->segment_bytes);
@@ -95,17 +95,17 @@ static void add_text(Table *table, const char *text)
     table_add(table, PLAIN, "%s", text[0] ? text : "-");
 }
 
-static Path what_it_holds(const Holder *holder)
+static Message what_it_holds(const Holder *holder)
 {
     if (holder->cluster[0])
-        return path_format("cluster %s", holder->cluster);
+        return message_format("cluster %s", holder->cluster);
     if (holder->kind == HOLDER_UNKNOWN)
-        return path_format(geteuid() == 0 ? "not attributed" : "not attributed; root may be told more");
+        return message_format(geteuid() == 0 ? "not attributed" : "not attributed; root may be told more");
     if (holder->kind == HOLDER_SYSV)
-        return path_format("System V segment%s%s", holder->place[0] ? " " : "s", holder->place);
+        return message_format("System V segment%s%s", holder->place[0] ? " " : "s", holder->place);
     if (holder->kind == HOLDER_FILE)
-        return path_format("file%s%s", holder->place[0] ? " " : "s", holder->place);
-    return path_format("anonymous mapping");
+        return message_format("file%s%s", holder->place[0] ? " " : "s", holder->place);
+    return message_format("anonymous mapping");
 }
 
 static void print_holders(const Report *report)
@@ -116,7 +116,7 @@ static void print_holders(const Report *report)
         FOR_EACH_IN(holder, pool->holders) {
             add_text(&table, SIZE(pool->page_bytes));
             table_add_number(&table, holder->pages);
-            add_text(&table, holder->pid.known ? PATH("%" PRIu64, holder->pid.value) : "");
+            add_text(&table, holder->pid.known ? MESSAGE("%" PRIu64, holder->pid.value) : "");
             add_text(&table, holder->user);
             add_text(&table, holder->command);
             add_text(&table, holder->unit);
@@ -132,34 +132,34 @@ static const char *state_of_daemon(const Report *report)
     return report->daemon_error[0] ? "not answering" : "not running";
 }
 
-static void print_settings(const Report *report)
+static void print_knobs_and_daemon(const Report *report)
 {
-    Path group = { "absent" }, shmem = { "" };
+    Message group = { "absent" }, shmem = { "" };
 
     if (report->shm_group.known)
-        group = path_format("%" PRIu64, report->shm_group.value);
+        group = message_format("%" PRIu64, report->shm_group.value);
     if (report->thp_shmem[0])
-        shmem = path_format(" (%s for shared memory)", report->thp_shmem);
-    print_line(NULL, PATH("THP is %s%s, hugetlb_shm_group is %s, and the daemon is %s.",
-                          report->thp[0] ? report->thp : "absent", shmem.text, group.text,
-                          state_of_daemon(report)));
+        shmem = message_format(" (%s for shared memory)", report->thp_shmem);
+    print_line(NULL, MESSAGE("THP is %s%s, hugetlb_shm_group is %s, and the daemon is %s.",
+                             report->thp[0] ? report->thp : "absent", shmem.text, group.text,
+                             state_of_daemon(report)));
 }
 
 static void print_allowances(const Report *report)
 {
     FOR_EACH_IN(pool, report->pools)
         if (pool->on_demand.value)
-            print_line(NULL, PATH("The kernel may make %" PRIu64 " more pages of %s (%s) on demand.",
-                                  pool->on_demand.value, SIZE(pool->page_bytes),
-                                  SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
+            print_line(NULL, MESSAGE("The kernel may make %" PRIu64 " more pages of %s (%s) on demand.",
+                                     pool->on_demand.value, SIZE(pool->page_bytes),
+                                     SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
 }
 
 static void print_fell_back(const Report *report)
 {
     FOR_EACH_IN(cluster, report->clusters)
         if (cluster->fell_back.known)
-            print_line(cluster->name, PATH("fell back at its start at %s: %s.", cluster->fell_back.time,
-                                           cluster->fell_back.reason.cause));
+            print_line(cluster->name, MESSAGE("fell back at its start at %s: %s.", cluster->fell_back.time,
+                                              cluster->fell_back.reason.cause));
 }
 
 static void status_print_text(const Report *report)
@@ -167,7 +167,7 @@ static void status_print_text(const Report *report)
     print_clusters(report);
     print_pools(report);
     print_holders(report);
-    print_settings(report);
+    print_knobs_and_daemon(report);
     print_allowances(report);
     print_lack_of_clusters(report);
     print_fell_back(report);
@@ -182,7 +182,8 @@ static void status_print_text(const Report *report)
         print_line("warning", *warning);
 }
 
-/* What is wrong is in the metrics, so the exit code tells only whether there are any. */
+/* What is wrong with the host is in the metrics, so the exit code tells only whether they could be printed.
+ */
 static int print_metrics(const Options *options)
 {
     CLEANUP(report_free) Report report = { 0 };
@@ -212,7 +213,8 @@ int command_status(const Options *options)
     else
         status_print_text(&report);
 
-    /* A daemon's config is its own affair; this process's is the command's input. */
+    /* A broken config is bad input only if this command has read it itself. A daemon goes on with its last
+     * good one, and the status tells of that. */
     if (!report.daemon && report.config_error[0])
         return fail(EXIT_USAGE, "%s", report.config_error);
     return EXIT_DONE;

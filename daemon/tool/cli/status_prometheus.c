@@ -154,12 +154,15 @@ static void print_backings(const Report *report)
 {
     print_head("cluster_backing",
                "1 for the pages that the running cluster is on: pool, mixed, thp or small.");
-    FOR_EACH_IN(cluster, report->clusters)
-        for (Backing backing = BACKING_POOL; cluster->backing && BACKING_NAMES[backing]; backing++) {
+    FOR_EACH_IN(cluster, report->clusters) {
+        if (!cluster->backing)
+            continue;
+        for (Backing backing = BACKING_POOL; BACKING_NAMES[backing]; backing++) {
             print_label("hugekeep_cluster_backing{", "cluster", cluster->name);
             print_label(",", "backing", BACKING_NAMES[backing]);
             printf("} %d\n", backing == cluster->backing);
         }
+    }
 }
 
 static size_t count_same_labels(const Finding *findings, size_t count, const Finding *like)

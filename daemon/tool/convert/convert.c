@@ -2,16 +2,11 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/resource.h>
 
-#include "base/base.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "kernel/kernel.h"
 #include "kernel/proc.h"
-#include "plan/host.h"
 #include "tool/convert/server.h"
 
 /* A backend that needs a range waits for as long as its move takes. To keep that stall short, a move must not
@@ -59,7 +54,7 @@ static bool pace_rest(uint64_t extra_usec)
 
 /* Why memory was not moved, and what would work. The kernel's EINVAL has many causes, and names none. */
 
-/* These two return a negative errno. The second is for a kernel that answered EINVAL to every range. */
+/* Returns a negative errno. */
 static int why_misaligned(const Host *host, Error *error)
 {
     const char *mode = host->knobs[KNOB_THP_SHMEM].text;
@@ -73,6 +68,7 @@ static int why_misaligned(const Host *host, Error *error)
                      SIZE(host->thp_bytes), first);
 }
 
+/* For a kernel that answered EINVAL to every range. Returns a negative errno. */
 static int why_refused(const Host *host, const Server *server, Error *error)
 {
     if (process_status(server->pid).refuses_thp)
@@ -132,94 +128,96 @@ typedef struct {
     const Server *server;
     Segment segment;
     uint64_t page_bytes, keep_available_bytes;
-} Job;
+} Work;
 
-/* A whole range gives back as much as it takes. */
-static bool leaves_enough(const Job *job, const Range *range)
+/* Whether moving the range leaves keep_available free. The move fills in the range's untouched pages, so one
+ * that is wholly touched gives back as much as it takes. */
+static bool leaves_enough(const Work *work, const Range *range)
 {
-    uint64_t added_bytes = job->page_bytes - range->resident_bytes, available_bytes = 0;
+    uint64_t added_bytes = work->page_bytes - range->resident_bytes, available_bytes = 0;
 
     return !added_bytes || (kernel_read_available(kernel_real(), &available_bytes) == 0 &&
-                            available_bytes >= size_add(job->keep_available_bytes, added_bytes));
+                            available_bytes >= size_add(work->keep_available_bytes, added_bytes));
 }
 
 /* With the codes of why_short(). A signal cannot undo a move, so it has a result of its own. */
-static int move_range(const Job *job, uint64_t offset, const Range *range, bool *ret_interrupted)
+static int move_range(const Work *work, uint64_t offset, const Range *range, bool *ret_interrupted)
 {
     int r = -EAGAIN;
 
-    if (!leaves_enough(job, range))
+    if (!leaves_enough(work, range))
         return -ENOSPC;
     /* Older kernels report a good move as EINVAL where the postmaster has no page tables nearby. */
-    server_map_page(job->server, range->resident_address);
+    server_map_page(work->server, range->resident_address);
 
     /* A page that a backend is faulting in cannot move, and memory may be free a moment later. */
     for (int i = 0; i < TRIES && (r == -EAGAIN || r == -ENOMEM || r == -EBUSY) && !*ret_interrupted; i++) {
         pace_hurry();
-        r = server_collapse(job->server, job->segment.start + offset, job->page_bytes);
+        r = server_collapse(work->server, work->segment.start + offset, work->page_bytes);
         *ret_interrupted = !pace_rest(MSEC(2 * i));
     }
     return r;
 }
 
-/* Whether the next range may fare better. */
+/* Whether a failure concerns only its own range, so that the next one is worth a try. */
 static bool is_local(int failure)
 {
     return failure == 0 || failure == -EAGAIN || failure == -EINVAL || failure == -ENOSPC;
 }
 
 /* Returns the last failure. After one that ends the work, the ranges that are left are only counted. */
-static int move_ranges(const Job *job, ConvertProgress *progress, Conversion *conversion)
+static int move_ranges(const Work *work, ConvertProgress *progress, Conversion *conversion)
 {
-    uint64_t whole_bytes = job->segment.bytes - job->segment.bytes % job->page_bytes;
+    uint64_t whole_bytes = work->segment.bytes - work->segment.bytes % work->page_bytes;
     bool interrupted = false;
     int failure = 0;
     Range range;
 
-    for (uint64_t offset = 0; offset < whole_bytes; offset += job->page_bytes) {
-        int r = segment_look(&job->segment, offset, job->page_bytes, &range);
+    for (uint64_t offset = 0; offset < whole_bytes; offset += work->page_bytes) {
+        int r = segment_read_range(&work->segment, offset, work->page_bytes, &range);
         if (r < 0)
             return r;
         if (!range.resident_bytes)
             continue;
-        conversion->touched_bytes += job->page_bytes;
+        conversion->touched_bytes += work->page_bytes;
         if (interrupted)
             failure = -EINTR;
         if (!is_local(failure))
             continue;
 
         progress(offset, whole_bytes);
-        r = move_range(job, offset, &range, &interrupted);
+        r = move_range(work, offset, &range, &interrupted);
         if (r < 0) {
             failure = interrupted ? -EINTR : r;
             continue;
         }
-        conversion->moved_bytes += job->page_bytes;
-        conversion->added_bytes += job->page_bytes - range.resident_bytes;
+        conversion->moved_bytes += work->page_bytes;
+        conversion->added_bytes += work->page_bytes - range.resident_bytes;
     }
     /* It may have gone during the last move. */
-    return segment_look(&job->segment, 0, job->page_bytes, &range) == -ESTALE ? -ESTALE : failure;
+    return segment_read_range(&work->segment, 0, work->page_bytes, &range) == -ESTALE ? -ESTALE : failure;
 }
 
-static int find_segment(const Host *host, Job *job, Error *error)
+static int find_segment(const Host *host, Work *work, Error *error)
 {
-    const Segment *segment = &job->segment;
+    const Segment *segment = &work->segment;
     Range range;
 
-    int r = segment_find(job->server->pid, &job->segment);
+    int r = segment_find(work->server->pid, &work->segment);
     if (r < 0)
         return error_set(error, r, "cannot read /proc/%d/smaps. Run this with CAP_SYS_PTRACE",
-                         job->server->pid);
-    if (segment->pool_bytes && segment->bytes < job->page_bytes)
+                         work->server->pid);
+    if (segment->pool_bytes && segment->bytes < work->page_bytes)
         return error_set(error, -EALREADY,
                          "it is on the pool's huge pages already, so there is nothing to move");
-    r = segment->bytes < job->page_bytes ? -ESTALE : segment_look(segment, 0, job->page_bytes, &range);
+    r = segment->bytes < work->page_bytes ? -ESTALE
+                                          : segment_read_range(segment, 0, work->page_bytes, &range);
     if (r == -ESTALE)
         return error_set(error, r, "it is starting, stopping or recovering from a crash; run this again");
     if (r < 0)
         return error_set(error, r, "cannot look into /proc/%d/map_files: %s. Run this with CAP_SYS_ADMIN",
-                         job->server->pid, strerror(-r));
-    if (segment->start % job->page_bytes)
+                         work->server->pid, strerror(-r));
+    if (segment->start % work->page_bytes)
         return why_misaligned(host, error);
     return 0;
 }
@@ -242,21 +240,21 @@ int convert_run(const ClusterReport *cluster, uint64_t keep_available_bytes, Con
     if (!host.thp_bytes)
         return error_set(error, -ENOTSUP, "this kernel has no transparent huge pages. " POOL_REMEDY);
 
-    Job job = { &server, .page_bytes = host.thp_bytes, .keep_available_bytes = keep_available_bytes };
+    Work work = { &server, .page_bytes = host.thp_bytes, .keep_available_bytes = keep_available_bytes };
     r = server_open(cluster, &server, error);
     if (r == 0)
-        r = find_segment(&host, &job, error);
+        r = find_segment(&host, &work, error);
     if (r < 0)
         return r;
 
     *ret = (Conversion){
-        .page_bytes = job.page_bytes,
-        .segment_bytes = job.segment.pool_bytes + job.segment.bytes,
-        .pool_bytes = job.segment.pool_bytes,
+        .page_bytes = work.page_bytes,
+        .segment_bytes = work.segment.pool_bytes + work.segment.bytes,
+        .pool_bytes = work.segment.pool_bytes,
         .table_bytes_before = page_table_bytes(&server),
     };
     pace_begin();
-    int failure = move_ranges(&job, progress, ret);
+    int failure = move_ranges(&work, progress, ret);
     if (failure == -EINVAL && !ret->moved_bytes)
         return why_refused(&host, &server, error);
 

@@ -110,7 +110,7 @@ int segment_find(pid_t pid, Segment *ret)
     struct stat file;
 
     *ret = (Segment){ pid, usage.ordinary_address, usage.ordinary_bytes, .pool_bytes = usage.huge_bytes };
-    /* Where this fails, so does the first look. */
+    /* Where this fails, so does the first segment_read_range(). */
     if (stat(file_of(ret).text, &file) == 0)
         ret->inode = file.st_ino;
     return usage.visible ? 0 : -EACCES;
@@ -118,7 +118,7 @@ int segment_find(pid_t pid, Segment *ret)
 
 /* The postmaster's page tables show only what it has touched itself, so this asks the file behind them. It
  * is opened each time, as a descriptor would keep the memory of a server that has crashed. */
-int segment_look(const Segment *segment, uint64_t offset, uint64_t bytes, Range *ret)
+int segment_read_range(const Segment *segment, uint64_t offset, uint64_t bytes, Range *ret)
 {
     uint64_t page_bytes = (uint64_t)getpagesize(), pages = bytes / page_bytes;
     AUTO_FREE unsigned char *is_resident = must(calloc(pages, 1));

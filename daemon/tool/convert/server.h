@@ -47,4 +47,4 @@ typedef struct {
 int segment_find(pid_t pid, Segment *ret);
 
 /* -ESTALE once the server no longer has this segment. */
-int segment_look(const Segment *segment, uint64_t offset, uint64_t bytes, Range *ret);
+int segment_read_range(const Segment *segment, uint64_t offset, uint64_t bytes, Range *ret);

@@ -20,15 +20,15 @@ static void find_objects(void *result, const void *argument)
     const Report *report = argument;
     Objects *objects = result;
 
-    mapped_find_all(objects);
-    unmapped_find_files(objects);
+    objects_add_mapped(objects);
+    objects_add_files(objects);
     FOR_EACH_IN(pool, report->pools) {
         uint64_t left_bytes = size_mul(pages_in_use(pool), pool->page_bytes);
         FOR_EACH_IN(object, *objects)
             if (object->page_bytes == pool->page_bytes)
                 left_bytes = size_sub(left_bytes, object->sure_bytes);
         if (left_bytes)
-            unmapped_find_segments(objects, pool->page_bytes, left_bytes);
+            objects_add_segments(objects, pool->page_bytes, left_bytes);
     }
 }
 
@@ -63,7 +63,7 @@ static void add_holder(PoolReport *pool, const Object *object, uint64_t pages, c
 
     Holder *holder = ADD_TO(pool->holders);
     *holder = (Holder){ object->kind, .pages = pages };
-    SET(holder->place, object->kind == HOLDER_SYSV ? PATH("%" PRIu64, object->inode) : object->path);
+    SET(holder->place, object->kind == HOLDER_SYSV ? MESSAGE("%" PRIu64, object->inode) : object->path);
     if (object->pid)
         describe_process(holder, object->pid, report);
     else
@@ -86,7 +86,8 @@ static void attribute(PoolReport *pool, const Objects *objects, const Report *re
             pages[i] = MIN(objects->items[i].sure_bytes / pool->page_bytes, left);
             left -= pages[i];
         }
-    /* Whether an untouched file has its pages is not told. It may if that many are left over. */
+    /* The kernel does not tell whether a file's untouched part has pages reserved. It is taken to have them
+     * if that many of the pages in use are still unexplained. */
     for (size_t i = 0; i < objects->count; i++) {
         const Object *object = &objects->items[i];
         uint64_t untouched = size_sub(object->likely_bytes, object->sure_bytes) / pool->page_bytes;

@@ -151,7 +151,7 @@ static void read_process(Scan *scan, pid_t pid)
         read_smaps(scan, pid);
 }
 
-void mapped_find_all(Objects *objects)
+void objects_add_mapped(Objects *objects)
 {
     CLEANUP(scan_free) Scan scan = { .objects = objects };
     CLEANUP(pids_free) Pids pids = processes_list();
@@ -189,7 +189,7 @@ static int take_file(const char *path, const struct stat *status, int type, stru
     return 0;
 }
 
-void unmapped_find_files(Objects *objects)
+void objects_add_files(Objects *objects)
 {
     LINES(mountinfo, "/proc/self/mountinfo");
 
@@ -214,7 +214,7 @@ static uint64_t page_bytes_of_segment(int id)
     return 0;
 }
 
-void unmapped_find_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes)
+void objects_add_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes)
 {
     LINES(table, "/proc/sysvipc/shm");
 

@@ -24,11 +24,11 @@ typedef struct {
 } Objects;
 
 /* The pool pages that processes have mapped, as far as the caller may look into those processes. */
-void mapped_find_all(Objects *objects);
+void objects_add_mapped(Objects *objects);
 
 /* The files on each hugetlbfs; only root is told of other users'. One that is among the objects already gets
  * its whole size. */
-void unmapped_find_files(Objects *objects);
+void objects_add_files(Objects *objects);
 
 /* The System V segments that are not among the objects yet, and could be made of such pages. */
-void unmapped_find_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes);
+void objects_add_segments(Objects *objects, uint64_t page_bytes, uint64_t most_bytes);
