@@ -35,6 +35,7 @@ typedef struct {
     uint64_t commit_bytes;     /* the same for CommitLimit, under vm.overcommit_memory = 2 */
     uint64_t unattended_bytes; /* what leaves a quarter of RAM available: rule 7 */
     Pages totals, sizes;       /* the pools at that moment, with and without their surplus pages */
+    Pages overcommits;         /* and their nr_overcommit_hugepages */
 } Limits;
 
 Limits limits_read(const Host *host, const Policy *policy);

@@ -20,6 +20,7 @@ Limits limits_read(const Host *host, const Policy *policy)
     for (size_t p = 0; p < host->pool_count; p++) {
         limits.totals.in[p] = host->pools[p].total;
         limits.sizes.in[p] = pool_persistent(&host->pools[p]);
+        limits.overcommits.in[p] = host->pools[p].overcommit;
     }
     uint64_t pools_bytes = host_bytes_of(host, &limits.totals);
     uint64_t usable_bytes = size_add(pools_bytes, host->available_bytes);

@@ -94,11 +94,17 @@ static Conditions conditions_for(const Host *host, const State *state, const Int
     return conditions;
 }
 
+/* How much of each grant the pools held before this pass. Pages that others have just mapped by our allowance
+ * are no one's loss, since the pool is about to be raised by as many. */
 static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
 {
-    AUTO_FREE Cover *covers =
-        fit_cover(verdicts, conditions, (CoverQuery){ .sizes = conditions->intent->limits.totals });
+    const Limits *limits = &conditions->intent->limits;
+    CoverQuery query = { 0 };
 
+    for (size_t p = 0; p < conditions->host->pool_count; p++)
+        query.sizes.in[p] = MAX(limits->totals.in[p], limits->sizes.in[p] + conditions->ledgers[p].gained);
+
+    AUTO_FREE Cover *covers = fit_cover(verdicts, conditions, query);
     for (size_t i = 0; i < verdicts->count; i++)
         for (size_t p = 0; p < conditions->host->pool_count; p++)
             verdicts->items[i].in_pool.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);

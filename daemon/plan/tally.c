@@ -17,14 +17,29 @@ static ReasonId reason_of_stop(Stop stop)
     return reasons[stop];
 }
 
-/* The largest that max_memory lets one pool be, if the other pools keep their sizes. */
-static uint64_t within_max_memory(const Conditions *conditions, size_t p)
+/* The largest that a limit lets one pool be, if the other pools keep their sizes. */
+static uint64_t largest_within(const Conditions *conditions, size_t p, uint64_t limit_bytes)
+{
+    const Pages *totals = &conditions->intent->limits.totals;
+    uint64_t room_bytes = size_sub(limit_bytes, host_bytes_of(conditions->host, totals));
+
+    return totals->in[p] + room_bytes / conditions->host->pools[p].page_bytes;
+}
+
+/* Say that the pool had 100 pages, and another user has mapped 21 while our allowance was open. The pool then
+ * goes to 121, so that the clusters still have their 100 (rule 5). The limits left room for as much as is
+ * still allowed. A gain beyond that, as after a growth that was killed, has to fit them now; and max_memory
+ * may have been lowered since. */
+static uint64_t find_size_with_gain(const Conditions *conditions, size_t p)
 {
     const Limits *limits = &conditions->intent->limits;
-    uint64_t room_bytes =
-        size_sub(limits->max_memory_bytes, host_bytes_of(conditions->host, &limits->totals));
+    const Ledger *ledger = &conditions->ledgers[p];
+    uint64_t allowed =
+        size_add(limits->sizes.in[p], size_sub(limits->overcommits.in[p], ledger->allowance.theirs));
+    uint64_t most = MAX(allowed, largest_within(conditions, p, limits_lowest_bytes(limits)));
 
-    return limits->totals.in[p] + room_bytes / conditions->host->pools[p].page_bytes;
+    most = MIN(most, largest_within(conditions, p, limits->max_memory_bytes));
+    return MIN(limits->sizes.in[p] + ledger->gained, most);
 }
 
 static PoolBounds find_bounds(const Conditions *conditions, size_t p)
@@ -34,11 +49,7 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     const Ledger *ledger = &conditions->ledgers[p];
     const PoolOutcome *outcome = &intent->outcome.pools[p];
     uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
-    /* Say that the pool had 100 pages, and another user has mapped 21 while our allowance was open. The pool
-     * then goes to 121, so that the clusters still have their 100 (rule 5). The limits left room for the
-     * allowance, but max_memory may have been lowered since. */
-    uint64_t size_with_gain =
-        MIN(intent->limits.sizes.in[p] + ledger->gained, within_max_memory(conditions, p));
+    uint64_t size_with_gain = find_size_with_gain(conditions, p);
     uint64_t inherited = MAX(ledger->baseline, MIN(ledger->baseline + ledger->let_in, size_with_gain));
     PoolBounds bounds = {
         .others = ledger->accepted,
@@ -267,8 +278,10 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
     *sum = size_add(*sum, claim->pages - *held);
     /* An allocation that is larger than a hand-set pool would fail without hugekeep, and leave that pool free
      * for whoever it is meant for. So it gets all of its pages on top (rule 9). */
-    if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits)
-        with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - *held);
+    if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits) {
+        uint64_t counted = *held > tally->conditions->ledgers[claim->pool].baseline ? *held : 0;
+        with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - counted);
+    }
     Refusal refusal = find_refusal(tally, &with_it, claim);
     if (refusal.id != REASON_NONE)
         return refusal;

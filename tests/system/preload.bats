@@ -14,10 +14,13 @@ teardown() { pools_teardown; }
 
 @test "library: every major starts on an empty pool, with all its code on huge pages, and recovers from a crash" {
     local bin name=0
+    # Before the daemon, since initdb's own servers would map what it allows on demand.
+    for bin in $(all_bins); do make_cluster $((++name)) "$bin"; done
+    name=0
     start_daemon
     for bin in $(all_bins); do
         echo "$bin"
-        make_cluster $((++name)) "$bin"
+        ((++name))
         pool_is 0
         as "$OWNER" "$T/hugekeep" exec --huge-text -- "$bin/postgres" -D "$T/home/$name" \
             -c shared_buffers=$((name * 8))MB -c huge_pages=on &>"$T/home/$name.log" 3>&- &

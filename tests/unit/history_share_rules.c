@@ -44,18 +44,20 @@ static bool is_outranked(const World *world, const Server *server)
         Need need = lot_of(world, other).need;
         /* The pages that it gave up for a growth that fell short may not be had again. */
         bool has_tried = lot_of(world, other).covered || !went_smoothly(&world->turn);
-        if (other->priority > server->priority && has_tried && need.pages > other->owned.in[need.pool])
+        bool lacks_pages =
+            need.pages > other->owned.in[need.pool] || (need.pages && used_by_others(world, need.pool));
+        if (other->priority > server->priority && has_tried && lacks_pages)
             return true;
     }
     return false;
 }
 
-/* A crashed server's grant comes before all else, also where others have mapped it meanwhile. */
+/* A crashed server's grant comes before all else, also where it has to be made again. */
 static bool yields_to_crashed(const World *world, const Server *server)
 {
     EACH_SERVER(other)
         EACH_POOL(p)
-            if (is_in_doubt(other) && other->at_most.in[p] && in_use(world, p))
+            if (is_in_doubt(other) && other->at_most.in[p])
                 return is_refused_by_limit(lot_of(world, server));
     return false;
 }
@@ -74,7 +76,9 @@ static uint64_t still_owned(const World *world, const Server *server, size_t p)
         if ((turn->freedom == MAY_REVIEW_ALL && is_over_limit) || is_outranked(world, server) ||
             yields_to_crashed(world, server))
             return 0;
-        owned = MIN(owned, pages_in(lot_of(world, server).need, p));
+        /* Rule 12: where strangers leave too little for all, the cluster that has grown gives way. */
+        uint64_t need = pages_in(lot_of(world, server).need, p);
+        owned = need > owned && used_by_others(world, p) ? 0 : MIN(owned, need);
     }
     /* Rule 6: nothing goes back of a cluster that cannot be seen and is not known to be gone. */
     bool is_in_sight = server->removed ? server->is_deleted : !server->unreadable && !server->unsizable;

@@ -372,9 +372,10 @@ static void rules_hold_in_every_history(void **state)
 /* Each seed past the first HISTORIES that has ever broken a rule. */
 static void rules_hold_in_rare_histories(void **state)
 {
-    static const uint64_t seeds[] = { 11960, 12043, 17379, 18088, 18266, 19130, 19803, 21914,
-                                      26948, 29064, 30183, 36155, 37443, 43312, 47554, 47723, 48814,
-                                      52880, 52915, 53278, 55369, 56922, 76515 };
+    static const uint64_t seeds[] = { 11960, 12043, 17379,  18088,  18266,  19130,  19803,  21914, 26948,
+                                      29064, 30183, 36155,  37443,  43312,  47554,  47723,  48814, 52880,
+                                      52915, 53278, 55369,  56009,  56922,  76317,  76515,  88308, 94714,
+                                      95069, 96696, 105514, 116199, 119201, 128278, 133649, 139412 };
 
     (void)state;
     if (getenv("HISTORY"))

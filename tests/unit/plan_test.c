@@ -854,6 +854,26 @@ static void daemon_grows_for_a_stopped_cluster_and_allows_for_one_on_small_pages
     assert_int_equal(plan.allowances.of[SMALL].pages, 150);
 }
 
+static void outgrown_promise_whose_pages_are_gone_yields_to_a_neighbours(void **unused)
+{
+    (void)unused;
+    intent.policy.max_memory.bytes = MiB(200);
+    CLUSTER("grown", 99, HAVING(38));
+    CLUSTER("neighbour", 72, HAVING(72));
+    assert_targets(APPLY, 72, 0);
+}
+
+static void last_known_size_makes_no_pages_idle(void **unused)
+{
+    (void)unused;
+    intent.policy.return_after_usec = 0;
+    we_added(SMALL, 100, 0);
+    CLUSTER("broken", 60, HAVING(100));
+    state.records.items[0].size = consumer_named("broken")->size;
+    consumer_named("broken")->size = (Size){ .problem.id = REASON_CONFIG_ERROR };
+    assert_targets(FOLLOW, 100, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -905,6 +925,8 @@ int main(void)
         ON_A_FRESH_HOST(growth_that_is_refused_leaves_its_room_to_a_smaller_need),
         ON_A_FRESH_HOST(higher_priority_takes_a_stopped_clusters_pages_and_not_a_running_ones),
         ON_A_FRESH_HOST(daemon_grows_for_a_stopped_cluster_and_allows_for_one_on_small_pages),
+        ON_A_FRESH_HOST(outgrown_promise_whose_pages_are_gone_yields_to_a_neighbours),
+        ON_A_FRESH_HOST(last_known_size_makes_no_pages_idle),
         ON_A_FRESH_HOST(short_growth_is_told_by_what_stopped_it),
         ON_A_FRESH_HOST(running_cluster_that_grows_yields_to_a_stopped_one_unless_its_priority_is_higher),
         ON_A_FRESH_HOST(promise_holds_at_a_boot_and_when_the_daemon_starts_late),
