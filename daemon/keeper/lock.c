@@ -77,7 +77,7 @@ static Mark mark_of(const char *runtime_directory)
     return (Mark){ path_parent(path.text), { .l_type = F_RDLCK, .l_start = byte, .l_len = 1 } };
 }
 
-int lock_mark_daemon(const char *runtime_directory)
+int lock_daemon_parent(const char *runtime_directory)
 {
     Mark mark = mark_of(runtime_directory);
     AUTO_CLOSE int fd = open(mark.parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

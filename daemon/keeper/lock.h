@@ -26,7 +26,7 @@ bool lock_daemon_is_in_place(const char *runtime_directory, int lock_fd);
 
 /* For the daemon, after lock_daemon(): a mark on the directory above, which outlives the runtime directory.
  * Returns the descriptor that holds it, or -1. */
-int lock_mark_daemon(const char *runtime_directory);
+int lock_daemon_parent(const char *runtime_directory);
 
 /* The running daemon, or 0. Not for the daemon itself, which would lose its locks. */
 pid_t daemon_pid(const char *runtime_directory);

@@ -9,7 +9,8 @@
 
 #define SEND_WAIT_USEC MSEC(250)
 
-/* In a memfd, each is followed by its ids and then by its text. */
+/* In a memfd of replies, each reply is this header, then the ids of the calls that it answers, then its
+ * text. */
 typedef struct {
     uint64_t id_count, text_bytes;
 } ReplyHeader;
@@ -53,11 +54,12 @@ static int send_with_descriptor(int channel_fd, const void *bytes, size_t count,
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    /* Not libc's sendmsg(), nor its recvmsg() below: see server/confine.h. */
+    /* The server's seccomp filter may refuse libc's sendmsg(), which can go through socketcall(). */
     return syscall(SYS_sendmsg, channel_fd, &message, flags | MSG_NOSIGNAL) < 0 ? failure() : 0;
 }
 
-/* Keeps the first, and closes any others. */
+/* Keeps the first descriptor that came with a message, and closes any others, so that the sender cannot
+ * fill this process with them. */
 static void take_descriptors(const struct cmsghdr *header, int *kept_fd)
 {
     for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= header->cmsg_len; at += sizeof(int)) {
@@ -70,7 +72,9 @@ static void take_descriptors(const struct cmsghdr *header, int *kept_fd)
     }
 }
 
-/* `ret_fd` is the caller's to close whatever the result. */
+/* Receives one message of exactly `count` bytes, and the descriptor that came with it. The caller closes
+ * `ret_fd` whatever the result. As in sending, the system call is made directly because of the server's
+ * seccomp filter. */
 static int receive_with_descriptor(int channel_fd, void *bytes, size_t count, int *ret_fd, uid_t *ret_sender)
 {
     union {

@@ -1,15 +1,18 @@
-/* Between the server and root: a SOCK_SEQPACKET pair. Each call goes up as one packet, with the client's
- * connection attached. It gets exactly one reply, in any order. Replies come down in a memfd, any number at
- * a time, so that neither their size nor their number can overflow the channel.
+/* The channel between the socket's server and the root process, which is a SOCK_SEQPACKET pair. Each call
+ * goes to root as one packet, with the client's connection attached. It gets exactly one reply, in any
+ * order. Replies go to the server in a memfd, any number at a time, so that neither their size nor their
+ * number can overflow the channel. A job writes its replies in the same framing, so root passes them on
+ * unread.
  *
- * A closed channel is -EPIPE. A full or an empty one is -EAGAIN. */
+ * Every function gives -EPIPE for a closed channel, and -EAGAIN for a full or an empty one. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "service/varlink.h"
 
-/* Fixed in size, so that root parses nothing. It does not say who calls: root asks the kernel. */
+/* One call, as root gets it. Its size is fixed, so that root parses nothing. It does not say who calls,
+ * since root does not take the server's word for that, and asks the kernel. */
 typedef struct {
     uint64_t id;
     uint64_t method; /* a Method */
@@ -20,17 +23,20 @@ int channel_open(int *ret_root_fd, int *ret_server_fd);
 
 int channel_send_call(int channel_fd, const Packet *packet, int connection_fd);
 
-/* The same, but if the channel is full it gives root a moment to empty it. */
+/* The same as channel_send_call(), but if the channel is full it waits a moment for root to empty it. */
 int channel_send_call_patiently(int channel_fd, const Packet *packet, int connection_fd);
 
-/* -EBADMSG for a packet of another size or with a member out of range; strings come out terminated. The
- * descriptor is -1 if none came, and nothing is known of it yet. The sender's uid is the kernel's word. */
+/* -EBADMSG for a packet of another size, or with a member out of range. Its strings come out terminated.
+ * The descriptor is the one that came with the packet, unchecked, or -1. `ret_sender` is the sending
+ * process's uid, as the kernel tells it. */
 int channel_receive_call(int channel_fd, Packet *ret, int *ret_connection_fd, uid_t *ret_sender);
 
-/* Appends to a memfd the one reply to all these calls: its JSON. */
+/* Appends one reply to a memfd of replies. `text` is its JSON, and it answers all the calls with these
+ * ids. */
 int channel_add_reply(int replies_fd, const uint64_t *ids, size_t id_count, const char *text);
 int channel_send_replies(int channel_fd, int replies_fd);
 
-/* Takes one memfd, and visits each call that it answers. -EBADMSG if any reply is lost. */
+/* Receives one memfd of replies, and calls `visit` for each call that is answered in it. -EBADMSG if any
+ * reply is lost. */
 typedef void ReplyVisitor(void *context, uint64_t id, const char *text);
 int channel_receive_replies(int channel_fd, ReplyVisitor *visit, void *context);

@@ -13,14 +13,16 @@
 #define FIRST_PAUSE_USEC MSEC(20)
 #define PAUSE_USEC_MAX MSEC(320)
 
-/* -EAGAIN if the backlog stays full for that long. poll() cannot wait for room in a unix socket's backlog;
- * only a blocking connect() can. */
+/* Connects to the daemon's socket, waiting up to `msec` for room in its backlog; -EAGAIN if that stays
+ * full. It uses a blocking connect() with a timeout, since poll() cannot wait for room in a unix socket's
+ * backlog. */
 static int connect_within(ClientCall *call, int msec)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     const struct timeval wait = { .tv_usec = (suseconds_t)MSEC(msec) };
     AUTO_CLOSE int path_fd = -1;
 
+    /* A path that is too long for a socket's address is reached through a descriptor. */
     if (!SET(address.sun_path, call->socket_path)) {
         path_fd = open(call->socket_path, O_PATH | O_CLOEXEC);
         if (path_fd < 0)
@@ -44,7 +46,8 @@ static int connect_by(ClientCall *call, uint64_t deadline_usec)
 {
     int r;
 
-    /* In steps, since the timer of connect() is coarse when it is long. */
+    /* The wait is made in short steps, since the kernel's timer for a long connect() is coarse, and would
+     * overshoot the deadline. */
     do {
         int msec = msec_until(deadline_usec);
         r = connect_within(call, MIN(msec, 250));
@@ -60,7 +63,7 @@ static void disconnect(ClientCall *call)
     inbox_free(&call->inbox);
 }
 
-/* Looks once even if the deadline has passed. */
+/* Waits for these poll() events until the deadline. It polls once even if the deadline has passed. */
 static int wait_for(int fd, short events, uint64_t deadline_usec)
 {
     do {
@@ -86,7 +89,7 @@ static int send_by(ClientCall *call, uint64_t deadline_usec)
         else if (errno == EAGAIN)
             r = wait_for(call->fd, POLLOUT, deadline_usec);
         else if (errno == EPIPE || errno == ECONNRESET)
-            call->sent_bytes = bytes; /* a daemon that turns a caller away says why before it hangs up */
+            call->sent_bytes = bytes; /* the daemon has hung up, but may have sent a reply that says why */
         else
             r = -errno;
     }
@@ -122,7 +125,8 @@ static const char *describe_failure(int code)
     }
 }
 
-/* One try, from wherever the call has got to. */
+/* Sends a call and reads its reply, once. If an earlier attempt ran out of time, this goes on from where
+ * that one stopped. */
 static int exchange(ClientCall *call, uint64_t deadline_usec, json_t **ret_parameters, Error *error)
 {
     int r = send_by(call, deadline_usec);
@@ -170,7 +174,8 @@ int client_ask_begin(ClientCall *call, const char *runtime_directory, const Requ
     SET(question.data_directory, request->data_directory);
     *call = call_make(runtime_directory, reserve ? METHOD_RESERVE : METHOD_ASK, &question);
 
-    /* A full backlog means that a daemon is there. */
+    /* With a deadline of 0, a timeout means that the socket's backlog or buffer is full. So a daemon is
+     * there, and client_ask_wait() will send the rest. */
     int r = send_by(call, 0);
     return r == -ETIMEDOUT ? 0 : r;
 }

@@ -17,7 +17,7 @@ void log_open(bool also_syslog)
     struct stat status;
 
     to_journal = stream && fstat(STDERR_FILENO, &status) == 0 &&
-                 text_equal(stream, PATH("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino));
+                 text_equal(stream, MESSAGE("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino));
     to_syslog = also_syslog;
     daemon_pid = getpid();
     if (to_syslog)
@@ -32,7 +32,8 @@ static int send_to_journal(const Notice *notice, const char *line)
     words_add_format(&fields, "MESSAGE=%s", line);
     words_add_format(&fields, "PRIORITY=%d", notice->level);
     words_add(&fields, "SYSLOG_IDENTIFIER=hugekeep");
-    /* A job may be gone before the journal has looked up its unit. */
+    /* A job that logs may have exited before the journal has looked up its unit. Naming the daemon's
+     * process lets the line show under the daemon's unit all the same. */
     if (to_journal)
         words_add_format(&fields, "OBJECT_PID=%d", daemon_pid);
     if (notice->cluster) {
@@ -66,7 +67,7 @@ void log_to_system(const Notice *notice)
 {
     AUTO_FREE char *line = text_printable(notice->text);
 
-    /* libsystemd reports success where there is no journal. */
+    /* libsystemd reports success even where there is no journal, so its socket is looked for first. */
     if (file_exists(JOURNAL_SOCKET) && send_to_journal(notice, line) >= 0)
         return;
     openlog("hugekeep", LOG_PID, LOG_DAEMON);
@@ -76,11 +77,11 @@ void log_to_system(const Notice *notice)
 
 void log_line(int level, const char *format, ...)
 {
-    char text[2048];
+    char text[MESSAGE_BYTES];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    text_vprint(text, sizeof text, format, arguments);
     va_end(arguments);
     log_notice(&(Notice){ .kind = NOTICE_RESULT, .level = level, .text = text });
 }

@@ -1,4 +1,5 @@
-/* Real child processes with made-up work, the daemon's mark, and the change of inotify instances. */
+/* Real job processes with made-up work, the daemon's lock on the parent directory, and the change of
+ * inotify instances. */
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -9,7 +10,6 @@
 #include "base/file.h"
 #include "keeper/lock.h"
 #include "service/root/root.h"
-#include "service/varlink.h"
 
 #include <cmocka.h>
 
@@ -18,8 +18,7 @@
 static char directory[64];
 static sd_event *event;
 static Jobs jobs;
-static Words replies; /* "ID TEXT" */
-static unsigned jobs_started, changes;
+static Job job;
 static int to_test[2], to_child[2];
 
 static void tell_test(void)
@@ -49,11 +48,9 @@ static void on_signal(int number)
     (void)number;
 }
 
-/* The cluster's name says what the job does. */
-static const char *act(const char *name, bool is_alone)
+/* The name says what the job does. */
+static void act(const char *name)
 {
-    if (text_equal(name, "slow") && !is_alone)
-        return REPLY_RETRY_ALONE;
     if (text_equal(name, "crash"))
         raise(SIGKILL);
     if (text_equal(name, "stop with the lock") && lock_take(directory, POOLS_LOCK, 0, NULL) >= 0)
@@ -78,87 +75,45 @@ static const char *act(const char *name, bool is_alone)
         usleep(MSEC(400));
         file_create(PATH("%s/tidied", directory), "", 0, 0600);
     }
-    return name;
 }
 
-static int work(void *context, const Job *job, int result_fd)
+static void start(const char *name, uint64_t limit_usec, uint64_t grace_usec)
 {
-    (void)context;
-    int r = result_write(result_fd, &(JobResult){ .succeeded = true });
-    FOR_EACH_IN(queued, job->calls) {
-        const JobCall *call = queued->data;
-        r |= result_add_reply(result_fd, act(call->packet.question.cluster, job->calls.count == 1));
+    int result_fd = -1;
+
+    jobs.limits = (JobLimits){ NEVER_USEC, limit_usec, grace_usec };
+    job = (Job){ .first.task = TASK_RESERVE, .started_usec = now_usec() };
+    pid_t pid = jobs_fork(&jobs, &job, &result_fd);
+    assert_true(pid >= 0);
+    if (pid == 0) {
+        act(name);
+        _exit(-write_all(result_fd, name, strlen(name)));
     }
-    return r;
 }
 
-static void before(void *context, const Job *job)
+/* Waits as the daemon's loop does. The result of a dead job is "". */
+static void assert_result(const char *expected)
 {
-    (void)context, (void)job;
-    jobs_started++;
+    AUTO_CLOSE int result_fd = -1;
+    char result[64] = "";
+    sigset_t child;
+
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    while (!jobs_take_ended(&jobs, &result_fd)) {
+        int msec = msec_until(jobs_due_usec(&jobs));
+        sigtimedwait(&child, NULL, &(struct timespec){ msec / 1000, msec % 1000 * 1000000L });
+    }
+    if (result_fd >= 0)
+        assert_true(pread(result_fd, result, sizeof result - 1, 0) > 0);
+    assert_string_equal(result, expected);
 }
 
-static void reply(void *context, const uint64_t *ids, size_t id_count, const char *text)
-{
-    (void)context;
-    FOR_EACH(id, ids, id_count)
-        words_add_format(&replies, "%" PRIu64 " %s", *id, text);
-}
-
-static void after(void *context, const Job *job, const JobResult *result)
-{
-    (void)context, (void)job, (void)result;
-}
-
-static void start(uint64_t limit_usec, uint64_t grace_usec)
-{
-    const JobHooks hooks = { NULL, before, work, reply, after };
-
-    assert_int_equal(jobs_init(&jobs, event, hooks, (JobLimits){ NEVER_USEC, limit_usec, grace_usec }), 0);
-    jobs.queue.has_started = true;
-}
-
-static void reserve(uint64_t id, const char *name)
-{
-    Packet packet = { .id = id, .method = METHOD_RESERVE };
-
-    SET(packet.question.cluster, name);
-    assert_int_equal(jobs_add_call(&jobs, &packet, (Caller){ .uid = 1001 }), 0);
-}
-
-static void await_replies(size_t count)
-{
-    while (replies.count < count)
-        assert_true(sd_event_run(event, NEVER_USEC) > 0);
-    assert_int_equal(replies.count, count);
-}
-
-static void assert_told_to_try_again(const char *line)
-{
-    json_auto_t *parsed = json_loads(strchr(line, ' '), 0, NULL);
-
-    assert_int_equal(varlink_error_code(parsed, NULL), -EAGAIN);
-}
-
-static void batch_gets_a_reply_each_and_its_slow_call_runs_again(void **state)
+static void dead_job_has_no_result(void **state)
 {
     (void)state;
-    start(NEVER_USEC, NEVER_USEC);
-    for (unsigned id = 0; id < 150; id++)
-        reserve(id, id == 7 ? "slow" : PATH("c%u", id));
-    await_replies(150);
-    for (unsigned id = 0; id < 150; id++)
-        assert_true(words_have(&replies, id == 7 ? "7 slow" : PATH("%u c%u", id, id)));
-    assert_int_equal(jobs_started, 3);
-}
-
-static void calls_of_a_dead_job_are_told_to_try_again(void **state)
-{
-    (void)state;
-    start(NEVER_USEC, NEVER_USEC);
-    reserve(1, "crash");
-    await_replies(1);
-    assert_told_to_try_again(replies.items[0]);
+    start("crash", NEVER_USEC, NEVER_USEC);
+    assert_result("");
 }
 
 static void stopped_job_loses_the_lock_at_its_deadline(void **state)
@@ -166,56 +121,50 @@ static void stopped_job_loses_the_lock_at_its_deadline(void **state)
     siginfo_t stopped = { 0 };
 
     (void)state;
-    start(MSEC(10), MSEC(10));
-    reserve(1, "stop with the lock");
+    start("stop with the lock", MSEC(10), MSEC(10));
     assert_int_equal(waitid(P_ALL, 0, &stopped, WSTOPPED | WNOWAIT), 0);
     assert_int_equal(lock_writer_pid(directory), stopped.si_pid);
-    await_replies(1);
-    assert_told_to_try_again(replies.items[0]);
+    assert_result("");
     AUTO_CLOSE int lock_fd = lock_take(directory, POOLS_LOCK, now_usec() + NEVER_USEC, NULL);
     assert_true(lock_fd >= 0);
+
+    /* Its process is reaped later, and the job does not end twice. */
+    for (int result_fd; jobs.processes.count; usleep(MSEC(1)))
+        assert_null(jobs_take_ended(&jobs, &result_fd));
 }
 
 static void overdue_job_is_asked_to_end_before_it_is_killed(void **state)
 {
     (void)state;
-    start(MSEC(10), NEVER_USEC);
-    reserve(1, "grow");
+    start("grow", MSEC(10), NEVER_USEC);
     await_child();
-    await_replies(1);
-    assert_string_equal(replies.items[0], "1 grow");
+    assert_result("grow");
 }
 
-static void child_that_a_job_leaves_behind_delays_no_reply(void **state)
+static void child_that_a_job_leaves_behind_delays_no_result(void **state)
 {
     (void)state;
-    start(NEVER_USEC, NEVER_USEC);
-    reserve(1, "leave a child");
-    await_replies(1);
-    assert_string_equal(replies.items[0], "1 leave a child");
+    start("leave a child", NEVER_USEC, NEVER_USEC);
+    assert_result("leave a child");
 }
 
 static void stop_waits_for_the_job_that_writes_and_for_no_other(void **state)
 {
     (void)state;
-    start(NEVER_USEC, NEVER_USEC);
-    reserve(1, "wait for a mount");
+    start("wait for a mount", NEVER_USEC, NEVER_USEC);
     await_child();
-    reserve(2, "grow");
-    while (jobs_started < 2)
-        assert_true(sd_event_run(event, NEVER_USEC) > 0);
+    start("grow", NEVER_USEC, NEVER_USEC);
     await_child();
-    reserve(3, "still waiting");
     jobs_stop(&jobs, directory);
     assert_true(file_exists(PATH("%s/tidied", directory)));
 }
 
-static pid_t hold_mark(uid_t uid, const char *program)
+static pid_t lock_parent(uid_t uid, const char *program)
 {
     pid_t pid = fork();
 
     if (pid == 0) {
-        int fd = setuid(uid) < 0 ? -1 : lock_mark_daemon(PATH("%s/run", directory));
+        int fd = setuid(uid) < 0 ? -1 : lock_daemon_parent(PATH("%s/run", directory));
         if (fd < 0 || fcntl(fd, F_SETFD, 0) < 0 || dup2(to_child[0], 0) < 0 || dup2(to_test[1], 1) < 0)
             _exit(1);
         if (program)
@@ -235,35 +184,29 @@ static bool daemon_may_start(void)
     return fd >= 0;
 }
 
-static void mark_counts_only_if_this_program_holds_it(void **state)
+static void parent_lock_counts_only_if_this_program_holds_it(void **state)
 {
     (void)state;
-    pid_t other = hold_mark(geteuid(), "/bin/sh");
+    pid_t other = lock_parent(geteuid(), "/bin/sh");
     assert_true(daemon_may_start());
     kill(other, SIGKILL);
     waitpid(other, NULL, 0);
 
-    pid_t daemon = hold_mark(geteuid(), NULL);
+    pid_t daemon = lock_parent(geteuid(), NULL);
     assert_false(daemon_may_start());
     assert_int_equal(daemon_pid(PATH("%s/run", directory)), daemon);
     assert_int_equal(daemon_pid(PATH("%s/other", directory)), 0);
 }
 
-static void another_users_mark_keeps_no_daemon_from_starting(void **state)
+static void another_users_parent_lock_keeps_no_daemon_from_starting(void **state)
 {
     (void)state;
     if (geteuid() != 0) {
         print_message("only root can act as several users\n");
         skip();
     }
-    hold_mark(1001, NULL);
+    lock_parent(1001, NULL);
     assert_true(daemon_may_start());
-}
-
-static void count_change(void *context, bool may_change_size)
-{
-    (void)context, (void)may_change_size;
-    changes++;
 }
 
 static void renew_and_watch(Watches *watches, const char *name)
@@ -278,36 +221,36 @@ static void touch(const char *name)
     assert_int_equal(chmod(PATH("%s/%s", directory, name), 0600), 0);
 }
 
-static bool was_heard(void)
+static bool was_heard(Watches *watches)
 {
     while (sd_event_run(event, 0) > 0)
         continue;
-    return TAKE(changes, 0) > 0;
+    return TAKE(watches->change, FILES_UNCHANGED) != FILES_UNCHANGED;
 }
 
 static void fresh_watches_replace_the_old_with_no_event_lost(void **state)
 {
-    CLEANUP(watches_free) Watches watches = { .event = event, .on_change = count_change };
+    CLEANUP(watches_free) Watches watches = { .event = event };
 
     (void)state;
     renew_and_watch(&watches, "old");
-    watches_settle(&watches, false);
+    watches_replace(&watches, false);
     renew_and_watch(&watches, "new");
-    watches_settle(&watches, false);
-    assert_false(was_heard());
+    watches_replace(&watches, false);
+    assert_false(was_heard(&watches));
     touch("old");
-    assert_true(was_heard());
+    assert_true(was_heard(&watches));
 
     renew_and_watch(&watches, "new");
     touch("new");
-    assert_true(was_heard());
+    assert_true(was_heard(&watches));
     touch("old");
-    watches_settle(&watches, true);
-    assert_true(was_heard());
+    watches_replace(&watches, true);
+    assert_true(was_heard(&watches));
     touch("old");
-    assert_false(was_heard());
+    assert_false(was_heard(&watches));
     touch("new");
-    assert_true(was_heard());
+    assert_true(was_heard(&watches));
 }
 
 static int set_up(void **state)
@@ -317,7 +260,6 @@ static int set_up(void **state)
     SET(directory, "/tmp/hugekeep-jobs-XXXXXX");
     must(mkdtemp(directory));
     jobs = (Jobs){ 0 };
-    jobs_started = 0;
     return chmod(directory, 0755) || pipe2(to_test, O_CLOEXEC) || pipe2(to_child, O_CLOEXEC) ||
            sd_event_new(&event);
 }
@@ -335,7 +277,6 @@ static int tear_down(void **state)
     while (wait(NULL) > 0)
         continue;
     sd_event_unref(event);
-    words_free(&replies);
     FOR_EACH(name, names, ARRAY_SIZE(names))
         remove(PATH("%s/%s", directory, *name));
     return rmdir(directory);
@@ -346,14 +287,13 @@ static int tear_down(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(batch_gets_a_reply_each_and_its_slow_call_runs_again),
-        TEST(calls_of_a_dead_job_are_told_to_try_again),
+        TEST(dead_job_has_no_result),
         TEST(stopped_job_loses_the_lock_at_its_deadline),
         TEST(overdue_job_is_asked_to_end_before_it_is_killed),
-        TEST(child_that_a_job_leaves_behind_delays_no_reply),
+        TEST(child_that_a_job_leaves_behind_delays_no_result),
         TEST(stop_waits_for_the_job_that_writes_and_for_no_other),
-        TEST(mark_counts_only_if_this_program_holds_it),
-        TEST(another_users_mark_keeps_no_daemon_from_starting),
+        TEST(parent_lock_counts_only_if_this_program_holds_it),
+        TEST(another_users_parent_lock_keeps_no_daemon_from_starting),
         TEST(fresh_watches_replace_the_old_with_no_event_lost),
     };
     sigset_t blocked;

@@ -18,7 +18,7 @@ static uint64_t now, again_usec;
 
 static int try_to_add(Task task, uid_t uid)
 {
-    return queue_add(&queue, (QueuedCall){ .task = task, .uid = uid, .is_root = uid == ROOT });
+    return queue_add(&queue, (QueuedCall){ .task = task, .caller.uid = uid, .is_root = uid == ROOT });
 }
 
 static void add(Task task, uid_t uid, unsigned count)
@@ -38,7 +38,7 @@ static Job *expect(Task task, uid_t uid, size_t calls)
 
     assert_non_null(job);
     assert_int_equal(job->first.task, task);
-    assert_int_equal(job->first.uid, uid);
+    assert_int_equal(job->first.caller.uid, uid);
     assert_int_equal(job->calls.count, calls);
     return job;
 }
@@ -97,7 +97,7 @@ static void own_jobs_run_one_at_a_time_and_hold_up_no_reservation(void **state)
     assert_null(next());
 }
 
-static void signs_wait_only_for_each_other(void **state)
+static void urgent_passes_wait_only_for_each_other(void **state)
 {
     (void)state;
     queue_want(&queue, TASK_FOLLOW);
@@ -137,13 +137,13 @@ static void waiting_statuses_of_all_users_make_one_job(void **state)
     expect(TASK_ASK, BOB, 1);
 }
 
-static void job_holds_up_its_users_next_only_while_it_is_fresh(void **state)
+static void job_holds_up_its_users_next_only_at_first(void **state)
 {
     (void)state;
     start_one(TASK_RESERVE, ALICE);
     add(TASK_RESERVE, ALICE, 1);
     assert_null(next());
-    assert_int_equal(again_usec, now + QUEUE_FRESH_USEC);
+    assert_int_equal(again_usec, now + QUEUE_GATHER_USEC);
     now = again_usec;
     expect(TASK_RESERVE, ALICE, 1);
 }
@@ -171,7 +171,7 @@ static void asks_for_hung_clusters_do_not_block_a_healthy_one(void **state)
     (void)state;
     for (int i = 0; i < 5; i++) {
         start_one(TASK_ASK, ALICE);
-        now += QUEUE_FRESH_USEC;
+        now += QUEUE_GATHER_USEC;
     }
     for (int i = 0; i < 7; i++) {
         end_after(start_one(TASK_ASK, ALICE), MSEC(20));
@@ -185,7 +185,7 @@ static size_t start_all_that_may(Task task, uid_t uid)
 
     for (;; count++) {
         add(task, uid, 1);
-        now += QUEUE_FRESH_USEC;
+        now += QUEUE_GATHER_USEC;
         if (!next())
             return count;
     }
@@ -260,7 +260,7 @@ static uint64_t share_of_flood(uid_t uid, const uint64_t job_usec[2])
     return (100 * busy_usec + (now - began_usec) / 2) / (now - began_usec);
 }
 
-static void questions_get_half_of_the_time_however_long_they_take(void **state)
+static void questions_get_at_most_half_of_the_time_however_long_they_take(void **state)
 {
     static const uint64_t job_usec[][2] = {
         { MSEC(10), MSEC(10) },     { MSEC(400), MSEC(400) },     { MSEC(700), MSEC(700) },
@@ -270,7 +270,8 @@ static void questions_get_half_of_the_time_however_long_they_take(void **state)
 
     (void)state;
     FOR_EACH(pair, job_usec, ARRAY_SIZE(job_usec))
-        assert_in_range(share_of_flood(ALICE, *pair), 49, 51);
+        assert_in_range(share_of_flood(ALICE, *pair), 1, 51);
+    assert_in_range(share_of_flood(ALICE, job_usec[1]), 49, 51);
     assert_int_equal(share_of_flood(ROOT, job_usec[4]), 100);
 }
 
@@ -288,34 +289,13 @@ static void short_burst_of_questions_never_rests_and_idle_time_is_not_saved_up(v
     start_one(TASK_RESERVE, ALICE);
 }
 
-static void reservations_rest_only_while_another_user_reserves(void **state)
+static void reservations_never_rest(void **state)
 {
     (void)state;
     end_after(start_one(TASK_RESERVE, ALICE), SECONDS(60));
-    start_one(TASK_STATUS, BOB);
-    end_after(start_one(TASK_RESERVE, ALICE), SECONDS(60));
-
-    add(TASK_RESERVE, ALICE, 1);
-    Job *other = start_one(TASK_RESERVE, BOB);
-    assert_null(next());
-    end_after(other, MSEC(10));
-    expect(TASK_RESERVE, ALICE, 1);
-}
-
-static void two_users_in_debt_take_turns(void **state)
-{
-    (void)state;
-    end_after(start_one(TASK_RESERVE, ALICE), SECONDS(600));
-    end_after(start_one(TASK_RESERVE, BOB), SECONDS(60));
-    add(TASK_RESERVE, ALICE, 1);
-    add(TASK_RESERVE, BOB, 1);
-    for (int turn = 0; turn < 4; turn++) {
-        uid_t uid = turn % 2 ? BOB : ALICE;
-        Job *job = expect(TASK_RESERVE, uid, 1);
-        add(TASK_RESERVE, uid, 1);
-        assert_null(next());
-        end_after(job, MSEC(100));
-    }
+    end_after(start_one(TASK_ASK, ALICE), SECONDS(30));
+    start_one(TASK_RESERVE, BOB);
+    start_one(TASK_RESERVE, ALICE);
 }
 
 static int set_up(void **state)
@@ -341,18 +321,17 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(reservations_wait_for_the_start_and_questions_do_not),
         TEST(own_jobs_run_one_at_a_time_and_hold_up_no_reservation),
-        TEST(signs_wait_only_for_each_other),
+        TEST(urgent_passes_wait_only_for_each_other),
         TEST(waiting_reservations_of_one_user_make_one_job),
         TEST(waiting_statuses_of_all_users_make_one_job),
-        TEST(job_holds_up_its_users_next_only_while_it_is_fresh),
+        TEST(job_holds_up_its_users_next_only_at_first),
         TEST(slow_calls_run_alone_and_leave_room_for_a_healthy_one),
         TEST(asks_for_hung_clusters_do_not_block_a_healthy_one),
         TEST(jobs_are_capped_with_room_for_newcomers_root_and_reservations),
         TEST(calls_are_capped_also_while_their_job_runs),
-        TEST(questions_get_half_of_the_time_however_long_they_take),
+        TEST(questions_get_at_most_half_of_the_time_however_long_they_take),
         TEST(short_burst_of_questions_never_rests_and_idle_time_is_not_saved_up),
-        TEST(reservations_rest_only_while_another_user_reserves),
-        TEST(two_users_in_debt_take_turns),
+        TEST(reservations_never_rest),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,11 @@
+/* The root process of `serve`: its start, loop, reload and stop. The loop only schedules. Each pass runs
+ * in a job, which is a short-lived process. So this one stays small, and answers its watchdog while the
+ * kernel takes seconds. */
 #include "service/service.h"
 
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/user.h"
@@ -9,16 +15,24 @@
 
 #define BROKEN_CONFIG "Broken config, running on the last good one. "
 
-/* The parts know nothing of each other; this file connects them. */
+static const Task TASK_OF_METHOD[METHOD_COUNT] = {
+    [METHOD_STATUS] = TASK_STATUS,
+    [METHOD_ASK] = TASK_ASK,
+    [METHOD_RESERVE] = TASK_RESERVE,
+    [METHOD_APPLY] = TASK_APPLY,
+};
+
 typedef struct {
     const DaemonOptions *options;
     Config config;
     Error config_error; /* empty while the config is good */
-    Error *failure;     /* why the loop was ended, if not by a signal */
+    bool is_stopping;
+    bool is_to_check_runtime; /* for files that were deleted from the runtime directory */
     sd_event *event;
     Readiness readiness;
     Runtime runtime;
     ServerProcess server;
+    Queue queue;
     Jobs jobs;
     Follow follow;
 } Daemon;
@@ -71,99 +85,135 @@ static void on_call(void *context, const Packet *packet, Caller caller)
 {
     Daemon *daemon = context;
     bool is_apply = packet->method == METHOD_APPLY;
+    QueuedCall call = { .task = TASK_OF_METHOD[packet->method],
+                        .caller = caller,
+                        .is_root = caller_is_administrator(caller.uid),
+                        .id = packet->id,
+                        .question = packet->question };
 
-    if (is_apply && !caller_is_administrator(caller.uid))
+    if (is_apply && !call.is_root)
         spawn_refuse(&daemon->server, packet->id, -EPERM, "only root may apply");
     else if (is_apply && reload_config(daemon) < 0)
         spawn_refuse(&daemon->server, packet->id, -EINVAL, daemon->config_error.text);
-    else if (jobs_add_call(&daemon->jobs, packet, caller) < 0)
+    else if (queue_add(&daemon->queue, call) < 0)
         spawn_refuse(&daemon->server, packet->id, -EBUSY, "too many calls are waiting; try again");
 }
 
-static void before_job(void *context, const Job *job)
+static LocalKeeper keeper_of(const Daemon *daemon)
 {
-    Daemon *daemon = context;
-
-    follow_before_job(&daemon->follow, job);
-}
-
-/* In the job's child. */
-static int work(void *context, const Job *job, int result_fd)
-{
-    Daemon *daemon = context;
-    int watch_fd = task_is_question(job->first.task) ? -1 : watches_fd(&daemon->follow.watches);
-    LocalKeeper keeper = {
+    return (LocalKeeper){
         .config = &daemon->config,
         .config_error = has_broken_config(daemon) ? daemon->config_error.text : NULL,
         .config_file = daemon->options->config_file,
         .places = daemon->options->places,
         .account_copy_fd = &daemon->runtime.account_copy_fd,
-        .watch_fd = watch_fd >= 0 ? &watch_fd : NULL,
+        .notify = log_notice,
     };
+}
 
-    /* One by one, since the log's descriptors are the libraries' secret, and have to stay. */
-    spawn_close_in_child(&daemon->server);
-    runtime_close_in_child(&daemon->runtime);
-    watches_close_others(&daemon->follow.watches, watch_fd);
+static _Noreturn void run_as_job(Daemon *daemon, const Job *job, int result_fd)
+{
+    int watch_fd = task_is_question(job->first.task) ? -1 : watches_fd(&daemon->follow.watches);
+    LocalKeeper keeper = keeper_of(daemon);
+
+    keeper.watch_fd = watch_fd >= 0 ? &watch_fd : NULL;
+    /* The daemon's descriptors are closed one by one, and not all at once. The job needs those of the journal
+     * and of syslog, and their libraries do not tell which they are. */
+    spawn_close_in_job(&daemon->server);
+    runtime_close_in_job(&daemon->runtime);
+    watches_close_in_job(&daemon->follow.watches, watch_fd);
     close_descriptor(&daemon->readiness.pipe_fd);
-    return work_run(keeper, job, follow_is_backing_off(&daemon->follow), result_fd);
+    _exit(-work_run(keeper, job, follow_is_backing_off(&daemon->follow), result_fd));
 }
 
-static void on_reply(void *context, const uint64_t *ids, size_t id_count, const char *text)
+/* Passes a job's replies on, and returns its result. `result_fd` is -1 for a job that died: its callers are
+ * told to try again, and its result is all zero. */
+static JobResult answer_calls(Daemon *daemon, const Job *job, int result_fd)
 {
-    Daemon *daemon = context;
+    JobResult result;
 
-    spawn_reply(&daemon->server, ids, id_count, text);
+    if (result_fd < 0 || pread(result_fd, &result, sizeof result, 0) != sizeof result) {
+        FOR_EACH_IN(call, job->calls)
+            spawn_refuse(&daemon->server, call->id, -EAGAIN, "the daemon could not finish; see its log");
+        return (JobResult){ 0 };
+    }
+    if (job->calls.count)
+        spawn_pass_replies(&daemon->server, result_fd, sizeof result);
+    FOR_EACH(index, result.slow_calls, result.slow_count)
+        queue_retry_alone(&daemon->queue, job->calls.items[*index]);
+    return result;
 }
 
-static void after_job(void *context, const Job *job, const JobResult *result)
+static void end_job(Daemon *daemon, Job *job, int result_fd)
 {
-    Daemon *daemon = context;
+    JobResult result = answer_calls(daemon, job, result_fd);
     bool is_reload = job->first.task == TASK_APPLY && !job->calls.count;
 
-    if (result->summary[0])
-        sd_notifyf(0, "STATUS=%s%s", has_broken_config(daemon) ? BROKEN_CONFIG : "", result->summary);
+    if (result.summary[0])
+        sd_notifyf(0, "STATUS=%s%s", has_broken_config(daemon) ? BROKEN_CONFIG : "", result.summary);
     if (job->first.task == TASK_START || is_reload)
         ready_announce(&daemon->readiness);
-    follow_after_job(&daemon->follow, job, result);
+    follow_after_job(&daemon->follow, job, &result);
+    queue_end(&daemon->queue, job, now_usec());
+    malloc_trim(0);
 }
 
-static void on_follow_due(void *context, Task task)
+static void end_jobs(Daemon *daemon)
 {
-    Daemon *daemon = context;
+    int result_fd;
 
-    jobs_want(&daemon->jobs, task);
+    for (Job *job; (job = jobs_take_ended(&daemon->jobs, &result_fd));) {
+        end_job(daemon, job, result_fd);
+        close_descriptor(&result_fd);
+    }
 }
 
-static void restore_runtime_files(void *context)
+/* Starts every job that the queue allows now. Returns the time at which the queue may allow another. */
+static uint64_t start_jobs(Daemon *daemon)
 {
-    Daemon *daemon = context;
+    uint64_t again_usec;
+
+    for (Job *job; (job = queue_next(&daemon->queue, now_usec(), &again_usec));) {
+        int result_fd = -1;
+
+        follow_before_job(&daemon->follow, job);
+        pid_t pid = jobs_fork(&daemon->jobs, job, &result_fd);
+        if (pid == 0)
+            run_as_job(daemon, job, result_fd);
+        if (pid < 0) {
+            log_line(LOG_ERR, "cannot start a job: %s", strerror(-pid));
+            end_job(daemon, job, -1);
+        }
+    }
+    return again_usec;
+}
+
+static int restore_runtime_files(Daemon *daemon, Error *error)
+{
     int listen_fd = daemon->runtime.listen_fd;
 
-    /* A job puts the account back, from its copy. */
+    /* Any pass writes a deleted account again, from the copy in the daemon's memory. */
     if (!runtime_has_account(&daemon->runtime))
-        jobs_want(&daemon->jobs, TASK_FOLLOW);
+        queue_want(&daemon->queue, TASK_FOLLOW);
     if (runtime_is_whole(&daemon->runtime))
-        return;
-    int r = runtime_restore(&daemon->runtime, daemon->failure);
+        return 0;
+    int r = runtime_restore(&daemon->runtime, error);
     if (r == 0 && daemon->runtime.listen_fd != listen_fd) {
         spawn_stop(&daemon->server);
-        r = spawn_start(&daemon->server, daemon->runtime.listen_fd, daemon->failure);
+        r = spawn_start(&daemon->server, daemon->runtime.listen_fd, error);
     }
-    if (r < 0) {
-        sd_event_exit(daemon->event, r);
-        return;
-    }
-    log_line(LOG_WARNING, "files in %s were deleted; the lock, the pid file and the socket are back",
-             daemon->runtime.directory);
+    if (r == 0)
+        log_line(LOG_WARNING, "files in %s were deleted; the lock, the pid file and the socket are back",
+                 daemon->runtime.directory);
+    return r;
 }
 
 static void reload(Daemon *daemon)
 {
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_usec());
-    restore_runtime_files(daemon);
+    daemon->is_to_check_runtime = true;
     if (reload_config(daemon) == 0)
-        jobs_want(&daemon->jobs, TASK_APPLY);
+        queue_want(&daemon->queue, TASK_APPLY);
     else if (daemon->readiness.is_ready)
         ready_announce(&daemon->readiness);
 }
@@ -173,26 +223,32 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
     Daemon *daemon = userdata;
 
     (void)source;
-    if (signal->ssi_signo == SIGUSR1) {
-        /* From `hugekeep apply`, which has done all but the watches and the allowances itself. */
+    switch (signal->ssi_signo) {
+    case SIGCHLD:
+        /* This signal only has to wake the loop, which then reaps the jobs and the server. */
+        break;
+    case SIGUSR1:
+        /* `hugekeep apply` sends this after its own pass. Only a pass of the daemon's can add the watches and
+         * open the allowances that the new config calls for. */
         reload_config(daemon);
-        jobs_want(&daemon->jobs, TASK_FOLLOW);
-    } else if (signal->ssi_signo == SIGHUP) {
+        queue_want(&daemon->queue, TASK_FOLLOW);
+        break;
+    case SIGHUP:
         reload(daemon);
-    } else {
-        return sd_event_exit(daemon->event, 0);
+        break;
+    default:
+        daemon->is_stopping = true;
     }
     return 0;
 }
 
 static int handle_signals(Daemon *daemon)
 {
-    static const int handled[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
+    static const int handled[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1 };
     sigset_t blocked;
     int r = 0;
 
     sigemptyset(&blocked);
-    sigaddset(&blocked, SIGCHLD);
     FOR_EACH(number, handled, ARRAY_SIZE(handled))
         sigaddset(&blocked, *number);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
@@ -205,23 +261,17 @@ static int handle_signals(Daemon *daemon)
 
 static int set_up_loop(Daemon *daemon, Error *error)
 {
-    const JobHooks job_hooks = { daemon, before_job, work, on_reply, after_job };
-    const FollowHooks follow_hooks = { daemon, on_follow_due, restore_runtime_files };
-
     int r = sd_event_new(&daemon->event);
     if (r >= 0)
         r = handle_signals(daemon);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
-    if (r >= 0)
-        r = ready_watch_start(&daemon->readiness, daemon->event);
-    if (r >= 0)
-        r = jobs_init(&daemon->jobs, daemon->event, job_hooks, JOB_LIMITS);
-    if (r >= 0)
-        r = follow_init(&daemon->follow, daemon->event, follow_hooks);
     if (r < 0)
         return error_set(error, r, "cannot set up the event loop: %s", strerror(-r));
 
+    daemon->readiness.since_usec = now_usec();
+    daemon->readiness.due_usec = now_usec() + SECONDS(1);
+    follow_init(&daemon->follow, daemon->event, &daemon->queue);
     daemon->server = (ServerProcess){
         .event = daemon->event,
         .runtime_directory = daemon->options->places.runtime_directory,
@@ -231,30 +281,29 @@ static int set_up_loop(Daemon *daemon, Error *error)
     return 0;
 }
 
-static int run_loop(Daemon *daemon, Error *error)
+/* One turn of the daemon's loop. It does all that is due, and then sleeps until it has handled one event, or
+ * until the next thing is due. */
+static int run_once(Daemon *daemon, Error *error)
 {
-    error->text[0] = '\0';
-    daemon->failure = error;
-    priority_raise();
-    jobs_want(&daemon->jobs, TASK_START);
+    end_jobs(daemon);
+    spawn_keep_running(&daemon->server);
+    ready_extend_start(&daemon->readiness);
+    daemon->is_to_check_runtime |= follow_run(&daemon->follow);
+    if (TAKE(daemon->is_to_check_runtime, false) && restore_runtime_files(daemon, error) < 0)
+        return -EIO;
 
-    int r = sd_event_loop(daemon->event);
-    priority_drop();
-    sd_notify(0, "STOPPING=1");
-    if (r < 0 && !error->text[0])
-        return error_set(error, r, "the event loop failed: %s", strerror(-r));
-    /* Never -EINVAL, which would tell the init that another start is of no use. */
-    return r < 0 ? -EIO : 0;
+    uint64_t due_usec = start_jobs(daemon);
+    due_usec = MIN(due_usec, jobs_due_usec(&daemon->jobs));
+    due_usec = MIN(due_usec, daemon->server.restart_usec);
+    due_usec = MIN(due_usec, daemon->readiness.due_usec);
+    due_usec = MIN(due_usec, follow_due_usec(&daemon->follow));
+    int r = sd_event_run(daemon->event, size_sub(due_usec, now_usec()));
+    return r < 0 ? error_set(error, -EIO, "the event loop failed: %s", strerror(-r)) : 0;
 }
 
-/* In this process, since there is no loop left to wait for a job. */
-static void withdraw_allowance(Daemon *daemon)
+static void run_last_pass(const Daemon *daemon)
 {
-    LocalKeeper keeper = { .config = &daemon->config,
-                           .config_file = daemon->options->config_file,
-                           .places = daemon->options->places,
-                           .account_copy_fd = &daemon->runtime.account_copy_fd,
-                           .notify = log_notice };
+    LocalKeeper keeper = keeper_of(daemon);
     CLEANUP(report_free) Report report = { 0 };
     Error error;
 
@@ -262,24 +311,51 @@ static void withdraw_allowance(Daemon *daemon)
         log_line(LOG_ERR, "cannot stop the kernel from making pages on demand: %s", error.text);
 }
 
+/* With the daemon gone, no one would close an open allowance, so a last pass does. It runs in a process of
+ * its own, like every pass. If none can be forked, it is still better run here than left out. */
+static void withdraw_allowance(const Daemon *daemon)
+{
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        run_last_pass(daemon);
+        _exit(0);
+    }
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    else
+        run_last_pass(daemon);
+}
+
+static int run_until_stopped(Daemon *daemon, Error *error)
+{
+    int r = 0;
+
+    priority_raise();
+    queue_want(&daemon->queue, TASK_START);
+    while (r == 0 && !daemon->is_stopping)
+        r = run_once(daemon, error);
+    priority_drop_for_good();
+    sd_notify(0, "STOPPING=1");
+    jobs_stop(&daemon->jobs, daemon->runtime.directory);
+    withdraw_allowance(daemon);
+    return r;
+}
+
 static int serve(Daemon *daemon, Error *error)
 {
-    const char *runtime_directory = daemon->options->places.runtime_directory;
-
-    /* The signals come first: whoever finds the lock may send one. */
+    /* The signals are handled before the daemon's lock is taken, since `hugekeep apply` sends SIGUSR1 to
+     * whoever holds that lock. */
     int r = set_up_loop(daemon, error);
     if (r < 0)
         return r;
-    r = runtime_open(runtime_directory, &daemon->runtime, error);
+    r = runtime_open(daemon->options->places.runtime_directory, &daemon->runtime, error);
     if (r == 0)
         r = spawn_start(&daemon->server, daemon->runtime.listen_fd, error);
-    bool has_run = r == 0;
-    if (has_run)
-        r = run_loop(daemon, error);
+    if (r == 0)
+        r = run_until_stopped(daemon, error);
 
-    jobs_stop(&daemon->jobs, runtime_directory);
-    if (has_run)
-        withdraw_allowance(daemon);
     runtime_close(&daemon->runtime);
     spawn_stop(&daemon->server);
     if (r == 0)
@@ -289,7 +365,7 @@ static int serve(Daemon *daemon, Error *error)
 
 int daemon_run(const DaemonOptions *options, Error *error)
 {
-    Daemon daemon = { .options = options, .readiness = { .pipe_fd = -1 } };
+    Daemon daemon = { .options = options, .readiness.pipe_fd = -1, .jobs.limits = JOB_LIMITS };
 
     log_open(options->daemonize);
     if (kernel_says_off(kernel_real())) {
@@ -304,7 +380,8 @@ int daemon_run(const DaemonOptions *options, Error *error)
     if (r == 0)
         r = serve(&daemon, error);
     config_free(&daemon.config);
-    follow_free(&daemon.follow);
+    queue_free(&daemon.queue);
+    watches_free(&daemon.follow.watches);
     sd_event_unref(daemon.event);
     return MIN(r, 0);
 }

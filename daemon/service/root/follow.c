@@ -1,93 +1,25 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
+#include <sys/resource.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
 #include "postgres/find/process.h"
-#include "service/event.h"
 #include "service/root/root.h"
 #include "service/service.h"
 
-#define POLL_USEC SECONDS(1)
-
-static void look(PoolWatch *watch)
-{
-    bool is_lower = false, has_more_in_use = false;
-
-    FOR_EACH(pool, watch->host.pools, watch->host.pool_count) {
-        uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
-        if (kernel_read_pool(kernel_real(), pool) < 0)
-            continue;
-        is_lower |= pool_persistent(pool) < size;
-        has_more_in_use |= pool_in_use(pool) > in_use;
-    }
-    if (is_lower)
-        watch->on_lowered(watch->context);
-    if (has_more_in_use && watch->has_allowance)
-        watch->on_mapped(watch->context);
-}
-
-static int on_written(sd_event_source *source, const struct inotify_event *event, void *userdata)
-{
-    (void)source, (void)event;
-    look(userdata);
-    return 0;
-}
-
-static int on_poll(sd_event_source *source, uint64_t usec, void *userdata)
-{
-    (void)usec;
-    look(userdata);
-    sd_event_source_set_time(source, now_usec() + POLL_USEC);
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-}
-
-/* The file stays open for good. Once the kernel has dropped its name from the cache, the next writer opens
- * another inode than the one that is watched. Where this fails, polling and the tick still see the pool. */
-static void watch_file(PoolWatch *watch, sd_event *event, const char *path)
-{
-    if (open(TREE(path), O_PATH | O_CLOEXEC) >= 0)
-        sd_event_add_inotify(event, NULL, TREE(path), IN_MODIFY, on_written, watch);
-}
-
-int pool_watch_init(PoolWatch *watch, sd_event *event)
-{
-    kernel_read_host(kernel_real(), &watch->host, NULL);
-    watch_file(watch, event, NR_HUGEPAGES_PATH);
-    FOR_EACH(pool, watch->host.pools, watch->host.pool_count)
-        watch_file(watch, event, kernel_pool_path(pool->page_bytes, ALL_NODES).text);
-
-    int r = sd_event_add_time(event, &watch->poll, CLOCK_MONOTONIC, 0, MSEC(100), on_poll, watch);
-    return r < 0 ? r : sd_event_source_set_enabled(watch->poll, SD_EVENT_OFF);
-}
-
-void pool_watch_set_polling(PoolWatch *watch, bool has_server_on_pool, bool has_allowance)
-{
-    bool polls = has_server_on_pool || has_allowance;
-
-    watch->has_allowance = has_allowance;
-    /* A growth may have been made where no watch sees it. */
-    look(watch);
-    sd_event_source_set_time(watch->poll, now_usec() + POLL_USEC);
-    sd_event_source_set_enabled(watch->poll, polls ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
-}
-
-void pool_watch_free(PoolWatch *watch)
-{
-    watch->poll = event_source_end(watch->poll);
-}
-
-#define SETTLE_USEC SECONDS(1) /* for an editor to finish, or a server to map its segment */
 #define TICK_USEC SECONDS(20)
-#define REPAIRS_BEFORE_BACKOFF 5
-#define REPAIRS_FORGOTTEN_USEC SECONDS(600)
+#define SETTLE_USEC SECONDS(1) /* for an editor to finish, or a server to map its segment */
+#define POLL_USEC SECONDS(1)
 #define BACKOFF_USEC SECONDS(120)
 #define BACKOFF_DOUBLINGS_MAX 5
+#define REPAIRS_BEFORE_BACKOFF 5
+#define REPAIRS_FORGOTTEN_USEC SECONDS(600)
 
-/* Changes when something that the plan depends on, and that inotify cannot see, has changed. Cheap. */
-static uint64_t take_fingerprint(void)
+/* A hash of what a plan depends on and inotify cannot see: the mounts, the running servers, the pools and the
+ * knobs. It costs a scan of /proc, which is far less than a look. */
+uint64_t follow_fingerprint(void)
 {
     AUTO_FREE Postmaster *postmasters = NULL;
     size_t count = postmasters_find(&postmasters);
@@ -107,60 +39,133 @@ static uint64_t take_fingerprint(void)
     return hash;
 }
 
-static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+/* The fingerprint scans /proc, which takes long on a host with thousands of processes. The daemon must not do
+ * that ahead of the database, so it runs at ordinary priority meanwhile. */
+static bool fingerprint_has_changed(const Follow *follow)
 {
-    Follow *follow = userdata;
+    int priority = getpriority(PRIO_PROCESS, 0);
 
-    (void)source, (void)usec;
-    follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
+    priority_drop();
+    uint64_t fingerprint = follow_fingerprint();
+    setpriority(PRIO_PROCESS, 0, priority);
+    return fingerprint != follow->fingerprint;
+}
+
+/* Compares the pools' counters with the last reading. A pool that has become smaller gets an urgent pass; if
+ * hugekeep lowered it itself, that pass finds nothing to do. Pages that were mapped while an allowance is
+ * open get a look, which makes them a permanent part of the pool. */
+static void read_pools(Follow *follow)
+{
+    FOR_EACH(pool, follow->host.pools, follow->host.pool_count) {
+        uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
+        if (kernel_read_pool(kernel_real(), pool) < 0)
+            continue;
+        if (pool_persistent(pool) < size)
+            queue_want(follow->queue, TASK_LOWERED);
+        if (pool_in_use(pool) > in_use && follow->has_allowance)
+            queue_want(follow->queue, TASK_FOLLOW);
+    }
+}
+
+static int on_pool_written(sd_event_source *source, const struct inotify_event *event, void *userdata)
+{
+    (void)source, (void)event;
+    read_pools(userdata);
     return 0;
 }
 
-static void follow_soon(Follow *follow)
+/* Watches a file in /proc or /sys that sets a pool's size. The file is kept open for good: otherwise the
+ * kernel may drop it from its cache, and the next writer then opens another inode than the one that is
+ * watched. Where this fails, polling and the tick still see the pool. */
+static void watch_pool_file(Follow *follow, sd_event *event, const char *path)
 {
-    if (event_source_is_on(follow->settle))
-        return;
-    sd_event_source_set_time(follow->settle, now_usec() + SETTLE_USEC);
-    sd_event_source_set_enabled(follow->settle, SD_EVENT_ONESHOT);
+    if (open(TREE(path), O_PATH | O_CLOEXEC) >= 0)
+        sd_event_add_inotify(event, NULL, TREE(path), IN_MODIFY, on_pool_written, follow);
 }
 
-static void on_change(void *context, bool may_change_size)
+void follow_init(Follow *follow, sd_event *event, Queue *queue)
 {
-    Follow *follow = context;
+    *follow = (Follow){ .queue = queue,
+                        .watches = { .event = event },
+                        .tick_usec = now_usec() + TICK_USEC,
+                        .poll_usec = NEVER,
+                        .settle_usec = NEVER,
+                        .return_usec = NEVER };
 
-    if (may_change_size && !TAKE(follow->has_told_change, true))
-        follow->hooks.on_due(follow->hooks.context, TASK_CHANGED);
-    follow_soon(follow);
+    kernel_read_host(kernel_real(), &follow->host, NULL);
+    watch_pool_file(follow, event, NR_HUGEPAGES_PATH);
+    FOR_EACH(pool, follow->host.pools, follow->host.pool_count)
+        watch_pool_file(follow, event, kernel_pool_path(pool->page_bytes, ALL_NODES).text);
 }
 
-static void on_lowered(void *context)
+/* inotify does not see a server map pages, nor a pool being lowered through a container's own /proc or /sys.
+ * So the pools' counters are polled too. That costs a wake-up a second, so it is done only while a server is
+ * on the pool or an allowance is open. */
+static void set_polling(Follow *follow, bool has_server_on_pool, bool has_allowance)
 {
-    Follow *follow = context;
-
-    follow->hooks.on_due(follow->hooks.context, TASK_LOWERED);
+    follow->has_allowance = has_allowance;
+    follow->poll_usec = has_server_on_pool || has_allowance ? now_usec() + POLL_USEC : NEVER;
+    /* The pass that has just ended may have grown a pool through a node's file, which is not watched. Without
+     * this reading, a later lowering to the old size would not show. */
+    read_pools(follow);
 }
 
-static void on_mapped(void *context)
+static void look_after_settling(Follow *follow)
 {
-    Follow *follow = context;
-
-    follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
+    follow->settle_usec = MIN(follow->settle_usec, now_usec() + SETTLE_USEC);
 }
 
-static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
+/* A file that may make a cluster's segment larger gets an urgent pass, which opens an allowance for a restart
+ * that comes at once. One such pass is enough until the next look. */
+static void follow_changed_files(Follow *follow, FileChange change)
 {
-    Follow *follow = userdata;
-    bool backoff_ends = follow->backoff_until_usec && follow->backoff_until_usec <= usec;
+    if (change == FILES_MAY_CHANGE_SEGMENT && !follow->has_wanted_allowance) {
+        follow->has_wanted_allowance = true;
+        queue_want(follow->queue, TASK_CHANGED);
+    }
+    if (change != FILES_UNCHANGED)
+        look_after_settling(follow);
+}
 
-    follow->hooks.on_tick(follow->hooks.context);
+static void tick(Follow *follow)
+{
+    bool backoff_ends = follow->backoff_until_usec && !follow_is_backing_off(follow);
+    /* Without inotify, a look at every tick is the only way to learn of a changed file. */
+    bool has_no_watches = watches_fd(&follow->watches) < 0;
+
     if (backoff_ends)
         follow->backoff_until_usec = 0;
-    /* Without inotify, looking is the only way to learn of a changed file. */
-    if (backoff_ends || follow->pending || watches_fd(&follow->watches) < 0 ||
-        take_fingerprint() != follow->fingerprint)
-        follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
-    sd_event_source_set_time(source, now_usec() + TICK_USEC);
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+    if (backoff_ends || follow->pending || has_no_watches || fingerprint_has_changed(follow))
+        queue_want(follow->queue, TASK_FOLLOW);
+    follow->tick_usec = now_usec() + TICK_USEC;
+}
+
+bool follow_run(Follow *follow)
+{
+    uint64_t now = now_usec();
+
+    follow_changed_files(follow, TAKE(follow->watches.change, FILES_UNCHANGED));
+    if (now >= follow->poll_usec) {
+        read_pools(follow);
+        follow->poll_usec = now + POLL_USEC;
+    }
+    if (now >= follow->settle_usec) {
+        queue_want(follow->queue, TASK_FOLLOW);
+        follow->settle_usec = NEVER;
+    }
+    if (now >= follow->return_usec) {
+        queue_want(follow->queue, TASK_FOLLOW);
+        follow->return_usec = NEVER;
+    }
+    if (now < follow->tick_usec)
+        return false;
+    tick(follow);
+    return true;
+}
+
+uint64_t follow_due_usec(const Follow *follow)
+{
+    return MIN(MIN(follow->tick_usec, follow->poll_usec), MIN(follow->settle_usec, follow->return_usec));
 }
 
 void follow_before_job(Follow *follow, const Job *job)
@@ -168,72 +173,84 @@ void follow_before_job(Follow *follow, const Job *job)
     if (!task_is_own(job->first.task))
         return;
 
-    follow->fingerprint = take_fingerprint();
-    follow->pending = follow->has_told_change = false;
-    follow->renewed_usec = job->started_usec;
+    follow->pending = follow->has_wanted_allowance = false;
+    follow->began_usec = job->started_usec;
     int r = watches_renew(&follow->watches);
     if (r < 0 && job->first.task == TASK_START)
         log_line(LOG_WARNING, "cannot watch files (%s), so changes are noticed only every 20 s",
                  strerror(-r));
 }
 
+/* A pass has undone another tool's write to a pool or a knob. If that keeps happening, as when tuned has a
+ * value of its own, the two would fight for ever. So from the fifth repair on the daemon backs off, for twice
+ * as long each time. Ten quiet minutes after that, it starts counting again. */
 static void count_repair(Follow *follow)
 {
     uint64_t now = now_usec();
 
-    if (now > follow->calm_at_usec)
+    if (now > follow->repairs_end_usec)
         follow->repairs = 0;
-    follow->calm_at_usec = now + REPAIRS_FORGOTTEN_USEC;
+    follow->repairs_end_usec = now + REPAIRS_FORGOTTEN_USEC;
     if (++follow->repairs < REPAIRS_BEFORE_BACKOFF)
         return;
 
     unsigned doublings = MIN(follow->repairs - REPAIRS_BEFORE_BACKOFF, BACKOFF_DOUBLINGS_MAX);
     uint64_t pause_usec = BACKOFF_USEC << doublings;
     follow->backoff_until_usec = now + pause_usec;
-    follow->calm_at_usec += pause_usec;
+    follow->repairs_end_usec += pause_usec;
     log_line(LOG_WARNING,
              "something else keeps changing the pool or its settings (%u repairs); for %u minutes, repairing "
              "only what running servers use. `hugekeep check` may name it",
              follow->repairs, (unsigned)(pause_usec / SECONDS(60)));
 }
 
-/* The look that ends an allowance has to begin after that was written. */
-static void follow_urgent_job(Follow *follow, Task task, const JobResult *result)
+/* An urgent pass only opens an allowance. A look has to follow, to size the clusters and close the allowance
+ * again. It is asked for only now, since a look that began before the allowance was opened leaves it open. */
+static void after_urgent_pass(Follow *follow, Task task, const JobResult *result)
 {
     if (task == TASK_CHANGED || !result->succeeded)
-        follow_soon(follow);
+        look_after_settling(follow);
     else if (result->pending)
-        follow->hooks.on_due(follow->hooks.context, TASK_FOLLOW);
+        queue_want(follow->queue, TASK_FOLLOW);
 }
 
-static void await_next_plan(Follow *follow, const JobResult *result)
+static void after_own_pass(Follow *follow, const JobResult *result)
 {
-    pool_watch_set_polling(&follow->pools, result->has_server_on_pool, result->has_allowance);
-    sd_event_source_set_time(follow->return_due, result->return_usec);
-    sd_event_source_set_enabled(follow->return_due, result->return_usec ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+    watches_replace(&follow->watches, result->succeeded);
+    follow->fingerprint = result->fingerprint;
+    follow->pending |= result->pending || !result->succeeded;
+    if (!result->succeeded)
+        return;
+    set_polling(follow, result->has_server_on_pool, result->has_allowance);
+    follow->return_usec = result->return_usec ? result->return_usec : NEVER;
+}
+
+static void after_reservation(Follow *follow, const Job *job, const JobResult *result)
+{
+    /* A reservation looks only at the clusters that it names. It cannot tell whether the others need a pass,
+     * so the next tick makes one. */
+    follow->pending = true;
+    if (result->has_allowance)
+        set_polling(follow, true, true);
+    /* If a pass of the daemon's own began after this job, the job added its watches to an inotify instance
+     * that is being replaced. That pass may not have known the job's cluster yet, so another has to watch it.
+     */
+    if (job->started_usec < follow->began_usec)
+        look_after_settling(follow);
 }
 
 void follow_after_job(Follow *follow, const Job *job, const JobResult *result)
 {
-    if (task_is_question(job->first.task))
-        return;
+    Task task = job->first.task;
 
-    if (task_is_urgent(job->first.task)) {
-        follow_urgent_job(follow, job->first.task, result);
-    } else if (task_is_own(job->first.task)) {
-        watches_settle(&follow->watches, result->succeeded);
-        if (result->succeeded)
-            await_next_plan(follow, result);
-        follow->pending |= result->pending || !result->succeeded;
-    } else {
-        /* A reservation looks at its own clusters only, so it cannot tell that nothing is pending. */
-        follow->pending = true;
-        if (result->has_allowance)
-            pool_watch_set_polling(&follow->pools, true, true);
-        /* It added its watches to an instance that goes, and its cluster may be new to the fresh one. */
-        if (job->started_usec < follow->renewed_usec)
-            follow_soon(follow);
-    }
+    if (task_is_question(task))
+        return;
+    if (task_is_urgent(task))
+        after_urgent_pass(follow, task, result);
+    else if (task_is_own(task))
+        after_own_pass(follow, result);
+    else
+        after_reservation(follow, job, result);
     if (result->repaired)
         count_repair(follow);
 }
@@ -247,35 +264,4 @@ void follow_end_backoff(Follow *follow)
 {
     follow->repairs = 0;
     follow->backoff_until_usec = 0;
-}
-
-static int add_idle_timer(Follow *follow, sd_event *event, sd_event_source **ret)
-{
-    int r = sd_event_add_time(event, ret, CLOCK_MONOTONIC, UINT64_MAX, MSEC(50), on_timer, follow);
-
-    return r < 0 ? r : sd_event_source_set_enabled(*ret, SD_EVENT_OFF);
-}
-
-int follow_init(Follow *follow, sd_event *event, FollowHooks hooks)
-{
-    *follow = (Follow){ .hooks = hooks,
-                        .watches = { .event = event, .on_change = on_change, .context = follow },
-                        .pools = { .on_lowered = on_lowered, .on_mapped = on_mapped, .context = follow } };
-
-    int r = pool_watch_init(&follow->pools, event);
-    if (r >= 0)
-        r = add_idle_timer(follow, event, &follow->settle);
-    if (r >= 0)
-        r = add_idle_timer(follow, event, &follow->return_due);
-    if (r >= 0)
-        r = sd_event_add_time(event, NULL, CLOCK_MONOTONIC, now_usec() + TICK_USEC, 0, on_tick, follow);
-    return r;
-}
-
-void follow_free(Follow *follow)
-{
-    watches_free(&follow->watches);
-    pool_watch_free(&follow->pools);
-    follow->settle = event_source_end(follow->settle);
-    follow->return_due = event_source_end(follow->return_due);
 }

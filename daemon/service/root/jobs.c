@@ -1,250 +1,141 @@
-#include "service/root/root.h"
-
-#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "base/text.h"
-#include "base/user.h"
 #include "keeper/lock.h"
-#include "service/event.h"
+#include "service/root/root.h"
 #include "service/service.h"
-#include "service/varlink.h"
 
-#define STOP_MOMENT_USEC MSEC(200)
-#define BATCH_WORTH_TRIMMING 8
+#define URGENT_NICE (-15)
+#define STOP_WAIT_USEC MSEC(200) /* at the daemon's stop, for a job that is not writing */
 
-static const Task TASK_OF_METHOD[METHOD_COUNT] = {
-    [METHOD_STATUS] = TASK_STATUS,
-    [METHOD_ASK] = TASK_ASK,
-    [METHOD_RESERVE] = TASK_RESERVE,
-    [METHOD_APPLY] = TASK_APPLY,
-};
-
-typedef struct JobProcess {
-    LIST_ENTRY(JobProcess) link;
-    Jobs *jobs;
-    Job *job; /* NULL once it is given up on, and only its exit is still to come */
-    pid_t pid;
-    int result_fd;
-    bool is_overdue;
-    sd_event_source *exit, *deadline;
-} JobProcess;
-
-static void start_due_jobs(Jobs *jobs);
-
-static void reply_to_all(Jobs *jobs, const Job *job, const char *text)
+/* When another tool has lowered a pool, the daemon's allowance races any server that is starting over after a
+ * crash, and has to win on a busy host too. So the daemon's loop and its urgent jobs run ahead of other
+ * processes. They do little, and no user can make them do more. A priority that whoever started the daemon
+ * has chosen, as the unit does, is left as it is. */
+void priority_raise(void)
 {
-    AUTO_FREE uint64_t *ids = NULL;
-    size_t count = 0;
-
-    FOR_EACH_IN(queued, job->calls) {
-        AUTO_FREE JobCall *call = queued->data;
-        *APPEND(ids, count) = call->packet.id;
-    }
-    if (count)
-        jobs->hooks.reply(jobs->hooks.context, ids, count, text);
+    if (getpriority(PRIO_PROCESS, 0) == 0)
+        setpriority(PRIO_PROCESS, 0, URGENT_NICE);
 }
 
-static void reply_to_each(Jobs *jobs, const Job *job, ResultFile *file, const char *otherwise)
+void priority_drop(void)
 {
-    FOR_EACH_IN(queued, job->calls) {
-        const char *text = result_next_reply(file);
-        if (text && text_equal(text, REPLY_RETRY_ALONE)) {
-            queue_retry_alone(&jobs->queue, *queued);
-            continue;
-        }
-        AUTO_FREE JobCall *call = queued->data;
-        jobs->hooks.reply(jobs->hooks.context, &call->packet.id, 1, text ? text : otherwise);
-    }
+    if (getpriority(PRIO_PROCESS, 0) < 0)
+        setpriority(PRIO_PROCESS, 0, 0);
 }
 
-/* `result_fd` is -1 for a job that did not get to its end. */
-static void finish(Jobs *jobs, Job *job, int result_fd)
+/* For a process that goes on as another user, or starts one that does. The unit's LimitNICE= would let that
+ * user raise the priority again. */
+void priority_drop_for_good(void)
 {
-    AUTO_FREE char *lost = varlink_text(varlink_failure(-EAGAIN, "the daemon could not finish; see its log"));
-    CLEANUP(result_close) ResultFile file = { 0 };
-    bool is_large = job->calls.count >= BATCH_WORTH_TRIMMING;
-
-    if (result_fd >= 0)
-        result_open(result_fd, &file);
-    if (file.result.shares_reply) {
-        const char *text = result_next_reply(&file);
-        reply_to_all(jobs, job, text ? text : lost);
-    } else {
-        reply_to_each(jobs, job, &file, lost);
-    }
-    jobs->hooks.after(jobs->hooks.context, job, &file.result);
-    queue_end(&jobs->queue, job, now_usec());
-    if (is_large)
-        malloc_trim(0);
+    priority_drop();
+    setrlimit(RLIMIT_NICE, &(struct rlimit){ 0, 0 });
 }
 
-static void process_free(JobProcess *process)
+static void set_up_new_process(Jobs *jobs, Task task, pid_t daemon)
 {
-    LIST_REMOVE(process, link);
-    event_source_end(process->exit);
-    event_source_end(process->deadline);
-    close_descriptor(&process->result_fd);
-    free(process);
-}
-
-static int on_job_exit(sd_event_source *source, const siginfo_t *end, void *userdata)
-{
-    JobProcess *process = userdata;
-    Jobs *jobs = process->jobs;
-    bool has_exited = end->si_code == CLD_EXITED, has_result = has_exited && end->si_status == 0;
-
-    (void)source;
-    if (process->job && !has_result)
-        log_line(LOG_ERR, "a job of the daemon's died (%s)",
-                 has_exited ? strerror(end->si_status) : strsignal(end->si_status));
-    /* sd-event reaps the child after this call, but not if its source is gone. */
-    waitpid(process->pid, NULL, WNOHANG);
-    if (process->job)
-        finish(jobs, process->job, has_result ? process->result_fd : -1);
-    process_free(process);
-    start_due_jobs(jobs);
-    return 0;
-}
-
-static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata)
-{
-    JobProcess *process = userdata;
-    Jobs *jobs = process->jobs;
-
-    (void)usec;
-    if (!TAKE(process->is_overdue, true)) {
-        log_line(LOG_ERR, "a job of the daemon's (process %d) is not done after %u s; ending it",
-                 process->pid, (unsigned)((now_usec() - process->job->started_usec) / SECONDS(1)));
-        kill(process->pid, SIGTERM);
-        sd_event_source_set_time(source, now_usec() + jobs->limits.grace_usec);
-        return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-    }
-
-    /* Inside the kernel it may outlast even this, so nothing waits for its exit. */
-    kill(process->pid, SIGKILL);
-    finish(jobs, TAKE(process->job, NULL), -1);
-    start_due_jobs(jobs);
-    return 0;
-}
-
-static _Noreturn void run_child(const JobProcess *process, pid_t daemon)
-{
-    const JobHooks *hooks = &process->jobs->hooks;
-    JobProcess *other;
-
-    /* What the job forks becomes someone else, and is to have no way to another job's result. */
-    LIST_FOREACH(other, &process->jobs->processes, link)
-        if (other != process)
-            close_descriptor(&other->result_fd);
-    if (!task_is_urgent(process->job->first.task))
-        priority_drop();
+    /* This job's children become other users, who must have no way to another job's result. */
+    FOR_EACH_IN(other, jobs->processes)
+        close_descriptor(&other->result_fd);
+    if (!task_is_urgent(task))
+        priority_drop_for_good();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != daemon)
         _exit(ESRCH);
-    _exit(-hooks->work(hooks->context, process->job, process->result_fd));
 }
 
-static int process_start(JobProcess *process)
+pid_t jobs_fork(Jobs *jobs, Job *job, int *ret_result_fd)
 {
-    const JobLimits *limits = &process->jobs->limits;
-    const Job *job = process->job;
-    sd_event *event = sd_event_source_get_event(process->jobs->timer);
-    uint64_t allowed_usec = task_is_question(job->first.task) ? limits->looking_usec : limits->writing_usec;
+    Task task = job->first.task;
+    uint64_t allowed_usec = task_is_question(task) ? jobs->limits.question_usec : jobs->limits.writer_usec;
     pid_t daemon = getpid();
 
-    process->result_fd = memfd_create("result", MFD_CLOEXEC);
-    if (process->result_fd < 0)
+    AUTO_CLOSE int fd = memfd_create("result", MFD_CLOEXEC);
+    pid_t pid = fd < 0 ? -1 : fork();
+    if (pid < 0)
         return -errno;
-    int r = sd_event_add_time(event, &process->deadline, CLOCK_MONOTONIC, job->started_usec + allowed_usec, 0,
-                              on_deadline, process);
-    if (r < 0)
-        return r;
-
-    process->pid = fork();
-    if (process->pid < 0)
-        return -errno;
-    if (process->pid == 0)
-        run_child(process, daemon);
-    r = sd_event_add_child(event, &process->exit, process->pid, WEXITED, on_job_exit, process);
-    if (r < 0 && kill(process->pid, SIGKILL) == 0)
-        waitpid(process->pid, NULL, 0);
-    return r;
-}
-
-static void start(Jobs *jobs, Job *job)
-{
-    JobProcess *process = must(malloc(sizeof *process));
-
-    *process = (JobProcess){ .jobs = jobs, .job = job, .result_fd = -1 };
-    LIST_INSERT_HEAD(&jobs->processes, process, link);
-    jobs->hooks.before(jobs->hooks.context, job);
-
-    int r = process_start(process);
-    if (r < 0) {
-        log_line(LOG_ERR, "cannot start a job: %s", strerror(-r));
-        process_free(process);
-        finish(jobs, job, -1);
+    if (pid == 0) {
+        set_up_new_process(jobs, task, daemon);
+        *ret_result_fd = TAKE(fd, -1);
+        return 0;
     }
+    *ADD_TO(jobs->processes) =
+        (JobProcess){ job, pid, TAKE(fd, -1), job->started_usec + allowed_usec, false };
+    return pid;
 }
 
-static void start_due_jobs(Jobs *jobs)
+/* Returns the job of a process that has been reaped with this `status`, unless it was given up on before. */
+static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
 {
-    uint64_t again_usec;
-
-    for (Job *job; (job = queue_next(&jobs->queue, now_usec(), &again_usec));)
-        start(jobs, job);
-    sd_event_source_set_time(jobs->timer, again_usec);
-    sd_event_source_set_enabled(jobs->timer, again_usec == UINT64_MAX ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+    if (process.job && status == 0) {
+        *ret_result_fd = process.result_fd;
+        return process.job;
+    }
+    if (process.job)
+        log_line(LOG_ERR, "a job of the daemon's died (%s)",
+                 WIFEXITED(status) ? strerror(WEXITSTATUS(status)) : strsignal(WTERMSIG(status)));
+    close_descriptor(&process.result_fd);
+    return process.job;
 }
 
-static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+/* A job that has passed its deadline first gets SIGTERM, so that it can leave the pools in order, and later
+ * SIGKILL. Inside the kernel it may outlast even that. So the job is given up on and returned right then,
+ * and its process stays in the list until it can be reaped. */
+static Job *end_overdue(JobProcess *process, uint64_t grace_usec)
 {
-    (void)source, (void)usec;
-    start_due_jobs(userdata);
-    return 0;
+    if (!process->is_overdue) {
+        log_line(LOG_ERR, "a job of the daemon's (process %d) is not done after %u s; ending it",
+                 process->pid, (unsigned)((now_usec() - process->job->started_usec) / SECONDS(1)));
+        kill(process->pid, SIGTERM);
+        process->is_overdue = true;
+        process->deadline_usec = now_usec() + grace_usec;
+        return NULL;
+    }
+    kill(process->pid, SIGKILL);
+    process->deadline_usec = NEVER;
+    return TAKE(process->job, NULL);
 }
 
-int jobs_init(Jobs *jobs, sd_event *event, JobHooks hooks, JobLimits limits)
+Job *jobs_take_ended(Jobs *jobs, int *ret_result_fd)
 {
-    *jobs = (Jobs){ .hooks = hooks, .limits = limits };
-    return sd_event_add_time(event, &jobs->timer, CLOCK_MONOTONIC, UINT64_MAX, MSEC(1), on_timer, jobs);
+    *ret_result_fd = -1;
+    /* From the end, since the last process moves into the place of one that is reaped. */
+    for (size_t i = jobs->processes.count; i-- > 0;) {
+        JobProcess *process = &jobs->processes.items[i];
+        Job *job = NULL;
+        int status;
+
+        if (waitpid(process->pid, &status, WNOHANG) > 0) {
+            job = take_reaped(*process, status, ret_result_fd);
+            *process = jobs->processes.items[--jobs->processes.count];
+        } else if (now_usec() >= process->deadline_usec) {
+            job = end_overdue(process, jobs->limits.grace_usec);
+        }
+        if (job)
+            return job;
+    }
+    return NULL;
 }
 
-void jobs_want(Jobs *jobs, Task task)
+uint64_t jobs_due_usec(const Jobs *jobs)
 {
-    queue_want(&jobs->queue, task);
-    start_due_jobs(jobs);
+    uint64_t usec = NEVER;
+
+    FOR_EACH_IN(process, jobs->processes)
+        usec = MIN(usec, process->deadline_usec);
+    return usec;
 }
 
-int jobs_add_call(Jobs *jobs, const Packet *packet, Caller caller)
-{
-    JobCall *call = must(malloc(sizeof *call));
-    QueuedCall queued = {
-        .task = TASK_OF_METHOD[packet->method],
-        .uid = caller.uid,
-        .is_root = caller_is_administrator(caller.uid),
-        .data = call,
-    };
-
-    *call = (JobCall){ *packet, caller };
-    int r = queue_add(&jobs->queue, queued);
-    if (r < 0)
-        free(call);
-    else
-        start_due_jobs(jobs);
-    return r;
-}
-
-/* A growth that is cut short gives its pages back, which is worth a wait. A job that does not hold the lock
- * has changed nothing, and may be waiting for a hung mount. */
+/* Waits for a job that has had SIGTERM, and kills it if that takes too long. The job that holds the pools'
+ * lock gets some seconds, since it may have to give back the pages of a growth that was cut short. Any other
+ * job has changed nothing and may be stuck on a hung mount, so it gets only a moment. */
 static void await_exit(const Jobs *jobs, pid_t pid, const char *runtime_directory, uint64_t since_usec)
 {
     while (waitpid(pid, NULL, WNOHANG) == 0) {
         bool is_writing = lock_writer_pid(runtime_directory) == pid;
-        if (now_usec() - since_usec >= (is_writing ? jobs->limits.grace_usec : STOP_MOMENT_USEC)) {
+        if (now_usec() - since_usec >= (is_writing ? jobs->limits.grace_usec : STOP_WAIT_USEC)) {
             kill(pid, SIGKILL);
             return;
         }
@@ -255,23 +146,15 @@ static void await_exit(const Jobs *jobs, pid_t pid, const char *runtime_director
 void jobs_stop(Jobs *jobs, const char *runtime_directory)
 {
     uint64_t since_usec = now_usec();
-    JobProcess *process, *next;
 
-    LIST_FOREACH(process, &jobs->processes, link) {
+    FOR_EACH_IN(process, jobs->processes) {
         kill(process->pid, SIGTERM);
         kill(process->pid, SIGCONT);
     }
-    for (process = LIST_FIRST(&jobs->processes); process; process = next) {
-        next = LIST_NEXT(process, link);
+    FOR_EACH_IN(process, jobs->processes) {
         await_exit(jobs, process->pid, runtime_directory, since_usec);
-        process_free(process);
+        close_descriptor(&process->result_fd);
     }
-
-    FOR_EACH_IN(job, jobs->queue.running)
-        FOR_EACH_IN(queued, (*job)->calls)
-            free(queued->data);
-    FOR_EACH_IN(queued, jobs->queue.waiting)
-        free(queued->data);
-    queue_free(&jobs->queue);
-    jobs->timer = event_source_end(jobs->timer);
+    free(TAKE(jobs->processes.items, NULL));
+    jobs->processes.count = 0;
 }

@@ -2,9 +2,9 @@
 
 #include "base/size.h"
 
-#define NEVER UINT64_MAX
 #define FEW_CALLS 4
-#define JOBS_KEPT_FOR_NEWCOMERS 4
+#define JOBS_KEPT_FOR_IDLE_USERS 4
+#define DEBT_KEPT_USEC SECONDS(60) /* longer than the job of any question runs */
 
 static bool is_same_kind(Task a, Task b)
 {
@@ -14,12 +14,13 @@ static bool is_same_kind(Task a, Task b)
 
 static bool is_same_user_and_kind(const QueuedCall *a, const QueuedCall *b)
 {
-    return a->uid == b->uid && is_same_kind(a->task, b->task);
+    return a->caller.uid == b->caller.uid && is_same_kind(a->task, b->task);
 }
 
+/* Counts the calls or jobs that are of the same kind of work as some call. */
 typedef struct {
-    size_t own;          /* of one user */
-    size_t unprivileged; /* of all users but root */
+    size_t own;          /* those of that call's user */
+    size_t unprivileged; /* those of all users but root */
 } Tally;
 
 static void tally_add(Tally *tally, const QueuedCall *counted, const QueuedCall *call)
@@ -38,6 +39,8 @@ int queue_add(Queue *queue, QueuedCall call)
         FOR_EACH_IN(other, (*job)->calls)
             tally_add(&calls, other, &call);
 
+    /* A user who has few calls gets in beyond the common limit, so that a flood does not lock that user out.
+     */
     size_t room = calls.own < FEW_CALLS ? 2 * QUEUE_CALLS_MAX : QUEUE_CALLS_MAX;
     if (calls.own >= QUEUE_USER_CALLS_MAX || (!call.is_root && calls.unprivileged >= room))
         return -EBUSY;
@@ -56,33 +59,16 @@ void queue_retry_alone(Queue *queue, QueuedCall call)
     *ADD_TO(queue->waiting) = call;
 }
 
-static Debt *find_debt(const Queue *queue, const QueuedCall *call)
+static Debt *find_debt(const Queue *queue, uid_t uid)
 {
     FOR_EACH_IN(debt, queue->debts)
-        if (debt->uid == call->uid && debt->for_questions == task_is_question(call->task))
+        if (debt->uid == uid)
             return debt;
     return NULL;
 }
 
-static uint64_t rest_end(const Queue *queue, const QueuedCall *call)
-{
-    const Debt *debt = find_debt(queue, call);
-
-    return debt ? size_sub(debt->paid_at_usec, QUEUE_BURST_USEC) : 0;
-}
-
-/* One that is in debt itself does not count while it waits, or two users would wait for each other. */
-static bool another_user_reserves(const Queue *queue, uid_t uid, uint64_t now_usec)
-{
-    FOR_EACH_IN(job, queue->running)
-        if ((*job)->first.task == TASK_RESERVE && (*job)->first.uid != uid)
-            return true;
-    FOR_EACH_IN(other, queue->waiting)
-        if (other->task == TASK_RESERVE && other->uid != uid && rest_end(queue, other) <= now_usec)
-            return true;
-    return false;
-}
-
+/* The last few of the jobs that all users share are kept for users who have none running. So two users who
+ * flood the daemon cannot take them all. */
 static bool has_room_for_job(const Queue *queue, const QueuedCall *call)
 {
     Tally jobs = { 0 };
@@ -94,32 +80,34 @@ static bool has_room_for_job(const Queue *queue, const QueuedCall *call)
     }
     if (jobs.own >= QUEUE_USER_JOBS_MAX || (call->is_slow && slow_jobs >= QUEUE_USER_SLOW_JOBS_MAX))
         return false;
-    return call->is_root || jobs.unprivileged < QUEUE_JOBS_MAX - (jobs.own ? JOBS_KEPT_FOR_NEWCOMERS : 0);
+    return call->is_root || jobs.unprivileged < QUEUE_JOBS_MAX - (jobs.own ? JOBS_KEPT_FOR_IDLE_USERS : 0);
 }
 
-/* Waiting for a job that is about to end gathers the next batch. For a slow one it would gain nothing. */
-static uint64_t fresh_job_end(const Queue *queue, const QueuedCall *call)
+/* Until when a call waits because its user has just started a job of the same kind. Say that 100 clusters of
+ * one owner start at once: while the first one's job runs, the other calls gather, and then share one job. A
+ * slow call shares no job, so it neither waits nor holds others up. */
+static uint64_t gathering_end(const Queue *queue, const QueuedCall *call)
 {
     uint64_t usec = 0;
 
     FOR_EACH_IN(job, queue->running)
         if (!call->is_slow && !(*job)->first.is_slow && is_same_user_and_kind(&(*job)->first, call))
-            usec = MAX(usec, (*job)->started_usec + QUEUE_FRESH_USEC);
+            usec = MAX(usec, (*job)->started_usec + QUEUE_GATHER_USEC);
     return usec;
 }
 
-/* For a question or a reservation. NEVER means: not before another job has ended. */
-static uint64_t earliest_start(const Queue *queue, const QueuedCall *call, uint64_t now_usec)
+/* When a question or a reservation may get a job. NEVER means not before another job has ended. Only a
+ * question waits for its user's debt, since behind a reservation there is a database that waits to start. */
+static uint64_t earliest_start(const Queue *queue, const QueuedCall *call)
 {
     if ((call->task == TASK_RESERVE && !queue->has_started) || !has_room_for_job(queue, call))
         return NEVER;
 
-    uint64_t rest_usec = rest_end(queue, call), fresh_usec = fresh_job_end(queue, call);
-    /* A database waits for a reservation, so that rests only where someone else gains by it. */
-    if (call->task == TASK_RESERVE && rest_usec > now_usec &&
-        !another_user_reserves(queue, call->uid, now_usec))
-        return fresh_usec;
-    return MAX(rest_usec, fresh_usec);
+    uint64_t usec = gathering_end(queue, call);
+    const Debt *debt = find_debt(queue, call->caller.uid);
+    if (debt && task_is_question(call->task))
+        usec = MAX(usec, size_sub(debt->paid_at_usec, QUEUE_BURST_USEC));
+    return usec;
 }
 
 static bool may_share_job(const QueuedCall *first, const QueuedCall *other)
@@ -127,29 +115,32 @@ static bool may_share_job(const QueuedCall *first, const QueuedCall *other)
     if (other->task != first->task || first->task == TASK_APPLY)
         return false;
     if (first->task == TASK_STATUS)
-        return true; /* everyone gets the same answer */
-    return other->uid == first->uid && !first->is_slow && !other->is_slow;
+        return true; /* all users get the same status */
+    return other->caller.uid == first->caller.uid && !first->is_slow && !other->is_slow;
 }
 
 static Job *start_job(Queue *queue, QueuedCall first, uint64_t now_usec)
 {
     Job *job = must(malloc(sizeof *job));
 
-    *job = (Job){ .first = first, .started_usec = now_usec, .unpaid_since_usec = now_usec };
+    *job = (Job){ .first = first, .started_usec = now_usec };
     *ADD_TO(queue->running) = job; /* NOLINT(bugprone-sizeof-expression): a list of pointers */
     return job;
 }
 
-static Job *start_job_for(Queue *queue, const QueuedCall *first, uint64_t now_usec)
+/* Starts a job for one waiting call, and moves into it all other waiting calls that may share it. */
+static Job *start_job_for(Queue *queue, size_t index, uint64_t now_usec)
 {
-    Job *job = start_job(queue, *first, now_usec);
+    Job *job = start_job(queue, queue->waiting.items[index], now_usec);
     size_t kept = 0;
 
-    FOR_EACH_IN(call, queue->waiting)
-        if (call == first || may_share_job(&job->first, call))
+    for (size_t i = 0; i < queue->waiting.count; i++) {
+        const QueuedCall *call = &queue->waiting.items[i];
+        if (i == index || may_share_job(&job->first, call))
             *ADD_TO(job->calls) = *call;
         else
             queue->waiting.items[kept++] = *call;
+    }
     queue->waiting.count = kept;
     if (!kept)
         free(TAKE(queue->waiting.items, NULL));
@@ -177,9 +168,9 @@ static Job *start_own_job(Queue *queue, uint64_t now_usec)
     for (Task task = TASK_START; task <= TASK_FOLLOW; task++) {
         if (TAKE(queue->is_wanted[task], false))
             return start_job(queue, (QueuedCall){ .task = task, .is_root = true }, now_usec);
-        FOR_EACH_IN(call, queue->waiting)
-            if (call->task == task)
-                return start_job_for(queue, call, now_usec);
+        for (size_t i = 0; i < queue->waiting.count; i++)
+            if (queue->waiting.items[i].task == task)
+                return start_job_for(queue, i, now_usec);
     }
     return NULL;
 }
@@ -193,54 +184,42 @@ Job *queue_next(Queue *queue, uint64_t now_usec, uint64_t *ret_again_usec)
     if (own)
         return own;
 
-    FOR_EACH_IN(call, queue->waiting) {
+    for (size_t i = 0; i < queue->waiting.count; i++) {
+        const QueuedCall *call = &queue->waiting.items[i];
         if (task_is_own(call->task))
             continue;
-        uint64_t start_usec = earliest_start(queue, call, now_usec);
+        uint64_t start_usec = earliest_start(queue, call);
         if (start_usec <= now_usec)
-            return start_job_for(queue, call, now_usec);
+            return start_job_for(queue, i, now_usec);
         *ret_again_usec = MIN(*ret_again_usec, start_usec);
     }
     return NULL;
 }
 
-static void forget_paid_debts(Queue *queue, uint64_t now_usec)
+/* A debt that was open when a job began is added to when that job ends. So it is kept for a while after it
+ * has been paid. */
+static void forget_old_debts(Queue *queue, uint64_t now_usec)
 {
-    uint64_t unpaid_since_usec = now_usec;
     size_t kept = 0;
 
-    /* A debt that was open when a job began still bears on what that job will cost. */
-    FOR_EACH_IN(job, queue->running)
-        unpaid_since_usec = MIN(unpaid_since_usec, (*job)->unpaid_since_usec);
     FOR_EACH_IN(debt, queue->debts)
-        if (debt->paid_at_usec > unpaid_since_usec)
+        if (debt->paid_at_usec + DEBT_KEPT_USEC > now_usec)
             queue->debts.items[kept++] = *debt;
     queue->debts.count = kept;
 }
 
-/* A user pays for the time in which any job of theirs ran, and only when the oldest of them ends. So jobs
- * that wait for a hung cluster do not stop their user's others meanwhile, and do not add up. */
-static void charge(Queue *queue, const Job *ended, uint64_t now_usec)
+/* Adds a job's time, and as much rest, to its user's debt: a question that ran for 3 s is paid for 6 s after
+ * it began. That is done only at the job's end, so a question about a hung cluster does not stop the same
+ * user's other questions while it hangs. */
+static void charge(Queue *queue, const Job *job, uint64_t now_usec)
 {
-    bool is_younger = false;
+    Debt *debt = find_debt(queue, job->first.caller.uid);
 
-    FOR_EACH_IN(job, queue->running) {
-        if (*job == ended) {
-            is_younger = true;
-        } else if (is_same_user_and_kind(&(*job)->first, &ended->first)) {
-            if (!is_younger)
-                return;
-            (*job)->unpaid_since_usec = now_usec;
-        }
-    }
-
-    Debt *debt = find_debt(queue, &ended->first);
     if (!debt) {
         debt = ADD_TO(queue->debts);
-        *debt = (Debt){ .uid = ended->first.uid, .for_questions = task_is_question(ended->first.task) };
+        debt->uid = job->first.caller.uid;
     }
-    debt->paid_at_usec =
-        MAX(debt->paid_at_usec, ended->unpaid_since_usec) + 2 * (now_usec - ended->unpaid_since_usec);
+    debt->paid_at_usec = MAX(debt->paid_at_usec, job->started_usec) + 2 * (now_usec - job->started_usec);
 }
 
 void queue_end(Queue *queue, Job *job, uint64_t now_usec)
@@ -249,13 +228,13 @@ void queue_end(Queue *queue, Job *job, uint64_t now_usec)
 
     if (job->first.task == TASK_START)
         queue->has_started = true;
-    if (!job->first.is_root)
+    if (!job->first.is_root && task_is_question(job->first.task))
         charge(queue, job, now_usec);
     FOR_EACH_IN(other, queue->running)
         if (*other != job)
             queue->running.items[kept++] = *other;
     queue->running.count = kept;
-    forget_paid_debts(queue, now_usec);
+    forget_old_debts(queue, now_usec);
     free(job->calls.items);
     free(job);
 }

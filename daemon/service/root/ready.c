@@ -24,7 +24,8 @@ int ready_daemonize(Readiness *readiness, Error *error)
         close(ends[0]);
         readiness->pipe_fd = ends[1];
         setsid();
-        /* A lock or a pipe of the caller's would be held for as long as we run. */
+        /* A lock or a pipe that the calling process has open would otherwise be held for as long as the
+         * daemon runs. */
         closelog();
         close_all_but(&readiness->pipe_fd, 1);
         log_open(true);
@@ -42,6 +43,7 @@ int ready_daemonize(Readiness *readiness, Error *error)
 void ready_announce(Readiness *readiness)
 {
     readiness->is_ready = true;
+    readiness->due_usec = NEVER;
     sd_notify(0, "READY=1");
     if (readiness->pipe_fd < 0)
         return;
@@ -50,25 +52,19 @@ void ready_announce(Readiness *readiness)
     close_descriptor(&readiness->pipe_fd);
 }
 
-static int on_slow_start(sd_event_source *source, uint64_t usec, void *userdata)
+/* Growing a large pool can take longer than the unit's start timeout, so the daemon keeps asking systemd for
+ * more time. After 90 s it reports ready all the same, so as not to hold up the boot. */
+void ready_extend_start(Readiness *readiness)
 {
-    Readiness *readiness = userdata;
+    uint64_t now = now_usec();
 
-    if (readiness->is_ready)
-        return 0;
-    if (usec >= readiness->since_usec + START_USEC) {
+    if (now < readiness->due_usec)
+        return;
+    if (now >= readiness->since_usec + START_USEC) {
         log_line(LOG_WARNING, "the pool is not complete after 90 s; letting the boot go on");
         ready_announce(readiness);
-        return 0;
+        return;
     }
     sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRIu64, 4 * EXTEND_EVERY_USEC);
-    sd_event_source_set_time(source, usec + EXTEND_EVERY_USEC);
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-}
-
-int ready_watch_start(Readiness *readiness, sd_event *event)
-{
-    readiness->since_usec = now_usec();
-    return sd_event_add_time(event, NULL, CLOCK_MONOTONIC, readiness->since_usec + SECONDS(1), 0,
-                             on_slow_start, readiness);
+    readiness->due_usec = now + EXTEND_EVERY_USEC;
 }

@@ -11,7 +11,7 @@
 #include "service/service.h"
 #include "service/varlink.h"
 
-/* Short, or one user's flood of connections would queue ahead of everyone else's. */
+/* The socket's backlog is short, or one user's flood of connections would queue ahead of everyone else's. */
 #define BACKLOG 256
 
 static Path pid_path(const Runtime *runtime)
@@ -50,7 +50,8 @@ static int find_activated_socket(void)
     return fd;
 }
 
-/* The file may be gone, or be one that a dead daemon made in its place; only a try tells. */
+/* Whether clients can still connect to this path. Its file may have been deleted, or be one that a daemon
+ * made there which has died since. Only an attempt to connect tells. */
 static bool is_reachable(const struct sockaddr_un *address)
 {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -89,7 +90,8 @@ static int make_socket(Runtime *runtime, Error *error)
         return error_set(error, -ENAMETOOLONG, "%s is too long for a socket; use a shorter --runtime-dir",
                          path.text);
 
-    /* We hold the daemon's lock, so a socket that is there is a dead one's. Anyone may ask. */
+    /* This process holds the daemon's lock, so a socket at that path is a dead daemon's. The new one is
+     * open to all users, since anyone may ask questions. */
     unlink(path.text);
     mode_t mask = umask(0111);
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -112,22 +114,22 @@ static int take_locks(Runtime *runtime, Error *error)
         return fd;
 
     close_descriptor(&runtime->lock_fd);
-    close_descriptor(&runtime->mark_fd);
+    close_descriptor(&runtime->parent_lock_fd);
     runtime->lock_fd = fd;
-    runtime->mark_fd = lock_mark_daemon(runtime->directory);
+    runtime->parent_lock_fd = lock_daemon_parent(runtime->directory);
     return 0;
 }
 
 static void write_pid_file(const Runtime *runtime)
 {
-    file_replace(pid_path(runtime).text, PATH("%d\n", getpid()), 0644, false);
+    file_replace(pid_path(runtime).text, MESSAGE("%d\n", getpid()), 0644, false);
 }
 
 int runtime_open(const char *directory, Runtime *ret, Error *error)
 {
     *ret = (Runtime){ .directory = directory,
                       .lock_fd = -1,
-                      .mark_fd = -1,
+                      .parent_lock_fd = -1,
                       .listen_fd = -1,
                       .account_copy_fd = account_copy_create() };
 
@@ -153,7 +155,8 @@ int runtime_restore(Runtime *runtime, Error *error)
     bool has_lock = lock_daemon_is_in_place(runtime->directory, runtime->lock_fd);
     bool has_socket = socket_is_in_place(runtime);
 
-    /* The init made more than we can: the directory in a read-only /run, and the mounts inside it. */
+    /* With the socket, the whole directory may be gone. Under the unit /run is read-only, and the
+     * directory has mounts inside it, so only the init can make it again. */
     if (runtime->has_init && !has_socket)
         return error_set(error, -ENOENT, "%s was deleted; exiting, to be started again",
                          runtime->socket_path);
@@ -181,14 +184,16 @@ void runtime_close(Runtime *runtime)
         unlink(runtime->socket_path);
     if (lock_daemon_is_in_place(runtime->directory, runtime->lock_fd))
         unlink(pid_path(runtime).text);
-    runtime_close_in_child(runtime);
+    runtime_close_in_job(runtime);
     close_descriptor(&runtime->account_copy_fd);
     free(TAKE(runtime->socket_path, NULL));
 }
 
-void runtime_close_in_child(Runtime *runtime)
+/* If a job that outlived the daemon still had the socket open, clients would connect to it and never be
+ * answered. */
+void runtime_close_in_job(Runtime *runtime)
 {
     close_descriptor(&runtime->listen_fd);
-    close_descriptor(&runtime->mark_fd);
+    close_descriptor(&runtime->parent_lock_fd);
     close_descriptor(&runtime->lock_fd);
 }

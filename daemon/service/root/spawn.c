@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -8,7 +9,6 @@
 
 #include "base/descriptors.h"
 #include "base/user.h"
-#include "service/event.h"
 #include "service/root/root.h"
 #include "service/server/server.h"
 #include "service/service.h"
@@ -22,7 +22,8 @@ static bool option_is(int fd, int option, int wanted)
     return getsockopt(fd, SOL_SOCKET, option, &value, &bytes) == 0 && value == wanted;
 }
 
-/* An accepted connection bears its listener's name. One that was made to somewhere else does not. */
+/* Whether two sockets have the same local address. An accepted connection has that of its listener, and a
+ * connection that was made to some other service has not. */
 static bool have_same_name(int first_fd, int second_fd)
 {
     struct sockaddr_un first = { 0 }, second = { 0 };
@@ -33,8 +34,10 @@ static bool have_same_name(int first_fd, int second_fd)
            first_bytes == second_bytes && memcmp(&first, &second, sizeof first) == 0;
 }
 
-/* Any user can give a socket our name, in a mount namespace of their own, and connect it to a service of
- * root's. But a socket belongs to whoever made or accepted it, and the server can only accept. */
+/* Whether the socket's inode is that user's, which it is if that user made or accepted the socket. Its
+ * address alone proves too little: any user can bind a socket to the daemon's path, in a mount namespace
+ * of their own, and connect it to a service of root's, whose credentials it then shows. The daemon's
+ * server can make no sockets, so one that belongs to its user is one that it accepted. */
 static bool belongs_to(int fd, uid_t uid)
 {
     struct stat status;
@@ -47,13 +50,14 @@ int caller_identify(int connection_fd, int listen_fd, uid_t server_uid, Caller *
     struct ucred peer;
     socklen_t peer_bytes = sizeof peer;
 
-    /* The "peer" of a listener, or of a socket pair, is whoever made it, which may well be root. */
+    /* The descriptor comes from the server, which may have been taken over. It must not pass a listener or
+     * half of a socket pair, since the kernel gives their maker as their peer, and that may well be root. */
     if (!option_is(connection_fd, SO_DOMAIN, AF_UNIX) || !option_is(connection_fd, SO_TYPE, SOCK_STREAM) ||
         !option_is(connection_fd, SO_ACCEPTCONN, 0) || !have_same_name(connection_fd, listen_fd) ||
         !belongs_to(connection_fd, server_uid))
         return -EPERM;
 
-    /* -1 is the peer of a socket that has none; and to setresuid() it would mean "stay root". */
+    /* A socket with no peer gives the id -1, which to setresuid() would mean "stay root". */
     if (getsockopt(connection_fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) < 0 || peer.uid == (uid_t)-1 ||
         peer.gid == (gid_t)-1)
         return -EPERM;
@@ -62,16 +66,18 @@ int caller_identify(int connection_fd, int listen_fd, uid_t server_uid, Caller *
 }
 
 #define RESTART_AFTER_KILL_USEC SECONDS(1)
-#define RESTART_AFTER_FAILURE_USEC SECONDS(10) /* it would most likely fail again */
-#define EXIT_NOT_RUN 127                       /* as the dynamic loader has it */
+#define RESTART_AFTER_FAILURE_USEC SECONDS(10) /* a server that failed would most likely fail again */
+#define EXIT_NOT_RUN 127                       /* the exit code of the dynamic loader, too */
 
-/* A fork would keep root's heap, with its config, and root's addresses, which a fault in the server could
- * give away. /proc/self/exe is this very program, also once an upgrade has replaced its file. It starts as
- * root, since an exec after the change of user would let that user's other processes trace it. */
+/* Turns a forked process into the socket's server, by running this program anew. A mere fork would keep
+ * root's heap, with the config in it, and root's addresses, which a fault in the server could give away.
+ * /proc/self/exe is this very program, also once an upgrade has replaced its file. The user is changed
+ * only after the exec, since an exec as that user would let the user's other processes trace the server. */
 static _Noreturn void execute_server(const ServerProcess *server, int channel_fd)
 {
     CLEANUP(words_free) Words environment = { 0 };
-    Path listen_text = path_format("%d", server->listen_fd), channel_text = path_format("%d", channel_fd);
+    Message listen_text = message_format("%d", server->listen_fd);
+    Message channel_text = message_format("%d", channel_fd);
     sigset_t stop;
 
     sigemptyset(&stop);
@@ -81,9 +87,9 @@ static _Noreturn void execute_server(const ServerProcess *server, int channel_fd
     close_all_but((int[]){ server->listen_fd, channel_fd }, 2);
     fcntl(server->listen_fd, F_SETFD, 0);
     fcntl(channel_fd, F_SETFD, 0);
-    priority_drop();
+    priority_drop_for_good();
 
-    /* Of root's environment, only what the loader may need. */
+    /* The server gets nothing of root's environment but what the dynamic loader may need. */
     words_add(&environment, "LC_ALL=C");
     for (char **variable = environ; *variable; variable++)
         if (text_after(*variable, "LD_"))
@@ -97,7 +103,7 @@ int spawn_server_main(char *const arguments[SERVER_ARGUMENT_COUNT])
 {
     int listen_fd = (int)strtol(arguments[0], NULL, 10), channel_fd = (int)strtol(arguments[1], NULL, 10);
 
-    prctl(PR_SET_NAME, "hugekeep"); /* the kernel has named it "exe" */
+    prctl(PR_SET_NAME, "hugekeep"); /* after /proc/self/exe, the process would be named "exe" */
     tree_set_root(arguments[3]);
 
     Owner user = owner_nobody();
@@ -116,7 +122,8 @@ static void close_channel(ServerProcess *server)
     close_descriptor(&server->replies_fd);
 }
 
-/* Its clients learn of it when it hangs up, and another server takes its place. */
+/* Kills a server with which root can no longer talk. That is how its clients learn that their replies will
+ * not come. Another server is started once this one has been reaped. */
 static void dismiss(ServerProcess *server)
 {
     close_channel(server);
@@ -124,28 +131,50 @@ static void dismiss(ServerProcess *server)
         kill(server->pid, SIGKILL);
 }
 
-void spawn_reply(ServerProcess *server, const uint64_t *ids, size_t id_count, const char *text)
+/* Returns the memfd in which replies wait until the channel has room for it. */
+static int open_replies(ServerProcess *server)
 {
-    if (!server->channel)
-        return;
     if (server->replies_fd < 0)
         server->replies_fd = memfd_create("replies", MFD_CLOEXEC);
+    return server->replies_fd < 0 ? -errno : server->replies_fd;
+}
 
-    int r = server->replies_fd < 0 ? -errno : channel_add_reply(server->replies_fd, ids, id_count, text);
+/* Has the waiting replies sent, given the result `r` of adding to them. No further call is read until they
+ * are out, so a server that takes no replies cannot make them pile up in root. */
+static void send_replies_soon(ServerProcess *server, int r)
+{
     if (r < 0) {
         log_line(LOG_ERR, "cannot pass a reply on: %s", strerror(-r));
         dismiss(server);
         return;
     }
-    /* No call is read until they are out, so a server that takes none cannot make them pile up. */
     sd_event_source_set_io_events(server->channel, EPOLLOUT);
+}
+
+static int append_file(int to_fd, int from_fd, off_t offset)
+{
+    ssize_t copied;
+
+    while ((copied = sendfile(to_fd, from_fd, &offset, MiB(64))) > 0)
+        continue;
+    return copied < 0 ? -errno : 0;
+}
+
+void spawn_pass_replies(ServerProcess *server, int fd, off_t offset)
+{
+    if (!server->channel)
+        return;
+    int replies_fd = open_replies(server);
+    send_replies_soon(server, replies_fd < 0 ? replies_fd : append_file(replies_fd, fd, offset));
 }
 
 void spawn_refuse(ServerProcess *server, uint64_t id, int code, const char *message)
 {
+    if (!server->channel)
+        return;
     AUTO_FREE char *text = varlink_text(varlink_failure(code, message));
-
-    spawn_reply(server, &id, 1, text);
+    int replies_fd = open_replies(server);
+    send_replies_soon(server, replies_fd < 0 ? replies_fd : channel_add_reply(replies_fd, &id, 1, text));
 }
 
 static int send_replies(ServerProcess *server)
@@ -168,7 +197,8 @@ static int take_call(ServerProcess *server)
     if (r < 0)
         return r;
     r = caller_identify(connection_fd, server->listen_fd, sender, &caller);
-    /* Before any job is forked, which would keep the client from seeing a hang-up. */
+    /* Root closes the connection before it forks any job. A job that inherited it would keep the client
+     * from seeing the server hang up. */
     close_descriptor(&connection_fd);
     if (r < 0)
         spawn_refuse(server, packet.id, r, "the daemon cannot tell who calls");
@@ -191,18 +221,6 @@ static int on_channel(sd_event_source *source, int fd, uint32_t events, void *us
     return 0;
 }
 
-static int on_restart_due(sd_event_source *source, uint64_t usec, void *userdata)
-{
-    ServerProcess *server = userdata;
-    Error error;
-
-    if (spawn_start(server, server->listen_fd, &error) == 0)
-        return 0;
-    log_line(LOG_ERR, "%s", error.text);
-    sd_event_source_set_time(source, usec + RESTART_AFTER_FAILURE_USEC);
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-}
-
 static const char *describe_end(const siginfo_t *end)
 {
     if (end->si_code != CLD_EXITED)
@@ -214,29 +232,6 @@ static const char *describe_end(const siginfo_t *end)
     if (end->si_status == ENOSYS)
         return "it could not confine itself, which takes seccomp filters";
     return strerror(end->si_status);
-}
-
-static int on_server_end(sd_event_source *source, const siginfo_t *end, void *userdata)
-{
-    ServerProcess *server = userdata;
-    uint64_t pause_usec = end->si_code == CLD_EXITED ? RESTART_AFTER_FAILURE_USEC : RESTART_AFTER_KILL_USEC;
-
-    (void)source;
-    log_line(LOG_ERR, "the socket's server ended (%s); starting another", describe_end(end));
-    server->pid = 0;
-    close_channel(server);
-    server->restart = event_source_end(server->restart);
-    return sd_event_add_time(server->event, &server->restart, CLOCK_MONOTONIC, now_usec() + pause_usec, 0,
-                             on_restart_due, server);
-}
-
-static void end_process(ServerProcess *server)
-{
-    close_channel(server);
-    server->exit = event_source_end(server->exit);
-    if (server->pid && kill(server->pid, SIGKILL) == 0)
-        waitpid(server->pid, NULL, 0);
-    server->pid = 0;
 }
 
 static int start_process(ServerProcess *server)
@@ -253,10 +248,7 @@ static int start_process(ServerProcess *server)
         execute_server(server, its_fd);
 
     server->pid = pid;
-    server->exit = event_source_end(server->exit);
-    r = sd_event_add_child(server->event, &server->exit, pid, WEXITED, on_server_end, server);
-    if (r >= 0)
-        r = sd_event_add_io(server->event, &server->channel, our_fd, EPOLLIN, on_channel, server);
+    r = sd_event_add_io(server->event, &server->channel, our_fd, EPOLLIN, on_channel, server);
     if (r < 0)
         return r;
     server->channel_fd = TAKE(our_fd, -1);
@@ -267,20 +259,43 @@ static int start_process(ServerProcess *server)
 int spawn_start(ServerProcess *server, int listen_fd, Error *error)
 {
     server->listen_fd = listen_fd;
+    server->restart_usec = NEVER;
     int r = start_process(server);
     if (r == 0)
         return 0;
-    end_process(server);
+    spawn_stop(server);
     return error_set(error, r, "cannot start the socket's server: %s", strerror(-r));
+}
+
+void spawn_keep_running(ServerProcess *server)
+{
+    siginfo_t end = { 0 };
+    Error error;
+
+    if (server->pid && waitid(P_PID, (id_t)server->pid, &end, WEXITED | WNOHANG) == 0 && end.si_pid) {
+        log_line(LOG_ERR, "the socket's server ended (%s); starting another", describe_end(&end));
+        server->pid = 0;
+        close_channel(server);
+        server->restart_usec =
+            now_usec() + (end.si_code == CLD_EXITED ? RESTART_AFTER_FAILURE_USEC : RESTART_AFTER_KILL_USEC);
+    }
+    if (now_usec() >= server->restart_usec && spawn_start(server, server->listen_fd, &error) < 0) {
+        log_line(LOG_ERR, "%s", error.text);
+        server->restart_usec = now_usec() + RESTART_AFTER_FAILURE_USEC;
+    }
 }
 
 void spawn_stop(ServerProcess *server)
 {
-    end_process(server);
-    server->restart = event_source_end(server->restart);
+    close_channel(server);
+    if (server->pid && kill(server->pid, SIGKILL) == 0)
+        waitpid(server->pid, NULL, 0);
+    server->pid = 0;
 }
 
-void spawn_close_in_child(const ServerProcess *server)
+/* The server exits when root's end of the channel closes, as it does when the daemon is killed. So no job
+ * may hold that end open. */
+void spawn_close_in_job(const ServerProcess *server)
 {
     if (!server->channel)
         return;

@@ -1,23 +1,19 @@
-#include "service/root/root.h"
-
 #include <sys/inotify.h>
 
-#include "base/text.h"
-#include "service/event.h"
+#include "service/root/root.h"
 
-/* A postmaster opens its pid file once a minute, only to check it. */
-static bool is_change(const struct inotify_event *event)
+static FileChange classify(const struct inotify_event *event)
 {
-    return !(event->mask & IN_CLOSE_WRITE) || !event->len || !text_equal(event->name, "postmaster.pid");
-}
+    const char *name = event->len ? event->name : "";
 
-/* A server's own files tell only that it has started or stopped. An included config may have any name. */
-static bool may_change_size(const struct inotify_event *event)
-{
-    if (event->mask & IN_IGNORED)
-        return false;
-    return !event->len ||
-           !(text_after(event->name, "postmaster.") || text_after(event->name, "current_logfiles"));
+    /* A postmaster opens its pid file for writing once a minute, only to check it. */
+    if ((event->mask & IN_CLOSE_WRITE) && text_equal(name, "postmaster.pid"))
+        return FILES_UNCHANGED;
+    /* A watch that has ended, or a file that a server writes when it starts or stops, changes no setting. Any
+     * other file may, since a config can include a file of any name. */
+    if ((event->mask & IN_IGNORED) || text_after(name, "postmaster.") || text_after(name, "current_logfiles"))
+        return FILES_CHANGED;
+    return FILES_MAY_CHANGE_SEGMENT;
 }
 
 static void read_events(Watches *watches, int fd)
@@ -27,8 +23,8 @@ static void read_events(Watches *watches, int fd)
 
     for (ssize_t at = 0; at < got;) {
         const struct inotify_event *event = (const void *)(buffer + at);
-        if (is_change(event))
-            watches->on_change(watches->context, may_change_size(event));
+        FileChange change = classify(event);
+        watches->change = MAX(watches->change, change);
         at += (ssize_t)(sizeof *event + event->len);
     }
 }
@@ -61,13 +57,16 @@ static void instance_close(WatchInstance *instance)
     close(instance->fd);
 }
 
-void watches_settle(Watches *watches, bool is_complete)
+/* After the pass that has filled the fresh inotify instance, keeps one of the two instances. That is the
+ * fresh one, unless the pass failed and may have left watches out. The other's last events are read before
+ * it is closed. */
+void watches_replace(Watches *watches, bool fresh_is_complete)
 {
     if (!watches->fresh.source)
         return;
 
     WatchInstance dropped = TAKE(watches->fresh, (WatchInstance){ 0 });
-    if (is_complete || !watches->current.source)
+    if (fresh_is_complete || !watches->current.source)
         dropped = TAKE(watches->current, dropped);
     if (dropped.source)
         read_events(watches, dropped.fd);
@@ -81,7 +80,9 @@ int watches_fd(const Watches *watches)
     return watches->current.source ? watches->current.fd : -1;
 }
 
-void watches_close_others(const Watches *watches, int kept_fd)
+/* Closes the inotify instances that a job does not add to. Otherwise a long job would keep one alive, with
+ * all its watches, after the daemon has replaced it. */
+void watches_close_in_job(const Watches *watches, int kept_fd)
 {
     const WatchInstance instances[] = { watches->current, watches->fresh };
 

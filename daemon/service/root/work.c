@@ -17,7 +17,8 @@ static void on_stop_signal(int number)
     stop_requested = number;
 }
 
-/* A writer has to leave the pool in order; a question can simply die. */
+/* Lets SIGTERM reach this job. A job for questions writes nothing, so the signal may simply end it. In any
+ * other job it only sets a flag, at which the keeper stops growing the pools and leaves them in order. */
 static void accept_stop_signal(Task task)
 {
     struct sigaction action = { .sa_handler = task_is_question(task) ? SIG_DFL : on_stop_signal };
@@ -39,8 +40,8 @@ static Request *make_requests(const Job *job)
     Request *requests = must(calloc(job->calls.count, sizeof *requests));
 
     for (size_t i = 0; i < job->calls.count; i++) {
-        const JobCall *call = job->calls.items[i].data;
-        const Question *question = &call->packet.question;
+        const QueuedCall *call = &job->calls.items[i];
+        const Question *question = &call->question;
         requests[i].caller = call->caller;
         requests[i].size_bytes = question->size_bytes;
         requests[i].page_bytes = question->page_bytes;
@@ -55,12 +56,12 @@ static Request *make_requests(const Job *job)
 static void summarise(const Report *report, JobResult *result)
 {
     unsigned served = 0, managed = 0;
-    Path pools = { "" };
+    Message pools = { "" };
 
     FOR_EACH_IN(pool, report->pools)
         if (pool->current || pool->is_default)
-            pools =
-                path_format("%s%" PRIu64 " pages of %s, ", pools.text, pool->current, SIZE(pool->page_bytes));
+            pools = message_format("%s%" PRIu64 " pages of %s, ", pools.text, pool->current,
+                                   SIZE(pool->page_bytes));
     FOR_EACH_IN(cluster, report->clusters) {
         served += cluster->fits_after_apply;
         managed += cluster->managed;
@@ -70,66 +71,65 @@ static void summarise(const Report *report, JobResult *result)
           report->is_short ? "; SHORT, see hugekeep status" : "");
 }
 
-static int add_reply(int result_fd, json_t *reply)
+static int add_reply(int fd, const QueuedCall *calls, size_t count, json_t *reply)
 {
     AUTO_FREE char *text = varlink_text(reply);
+    AUTO_FREE uint64_t *ids = must(calloc(count + 1, sizeof *ids));
 
-    return result_add_reply(result_fd, text);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = calls[i].id;
+    return channel_add_reply(fd, ids, count, text);
 }
 
-static int add_answer(int result_fd, const Answer *answer, bool is_in_batch)
+static int add_answers(int fd, const Job *job, const Report *report, JobResult *result)
 {
-    if (answer->code == -EAGAIN && is_in_batch)
-        return result_add_reply(result_fd, REPLY_RETRY_ALONE);
-    if (answer->code < 0)
-        return add_reply(result_fd, varlink_failure(answer->code, answer->error.text));
-    return add_reply(result_fd, varlink_reply(answer_to_json(answer)));
+    int r = 0;
+
+    for (unsigned i = 0; r == 0 && i < report->answers.count; i++) {
+        const Answer *answer = &report->answers.items[i];
+        const QueuedCall *call = &job->calls.items[i];
+        if (answer->code == -EAGAIN && job->calls.count > 1)
+            result->slow_calls[result->slow_count++] = i;
+        else if (answer->code < 0)
+            r = add_reply(fd, call, 1, varlink_failure(answer->code, answer->error.text));
+        else
+            r = add_reply(fd, call, 1, varlink_reply(answer_to_json(answer)));
+    }
+    return r;
 }
 
-static int write_failure(int result_fd, const Job *job, int code, const Error *error)
+static int write_failure(int fd, const Job *job, int code, const Error *error, JobResult *result)
 {
-    JobResult result = { .shares_reply = true };
-
     if (task_is_own(job->first.task) || task_is_urgent(job->first.task))
         log_line(LOG_ERR, "%s", error->text);
     if (task_is_own(job->first.task))
-        SET(result.summary, "The last apply failed; see the log");
-    int r = result_write(result_fd, &result);
-    return r < 0 ? r : add_reply(result_fd, varlink_failure(code, error->text));
+        SET(result->summary, "The last apply failed; see the log");
+    return add_reply(fd, job->calls.items, job->calls.count, varlink_failure(code, error->text));
 }
 
-static int write_report(int result_fd, const Job *job, const Report *report)
+static int write_report(int fd, const Job *job, const Report *report, JobResult *result)
 {
     Task task = job->first.task;
-    JobResult result = {
-        .succeeded = true,
-        .repaired = report->repaired,
-        .pending = report->pending,
-        .has_allowance = report->has_allowance,
-        .return_usec = report->return_usec,
-        .shares_reply = !has_requests(task),
-    };
 
+    result->succeeded = true;
+    result->repaired = report->repaired;
+    result->pending = report->pending;
+    result->has_allowance = report->has_allowance;
+    result->return_usec = report->return_usec;
     if (task_is_own(task))
-        summarise(report, &result);
-    int r = result_write(result_fd, &result);
-    if (r < 0 || !job->calls.count)
-        return r;
+        summarise(report, result);
 
-    if (result.shares_reply) {
-        View view = task == TASK_STATUS ? VIEW_STATUS : VIEW_PLAN;
-        return add_reply(result_fd, varlink_reply(report_to_json(report, view)));
-    }
-    FOR_EACH_IN(answer, report->answers)
-        if (r == 0)
-            r = add_answer(result_fd, answer, job->calls.count > 1);
-    return r;
+    if (!job->calls.count)
+        return 0;
+    if (has_requests(task))
+        return add_answers(fd, job, report, result);
+    View view = task == TASK_STATUS ? VIEW_STATUS : VIEW_PLAN;
+    return add_reply(fd, job->calls.items, job->calls.count, varlink_reply(report_to_json(report, view)));
 }
 
 int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd)
 {
     Task task = job->first.task;
-    const JobCall *first = job->first.data;
     AUTO_FREE Request *requests = has_requests(task) ? make_requests(job) : NULL;
     Intent intent = {
         .occasion = OCCASION_OF_TASK[task],
@@ -139,18 +139,30 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
         .backing_off = backing_off,
     };
     CLEANUP(report_free) Report report = { 0 };
+    JobResult result = { 0 };
     Error error = { "" };
 
-    /* A status goes to many callers, so it must not depend on one. */
-    if (first && task != TASK_STATUS)
-        intent.caller = first->caller;
-    /* It races a server's start, and all that it needs is in this boot's account. */
+    /* One status is sent to all the callers of its job, so it must not depend on who the first of them is. */
+    if (task != TASK_STATUS)
+        intent.caller = job->first.caller;
+    /* An urgent pass races a server's start, and all that it needs is in this boot's account. So it does
+     * not read state.json. */
     if (task_is_urgent(task))
         keeper.places.state_directory = NULL;
-    keeper.notify = log_notice;
     keeper.stop = &stop_requested;
     accept_stop_signal(task);
+    if (task_is_own(task))
+        result.fingerprint = follow_fingerprint();
 
     int r = local_run(&keeper, intent, &report, &error);
-    return r < 0 ? write_failure(result_fd, job, r, &error) : write_report(result_fd, job, &report);
+    /* The JobResult is complete only after the replies have been written, so they leave room for it. */
+    if (lseek(result_fd, sizeof result, SEEK_SET) < 0)
+        return -errno;
+    if (r < 0)
+        r = write_failure(result_fd, job, r, &error, &result);
+    else
+        r = write_report(result_fd, job, &report, &result);
+    if (r < 0)
+        return r;
+    return pwrite(result_fd, &result, sizeof result, 0) == sizeof result ? 0 : -EIO;
 }

@@ -68,19 +68,22 @@ static const char SERVICE[] = "# What every Varlink service answers.\n"
                               "\n"
                               "error InvalidParameter (parameter: string)\n";
 
-bool description_exists(const char *interface)
+static bool description_exists(const char *interface)
 {
     return text_equal(interface, "io.hugekeep") || text_equal(interface, "org.varlink.service");
 }
 
-char *description_make(const char *interface)
+/* An interface's definition in Varlink's own language, which the caller frees. NULL for an interface that
+ * is not served. */
+static char *description_make(const char *interface)
 {
     if (text_equal(interface, "io.hugekeep"))
         return describe_hugekeep();
     return description_exists(interface) ? text_copy(SERVICE) : NULL;
 }
 
-/* Each returns the reply if the parameters settle it, and otherwise NULL. */
+/* Each of these reads one method's parameters. It returns the reply if they settle it already, as an
+ * invalid one does, and otherwise NULL. */
 static json_t *read_interface(const json_t *parameters, Question *question);
 static json_t *read_question(const json_t *parameters, Question *question);
 static json_t *reply_info(const json_t *parameters, Question *question);
@@ -108,7 +111,7 @@ static const MethodRow METHODS[] = {
     { "org.varlink.service.GetInterfaceDescription", INTERFACE, read_interface, CALL_ANSWERED, 0 },
 };
 
-/* null is the same as absent. */
+/* A member of a JSON object. One that is null counts as absent, and gives NULL too. */
 static json_t *member(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
@@ -223,7 +226,8 @@ static json_t *read_call(const json_t *object, Call *call)
     return refuse_method(name);
 }
 
-/* jansson recurses, and its own limit is 2048 levels. */
+/* Whether a message nests more than CALL_DEPTH_MAX objects or arrays. This is checked before the message
+ * is parsed, since jansson recurses for each level, and allows 2048 of them. */
 static bool too_deep(const char *message)
 {
     bool in_string = false;

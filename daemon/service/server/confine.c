@@ -7,29 +7,30 @@
 
 #include "base/base.h"
 
-/* Not a kill: a later libc or libsystemd may try a newer call first, and falls back on this error. */
+/* A refused system call fails, and does not kill the server. A later libc may try a newer call first, and
+ * falls back to an older one on this error. */
 #define REFUSAL SCMP_ACT_ERRNO(ENOSYS)
 
 #define WRITING_FLAGS (O_ACCMODE | O_CREAT | O_TRUNC | (O_TMPFILE & ~O_DIRECTORY))
 
-/* Each under all the names that it has on some architecture. */
+/* The system calls that are allowed with any arguments, each under all the names that it has on some
+ * architecture. */
 /* clang-format off */
 static const char *const ALLOWED[] = {
     /* Reading /proc, /sys and the account. */
     "read", "pread64", "lseek", "_llseek", "getdents64", "close", "access", "faccessat", "faccessat2",
     "stat", "stat64", "fstat", "fstat64", "newfstatat", "fstatat64", "statx",
-    /* The clients. These cannot carry descriptors. */
+    /* Talking to clients. Unlike sendmsg() and recvmsg(), these cannot carry descriptors. */
     "recv", "recvfrom", "send", "sendto", "getsockopt",
-    /* The event loop. */
-    "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "timerfd_settime", "timerfd_settime64",
-    "clock_gettime", "clock_gettime64", "gettimeofday",
+    /* Waiting for clients, and their deadlines. */
+    "poll", "ppoll", "ppoll_time64", "clock_gettime", "clock_gettime64", "gettimeofday",
     /* The libraries' own needs. */
     "brk", "munmap", "mremap", "madvise", "futex", "futex_time64", "getrandom", "getpid", "gettid", "geteuid",
     "geteuid32", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "exit", "exit_group",
 };
 /* clang-format on */
 
-/* Allowed where `argument & mask` is `value`. */
+/* A system call that is allowed only if its argument with that number, masked with `mask`, equals `value`. */
 typedef struct {
     const char *name;
     unsigned argument;
@@ -40,10 +41,10 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 {
     int number = seccomp_syscall_resolve_name(name);
     if (number == __NR_SCMP_ERROR)
-        return 0; /* newer than this libseccomp */
+        return 0; /* this libseccomp does not know the call yet */
 
     int r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, comparison ? 1 : 0, comparison);
-    return r == -EDOM ? 0 : r; /* not of this architecture */
+    return r == -EDOM ? 0 : r; /* this architecture lacks the call */
 }
 
 /* On i386, ppc64le and s390x each socket call can also be made through socketcall(), whose arguments a filter
@@ -72,7 +73,8 @@ int confine_server(int listen_fd, int channel_fd)
         { "openat", 2, WRITING_FLAGS, 0 },
         { "mmap", 2, PROT_EXEC, 0 },
         { "mmap2", 2, PROT_EXEC, 0 },
-        /* So every socket that it can show to root is one that a client made to the daemon. */
+        /* The server can get sockets only from the daemon's listener. So every socket that it can show to
+         * root is one that a client made to the daemon. */
         { "accept4", 0, UINT32_MAX, (uint32_t)listen_fd },
         { "sendmsg", 0, UINT32_MAX, (uint32_t)channel_fd },
         { "recvmsg", 0, UINT32_MAX, (uint32_t)channel_fd },

@@ -1,18 +1,11 @@
-#include "service/server/parts.h"
-
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sys/syscall.h>
 
-#include "base/clock.h"
-#include "service/event.h"
+#include "service/server/parts.h"
 
-/* Time is shared out in rounds. Whoever has used up a slice goes to the back, and the round ends when only
- * those at the back have anything to do. So a user's many connections, or costly calls, count as one. */
-#define SLICE_USEC MSEC(1)
-#define PRIORITY_FRONT SD_EVENT_PRIORITY_NORMAL
-#define PRIORITY_BACK SD_EVENT_PRIORITY_IDLE
-
+#define ACCEPTS_PER_ROUND 64
 #define ACCEPT_PAUSE_USEC MSEC(100)
 
 static void forget_absent_users(Connections *all)
@@ -26,96 +19,20 @@ static void forget_absent_users(Connections *all)
     }
 }
 
-static int64_t priority_after(uint64_t spent_usec)
+static void drop(Connections *all, Connection *connection)
 {
-    return spent_usec < SLICE_USEC ? PRIORITY_FRONT : PRIORITY_BACK;
-}
-
-static void set_priorities(Connections *all)
-{
-    Connection *connection;
-
-    sd_event_source_set_priority(all->listener, priority_after(all->accepting_usec));
-    TAILQ_FOREACH(connection, &all->list, link)
-        sd_event_source_set_priority(connection->source, priority_after(connection->user->spent_usec));
-}
-
-static uint64_t begin_turn(Connections *all, uint64_t spent_usec)
-{
-    User *user;
-
-    if (spent_usec >= SLICE_USEC) {
-        forget_absent_users(all);
-        LIST_FOREACH(user, &all->users, link)
-            user->spent_usec = 0;
-        all->accepting_usec = 0;
-        set_priorities(all);
-    }
-    return now_usec();
-}
-
-static void end_turn(Connections *all, uint64_t *spent_usec, uint64_t began_usec)
-{
-    *spent_usec += now_usec() - began_usec + 1;
-    if (*spent_usec >= SLICE_USEC)
-        set_priorities(all);
-}
-
-/* A timer that is set for an earlier time stays, so a busy client costs no system call here. */
-static void wake_by(Connections *all, uint64_t usec)
-{
-    uint64_t set_usec;
-
-    if (event_source_is_on(all->timer) && sd_event_source_get_time(all->timer, &set_usec) >= 0 &&
-        set_usec <= usec)
-        return;
-    sd_event_source_set_time(all->timer, usec);
-    sd_event_source_set_enabled(all->timer, SD_EVENT_ONESHOT);
-}
-
-static void renew(Connection *connection)
-{
-    Connections *all = connection->all;
-
-    connection->deadline_usec = now_usec() + all->limits.patience_usec;
-    TAILQ_REMOVE(&all->list, connection, link);
-    TAILQ_INSERT_TAIL(&all->list, connection, link);
-    wake_by(all, connection->deadline_usec);
-}
-
-static void drop(Connection *connection)
-{
-    Connections *all = connection->all;
-
     TAILQ_REMOVE(&all->list, connection, link);
     connection->user->connection_count--;
-    event_source_end(connection->source);
     close(connection->fd);
     inbox_free(&connection->inbox);
     free(connection->unsent);
     free(connection);
-
-    if (--all->count > 0)
-        return;
-    sd_event_source_set_enabled(all->timer, SD_EVENT_OFF);
-    sd_event_source_set_enabled(all->listener, SD_EVENT_ON);
-    if (TAKE(all->worth_trimming, false))
+    if (--all->count == 0 && TAKE(all->worth_trimming, false))
         malloc_trim(0);
 }
 
-/* Where there is work in hand, being writable is the cue to go on with it. */
-static void watch(Connection *connection)
-{
-    bool has_work = connection->unsent || connection->ending || inbox_peek(&connection->inbox);
-    uint32_t events = has_work ? EPOLLOUT : EPOLLIN;
-
-    if (connection->awaited_id)
-        events = 0;
-    sd_event_source_set_io_events(connection->source, events);
-    sd_event_source_set_enabled(connection->source, SD_EVENT_ON);
-}
-
-/* Keeps what the socket does not take. `bytes` may be `unsent` itself. */
+/* Sends as much as the socket takes without waiting, and keeps the rest in the connection's `unsent`.
+ * `bytes` may be that very buffer. */
 static void transmit(Connection *connection, const char *bytes, size_t count)
 {
     ssize_t sent = send(connection->fd, bytes, count, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -144,9 +61,8 @@ void connection_reply(Connection *connection, const char *text)
     if (!connection->oneway)
         transmit(connection, text, strlen(text) + 1);
     connection->oneway = false;
-    renew(connection);
-    if (TAKE(connection->awaited_id, 0))
-        watch(connection);
+    connection->awaited_id = 0;
+    connection->idle_since_usec = now_usec();
 }
 
 void connection_reply_json(Connection *connection, json_t *reply)
@@ -170,9 +86,8 @@ static bool holds_only_blanks(const Inbox *inbox)
     return true;
 }
 
-static void take_call(Connection *connection)
+static void take_call(Connections *all, Connection *connection)
 {
-    Connections *all = connection->all;
     Inbox *inbox = &connection->inbox;
     int r = inbox_peek(inbox) ? 1 : inbox_receive(inbox, connection->fd, VARLINK_CALL_BYTES_MAX);
     const char *message = inbox_peek(inbox);
@@ -190,37 +105,23 @@ static void take_call(Connection *connection)
     }
 }
 
-static void serve(Connection *connection)
+/* Gives a connection one turn, in which it gets the rest of a reply or has one call read, and sends it to the
+ * back of the list. */
+static void serve(Connections *all, Connection *connection)
 {
-    /* While it waits, only a hang-up is reported. The calls behind a oneway call are still to be read. */
-    if (connection->awaited_id && connection->oneway) {
-        sd_event_source_set_enabled(connection->source, SD_EVENT_OFF);
-        return;
-    }
+    /* A connection that waits for root is polled for no event, so it gets a turn only if its client has left.
+     */
     if (connection->awaited_id)
         connection->ending = true;
     else if (connection->unsent)
         transmit(connection, connection->unsent, connection->unsent_bytes);
     else if (!connection->ending)
-        take_call(connection);
+        take_call(all, connection);
 
+    TAILQ_REMOVE(&all->list, connection, link);
+    TAILQ_INSERT_TAIL(&all->list, connection, link);
     if (connection->ending && !connection->unsent)
-        drop(connection);
-    else
-        watch(connection);
-}
-
-static int on_ready(sd_event_source *source, int fd, uint32_t events, void *userdata)
-{
-    Connection *connection = userdata;
-    Connections *all = connection->all;
-    User *user = connection->user;
-    uint64_t began_usec = begin_turn(all, user->spent_usec);
-
-    (void)source, (void)fd, (void)events;
-    serve(connection);
-    end_turn(all, &user->spent_usec, began_usec);
-    return 0;
+        drop(all, connection);
 }
 
 static User *find_user(Connections *all, uid_t uid)
@@ -236,126 +137,178 @@ static User *find_user(Connections *all, uid_t uid)
     return user;
 }
 
+/* Whether a connection may be dropped to make room for a new one of the user `newcomer`. A user's own
+ * connections give way unless they wait for root. Another user's give way only if that user has more. That
+ * holds even for those that wait for root, except root's own, or a few users with waiting calls could keep
+ * everyone else out. */
 static bool may_give_way(const Connections *all, const Connection *connection, const User *newcomer)
 {
     const User *user = connection->user;
 
-    /* Calls that wait are safe from their own user, but must not keep everyone else out. */
-    if (user == newcomer)
+    if (user->uid == newcomer->uid)
         return !connection->awaited_id;
-    if (newcomer->connection_count >= all->limits.user_connections)
+    if (newcomer->connection_count >= all->options.user_connections)
         return false;
     if (connection->awaited_id)
         return user->uid != 0 && user->connection_count > newcomer->connection_count + 1;
     return user->connection_count > newcomer->connection_count;
 }
 
-/* The longest-idle connection of the user who has most, where that is the newcomer or has more than it. */
+/* Of two connections that may be dropped, the one of the user who has more goes first. After that, one that
+ * does not wait for root goes first, and then the one that has been idle for longer. */
+static bool gives_way_before(const Connection *a, const Connection *b)
+{
+    if (a->user->connection_count != b->user->connection_count)
+        return a->user->connection_count > b->user->connection_count;
+    if (!a->awaited_id != !b->awaited_id)
+        return !a->awaited_id;
+    return a->idle_since_usec < b->idle_since_usec;
+}
+
 static Connection *find_victim(Connections *all, const User *newcomer)
 {
     Connection *connection, *victim = NULL;
 
-    TAILQ_FOREACH(connection, &all->list, link) {
-        const User *user = connection->user;
-        if (!may_give_way(all, connection, newcomer))
-            continue;
-        if (!victim || user->connection_count > victim->user->connection_count ||
-            (user == victim->user && victim->awaited_id && !connection->awaited_id))
+    TAILQ_FOREACH(connection, &all->list, link)
+        if (may_give_way(all, connection, newcomer) && (!victim || gives_way_before(connection, victim)))
             victim = connection;
-    }
     return victim;
 }
 
-static void turn_away(Connection *connection)
+static void turn_away(Connections *all, Connection *connection)
 {
     if (!connection->unsent)
         end_with(connection, -EBUSY, "the daemon has too many connections; try again");
-    drop(connection);
+    drop(all, connection);
 }
 
+/* Adds a new connection. If that passes a limit, another connection is turned away for it, or else the new
+ * one itself. */
 static void admit(Connections *all, int fd, struct ucred peer)
 {
     User *user = find_user(all, peer.uid);
-    bool full =
-        user->connection_count >= all->limits.user_connections || all->count >= all->limits.connections;
-    Connection *victim = full ? find_victim(all, user) : NULL;
+    bool is_full =
+        user->connection_count >= all->options.user_connections || all->count >= all->options.connections;
+    Connection *victim = is_full ? find_victim(all, user) : NULL;
     Connection *connection = must(malloc(sizeof *connection));
 
-    *connection = (Connection){ .all = all, .user = user, .peer = peer, .fd = fd };
+    *connection = (Connection){ .user = user, .peer = peer, .fd = fd, .idle_since_usec = now_usec() };
     TAILQ_INSERT_TAIL(&all->list, connection, link);
     user->connection_count++;
     all->count++;
     all->worth_trimming |= all->count > 16;
-    if ((full && !victim) || sd_event_add_io(sd_event_source_get_event(all->listener), &connection->source,
-                                             fd, EPOLLIN, on_ready, connection) < 0) {
-        turn_away(connection);
-        return;
-    }
-    sd_event_source_set_priority(connection->source, priority_after(user->spent_usec));
-    renew(connection);
-    if (victim)
-        turn_away(victim);
+    if (is_full)
+        turn_away(all, victim ? victim : connection);
 }
 
-static int on_connect(sd_event_source *source, int listen_fd, uint32_t events, void *userdata)
+/* Accepts many clients in one round, so that a client gets through the backlog soon even behind a flood of
+ * connections. It does not accept them all, since such a flood need never end. */
+static void accept_clients(Connections *all)
 {
-    Connections *all = userdata;
-    uint64_t began_usec = begin_turn(all, all->accepting_usec);
-    /* Not libc's accept4(): see confine.h. */
-    AUTO_CLOSE int fd = (int)syscall(SYS_accept4, listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct ucred peer;
-    socklen_t peer_bytes = sizeof peer;
+    for (int i = 0; i < ACCEPTS_PER_ROUND; i++) {
+        /* The seccomp filter may refuse libc's accept4(), which can go through socketcall(). */
+        AUTO_CLOSE int fd =
+            (int)syscall(SYS_accept4, all->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        struct ucred peer;
+        socklen_t peer_bytes = sizeof peer;
 
-    (void)events;
-    if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-        /* Out of descriptors or memory: the listener stays readable, and would spin. */
-        sd_event_source_set_enabled(source, SD_EVENT_OFF);
-        wake_by(all, began_usec + ACCEPT_PAUSE_USEC);
+        /* When descriptors or memory have run out, the listener stays readable. Without a pause the server
+         * would spin. */
+        if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
+            all->accept_again_usec = now_usec() + ACCEPT_PAUSE_USEC;
+        if (fd < 0)
+            return;
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) == 0)
+            admit(all, TAKE(fd, -1), peer);
     }
-    if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) == 0)
-        admit(all, TAKE(fd, -1), peer);
-    end_turn(all, &all->accepting_usec, began_usec);
-    return 0;
 }
 
-static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+/* Drops the clients that have taken too long to send a call or to take a reply. A client that waits for root
+ * is not to blame, and stays. Returns the time at which the next one will have taken too long. */
+static uint64_t drop_idle_clients(Connections *all, uint64_t now)
 {
-    Connections *all = userdata;
+    uint64_t due_usec = UINT64_MAX;
 
-    (void)source, (void)usec;
-    sd_event_source_set_enabled(all->listener, SD_EVENT_ON);
     for (Connection *connection = TAILQ_FIRST(&all->list), *next; connection; connection = next) {
+        uint64_t deadline_usec = connection->idle_since_usec + all->options.patience_usec;
         next = TAILQ_NEXT(connection, link);
         if (connection->awaited_id)
             continue;
-        if (connection->deadline_usec > now_usec()) {
-            wake_by(all, connection->deadline_usec);
-            break;
-        }
-        drop(connection);
+        if (deadline_usec <= now)
+            drop(all, connection);
+        else
+            due_usec = MIN(due_usec, deadline_usec);
     }
-    return 0;
+    return due_usec;
 }
 
-int connections_start(Connections *all, sd_event *event, int listen_fd)
+static struct pollfd poll_entry(const Connection *connection)
+{
+    /* While root works on a call, only a hang-up matters, which poll() reports unasked. After a oneway call
+     * not even that does, since the calls that the client sent behind it are still to be read. */
+    if (connection->awaited_id)
+        return (struct pollfd){ .fd = connection->oneway ? -1 : connection->fd };
+    /* With a whole call in the inbox, no more input need come. That call is taken as soon as the socket has
+     * room for its reply. */
+    bool has_work = connection->unsent || connection->ending || inbox_peek(&connection->inbox);
+    return (struct pollfd){ .fd = connection->fd, .events = has_work ? POLLOUT : POLLIN };
+}
+
+/* Each user gets one turn, for the ready connection of theirs that has waited longest. So a user who keeps
+ * 160 connections busy delays another user no more than a user with one does. `entries` is what poll() has
+ * made of the connections, in their order. */
+static void serve_each_user_once(Connections *all, const struct pollfd *entries)
+{
+    Connection *connection;
+    User *user;
+
+    TAILQ_FOREACH(connection, &all->list, link) {
+        if (entries->revents && !connection->user->next_served)
+            connection->user->next_served = connection;
+        entries++;
+    }
+    LIST_FOREACH(user, &all->users, link)
+        if (user->next_served)
+            serve(all, TAKE(user->next_served, NULL));
+}
+
+int connections_serve(Connections *all, int channel_fd)
+{
+    uint64_t now = now_usec(), due_usec = drop_idle_clients(all, now);
+    AUTO_FREE struct pollfd *entries = must(calloc(all->count + 2, sizeof *entries));
+    struct pollfd *channel = &entries[all->count], *listener = channel + 1;
+    Connection *connection;
+    size_t count = 0;
+
+    forget_absent_users(all);
+    TAILQ_FOREACH(connection, &all->list, link)
+        entries[count++] = poll_entry(connection);
+    *channel = (struct pollfd){ .fd = channel_fd, .events = POLLIN };
+    *listener = (struct pollfd){ .fd = all->listen_fd, .events = POLLIN };
+    if (now < all->accept_again_usec) {
+        listener->fd = -1;
+        due_usec = MIN(due_usec, all->accept_again_usec);
+    }
+    if (poll(entries, count + 2, due_usec == UINT64_MAX ? -1 : msec_until(due_usec)) < 0)
+        return errno == EINTR ? 0 : -errno;
+
+    serve_each_user_once(all, entries);
+    if (listener->revents)
+        accept_clients(all);
+    return channel->revents != 0;
+}
+
+int connections_start(Connections *all)
 {
     TAILQ_INIT(&all->list);
-    if (fcntl(listen_fd, F_SETFL, O_NONBLOCK) < 0)
-        return -errno;
-    int r = sd_event_add_io(event, &all->listener, listen_fd, EPOLLIN, on_connect, all);
-    if (r >= 0)
-        r = sd_event_add_time(event, &all->timer, CLOCK_MONOTONIC, UINT64_MAX,
-                              all->limits.patience_usec / 100, on_timer, all);
-    return r < 0 ? r : sd_event_source_set_enabled(all->timer, SD_EVENT_OFF);
+    return fcntl(all->listen_fd, F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
 }
 
 void connections_free(Connections *all)
 {
     for (Connection *connection = TAILQ_FIRST(&all->list), *next; connection; connection = next) {
         next = TAILQ_NEXT(connection, link);
-        drop(connection);
+        drop(all, connection);
     }
     forget_absent_users(all);
-    event_source_end(all->listener);
-    event_source_end(all->timer);
 }

@@ -1,104 +1,91 @@
-/* The parts of the server. */
+/* The parts of the socket's server. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
-#include <systemd/sd-event.h>
 
+#include "service/server/server.h"
 #include "service/varlink.h"
 
-/* The interfaces, in Varlink's own language. */
-
-bool description_exists(const char *interface);
-
-/* The caller frees it. NULL for an interface that is not served. */
-char *description_make(const char *interface);
-
-/* Reads a Varlink call: which method it is, and whether its parameters are right. */
+/* call.c: reads a Varlink call, and checks its parameters. */
 
 #define CALL_DEPTH_MAX 8
 
 typedef enum {
-    CALL_ANSWERED, /* by `reply`: an error, or a method that needs no state */
-    CALL_BROKEN,   /* no Varlink call: `reply` says why, and the connection ends */
-    CALL_POOLS,
-    CALL_KEEPER /* `method` and `question` say for what */
+    CALL_ANSWERED, /* `reply` is its answer: an error, or the result of a method that needs no state */
+    CALL_BROKEN,   /* it is no Varlink call; `reply` says why, and the connection is to end */
+    CALL_POOLS,    /* GetPools */
+    CALL_KEEPER    /* it takes a pass of the keeper; `method` and `question` say for what */
 } CallKind;
 
 typedef struct {
     CallKind kind;
     bool oneway;
-    json_t *reply; /* the caller's to release */
+    json_t *reply; /* the caller of call_parse() releases it */
     Method method;
     Question question;
 } Call;
 
 void call_parse(const char *message, Call *ret);
 
-/* The socket's clients: who is let in, whose turn it is, and who is dropped. */
+/* connections.c: the socket's clients. It decides who is let in, whose turn it is, and who is dropped. */
 
-typedef struct {
-    unsigned connections;
-    unsigned user_connections;
-    uint64_t patience_usec; /* for a client to send its next call, or to take a reply */
-} ConnectionLimits;
-
-typedef struct Connections Connections;
+typedef struct Connection Connection;
 
 typedef struct User {
     LIST_ENTRY(User) link;
     uid_t uid;
     unsigned connection_count;
-    uint64_t spent_usec; /* of the server's time, in this round */
+    Connection *next_served; /* the one of this user's connections that has its turn in this round, or NULL */
 } User;
 
-/* Has one call in hand at a time: the next is not looked at until this one's reply has been sent. */
-typedef struct Connection {
+/* A connection has one call in hand at a time. The next is not looked at until that one's reply is sent. */
+struct Connection {
     TAILQ_ENTRY(Connection) link;
-    Connections *all;
     User *user;
     struct ucred peer;
     int fd;
-    sd_event_source *source;
-    uint64_t deadline_usec;
+    uint64_t idle_since_usec; /* when it was accepted, or last got a reply */
     Inbox inbox;
-    char *unsent;
+    char *unsent; /* the part of a reply that the socket has not taken yet, or NULL */
     size_t unsent_bytes;
-    bool oneway;
-    bool ending;         /* close once the reply is out */
-    uint64_t awaited_id; /* of the call that root has, or 0 */
-} Connection;
+    bool oneway;         /* the call in hand wants no reply */
+    bool ending;         /* it is to be closed once its reply is out */
+    uint64_t awaited_id; /* of the call in hand, while root works on it; else 0 */
+};
 
-struct Connections {
-    ConnectionLimits limits;
-    /* Calls connection_reply() or sets `awaited_id`. */
+/* The first four members are set by the caller, and the rest is zero. */
+typedef struct {
+    ServerOptions options;
+    int listen_fd;
+    /* Gets each call. It either calls connection_reply(), or sets the connection's `awaited_id`. */
     void (*on_message)(void *context, Connection *connection, const char *message);
     void *context;
 
-    TAILQ_HEAD(, Connection) list; /* the longest idle first */
+    TAILQ_HEAD(, Connection) list; /* the one whose last turn is longest ago comes first */
     unsigned count;
     LIST_HEAD(, User) users;
-    uint64_t accepting_usec; /* the listener takes turns like a user */
-    sd_event_source *listener, *timer;
-    bool worth_trimming;
-};
+    uint64_t accept_again_usec; /* after accept() has failed, no client is accepted until then */
+    bool worth_trimming;        /* the heap has grown since there last were no clients */
+} Connections;
 
-/* The first three members are set by the caller, and the rest is zero. */
-int connections_start(Connections *all, sd_event *event, int listen_fd);
+int connections_start(Connections *all);
 void connections_free(Connections *all);
 
-/* The one that waits for this reply; NULL if its client has left. */
+/* Waits until a client or `channel_fd` needs attention, and serves the clients for one round. Returns 1 if
+ * `channel_fd` is readable, else 0 or a negative errno. */
+int connections_serve(Connections *all, int channel_fd);
+
+/* The connection that waits for root's reply with this id; NULL if its client has left. */
 Connection *connections_find(Connections *all, uint64_t awaited_id);
 
-/* Ends the call in hand. The connection stays valid until the event loop runs again. */
+/* Ends the call in hand with this reply. The second function takes the reference to `reply`. */
 void connection_reply(Connection *connection, const char *text);
-void connection_reply_json(Connection *connection, json_t *reply); /* takes the reference */
+void connection_reply_json(Connection *connection, json_t *reply);
 
-/* The system calls that are left to the server, so that whoever takes it over can do little with it. */
+/* confine.c: limits the server's system calls, so that whoever takes it over can do little with it. */
 
-/* From here on this process can read files, accept on `listen_fd`, and talk over the descriptors that it
- * has. Any other call fails with ENOSYS, and so may libc's accept4(), sendmsg() and recvmsg(): make those
- * through syscall(). */
+/* From here on this process can read files, accept on `listen_fd`, and talk over the descriptors that it has.
+ * Any other system call fails with ENOSYS. So may libc's accept4(), sendmsg() and recvmsg(), which on some
+ * architectures go through socketcall(); make those three through syscall(). */
 int confine_server(int listen_fd, int channel_fd);

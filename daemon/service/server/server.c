@@ -1,5 +1,3 @@
-#include "service/server/server.h"
-
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -20,8 +18,9 @@ typedef struct {
     uint64_t last_id;
     Host host;
     bool host_known;
-    char *pools_reply;   /* for the counters in `host`; writing JSON costs more than reading them */
-    char pools_call[96]; /* the last call of GetPools, which a poller repeats byte for byte */
+    /* The reply to GetPools for the counters in `host`, or NULL. It is kept while they stay the same, since
+     * writing the JSON costs more than reading them. */
+    char *pools_reply;
 } Server;
 
 static int read_counters(Server *server, Error *error)
@@ -62,12 +61,14 @@ static void answer_pools(Server *server, Connection *connection)
     connection_reply(connection, server->pools_reply);
 }
 
-/* False where it takes a look at the clusters. */
+/* Answers an Ask by size from the kernel's counters and the last account, without a job. Returns false,
+ * having sent nothing, if the answer takes a look at the clusters. */
 static bool answer_quickly(Server *server, Connection *connection, const Question *question)
 {
     const struct ucred *peer = &connection->peer;
 
-    /* The pages that are granted to a server are its own to map, and only root can tell which they are. */
+    /* A PostgreSQL server that asks may count on the pages that are granted to its own cluster. Only root
+     * can tell which cluster that is. */
     if (*question->cluster || *question->data_directory || process_is_postgres(peer->pid) ||
         read_counters(server, NULL) < 0)
         return false;
@@ -91,7 +92,9 @@ static void ask_keeper(Server *server, Connection *connection, const Call *call)
         return;
 
     Packet packet = { ++server->last_id, call->method, call->question };
-    /* A burst is worth a wait. A root process that is stopped must not hold up every call. */
+    /* A full channel is mostly a burst of calls, so the server waits a moment for root to empty it. If
+     * that was in vain, root may be stopped, and the server does not wait again until a call has gone
+     * through. */
     int r = server->root_is_stalled
                 ? channel_send_call(server->channel_fd, &packet, connection->fd)
                 : channel_send_call_patiently(server->channel_fd, &packet, connection->fd);
@@ -107,13 +110,7 @@ static void on_message(void *context, Connection *connection, const char *messag
     Server *server = context;
     Call call;
 
-    if (*message && text_equal(message, server->pools_call)) {
-        answer_pools(server, connection);
-        return;
-    }
     call_parse(message, &call);
-    if (call.kind == CALL_POOLS && !call.oneway && strlen(message) < sizeof server->pools_call)
-        SET(server->pools_call, message);
     connection->oneway = call.oneway;
     connection->ending = call.kind == CALL_BROKEN;
     if (call.kind == CALL_POOLS)
@@ -133,14 +130,18 @@ static void pass_reply(void *context, uint64_t id, const char *text)
         connection_reply(connection, text);
 }
 
-/* Where replies are lost, ending is the one way to tell their clients. */
-static int on_replies(sd_event_source *source, int channel_fd, uint32_t events, void *userdata)
+/* Returns when root has closed the channel, or at an error. Replies that were lost are such an error: only by
+ * ending, and so hanging up, can the server tell their clients. */
+static int serve(Server *server)
 {
-    (void)events;
-    int r = channel_receive_replies(channel_fd, pass_reply, userdata);
-    if (r == 0 || r == -EAGAIN)
-        return 0;
-    return sd_event_exit(sd_event_source_get_event(source), r == -EPIPE ? 0 : r);
+    int r;
+
+    do {
+        r = connections_serve(&server->connections, server->channel_fd);
+        if (r > 0)
+            r = channel_receive_replies(server->channel_fd, pass_reply, server);
+    } while (r == 0 || r == -EAGAIN);
+    return r == -EPIPE ? 0 : r;
 }
 
 static uint64_t raise_descriptor_limit(void)
@@ -154,47 +155,37 @@ static uint64_t raise_descriptor_limit(void)
     return limit.rlim_max;
 }
 
-static ConnectionLimits fit_limits(ServerOptions options, const Host *host, uint64_t descriptors)
+/* How many clients fit in this number of descriptors, beside the files of the pools' counters, which are kept
+ * open. */
+static uint64_t room_for_clients(const Host *host, uint64_t descriptors)
 {
     descriptors = size_sub(descriptors, SPARE_DESCRIPTORS);
     FOR_EACH(pool, host->pools, host->pool_count)
         descriptors = size_sub(descriptors, 5 + 3 * pool->node_count);
-    return (ConnectionLimits){
-        .connections = (unsigned)MIN(options.connections, MAX(descriptors, 2)),
-        .user_connections = options.user_connections,
-        .patience_usec = options.patience_usec,
-    };
+    return MAX(descriptors, 2);
 }
 
 int server_run(int listen_fd, int channel_fd, const char *runtime_directory, ServerOptions options)
 {
-    CLEANUP(sd_event_unrefp) sd_event *event = NULL;
-    CLEANUP(sd_event_source_unrefp) sd_event_source *replies = NULL;
-    /* Root may still answer an earlier server's calls. Counting from the clock, no id is used twice. */
+    /* Root may still send replies to the calls of an earlier server. The ids of this server's calls count up
+     * from the clock, so that none of them is the same as one of those. */
     Server server = { .runtime_directory = runtime_directory,
                       .channel_fd = channel_fd,
                       .last_id = now_usec() };
 
     uint64_t descriptors = raise_descriptor_limit();
     read_counters(&server, NULL);
+    options.connections = (unsigned)MIN(options.connections, room_for_clients(&server.host, descriptors));
     server.connections = (Connections){
-        .limits = fit_limits(options, &server.host, descriptors),
-        .on_message = on_message,
-        .context = &server,
+        .options = options, .listen_fd = listen_fd, .on_message = on_message, .context = &server
     };
 
-    int r = sd_event_new(&event);
-    if (r >= 0)
-        r = sd_event_add_io(event, &replies, channel_fd, EPOLLIN, on_replies, &server);
-    if (r >= 0)
-        r = sd_event_source_set_priority(replies, SD_EVENT_PRIORITY_IMPORTANT);
-    if (r >= 0)
-        r = connections_start(&server.connections, event, listen_fd);
-    if (r >= 0 && options.is_confined && confine_server(listen_fd, channel_fd) < 0)
+    int r = connections_start(&server.connections);
+    if (r == 0 && options.is_confined && confine_server(listen_fd, channel_fd) < 0)
         r = -ENOSYS;
     malloc_trim(0);
-    if (r >= 0)
-        r = sd_event_loop(event);
+    if (r == 0)
+        r = serve(&server);
     connections_free(&server.connections);
     free(server.pools_reply);
     return r;

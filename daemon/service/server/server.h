@@ -1,5 +1,6 @@
-/* The process with no privileges. It owns the socket and reads the strangers' bytes, answers what the
- * kernel's counters can, and passes the rest to root at once. This header is all that root/ knows of it. */
+/* The socket's server, which is the daemon's process with no privileges. It reads the clients' bytes,
+ * answers what the kernel's counters can tell, and passes all other calls to root at once. This header is
+ * all that root/ knows of it. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,10 +8,10 @@
 #include "base/clock.h"
 
 typedef struct {
-    unsigned connections; /* lowered to what RLIMIT_NOFILE allows */
+    unsigned connections; /* of all users together; it is lowered to what RLIMIT_NOFILE allows */
     unsigned user_connections;
-    uint64_t patience_usec; /* for a client to send its next call, or to take a reply */
-    bool is_confined;       /* see confine.h; a leak checker cannot work under that */
+    uint64_t patience_usec; /* how long a client may take to send its next call, or to take a reply */
+    bool is_confined;       /* by a seccomp filter, under which the tests' leak checker cannot work */
 } ServerOptions;
 
 #define SERVER_OPTIONS \
