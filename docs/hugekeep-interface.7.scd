@@ -241,7 +241,8 @@ connections and 512 unanswered calls. Beyond these, a call waits or gets
 Busy. Root's calls do not count.
 
 A user other than root has a question running for at most half of the time,
-after a burst of 5 s. A question has 35 s, and a call that writes has 175 s.
+after a burst of 5 s. Questions that run side by side each count in full. A
+question has 35 s, and a call that writes has 175 s.
 
 If the runtime directory is deleted, the daemon puts it back within 20 s, or
 at a reload.

@@ -16,7 +16,7 @@ static void tell_verdict(Notify *notify, const Verdict *verdict, const Host *hos
     Notice notice = { NOTICE_RESULT, LOG_INFO, NULL, identity->name, page_bytes, verdict->need, 0 };
 
     if (verdict->covered) {
-        Path purpose = path_format(" for a segment of %s", SIZE(verdict->size.segment_bytes));
+        Message purpose = message_format(" for a segment of %s", SIZE(verdict->size.segment_bytes));
         AUTO_FREE char *text =
             text_format("%s: has %" PRIu64 " pages of %s%s", identity->name, verdict->need, SIZE(page_bytes),
                         identity->kind == CONSUMER_CLUSTER ? purpose.text : "");
@@ -42,13 +42,15 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
     notify(&(Notice){ .kind = NOTICE_FELL_BACK, .level = LOG_WARNING, .text = text, .cluster = name });
 }
 
-/* Whether its lot differs from the last one in a way that is worth a line. */
+/* Whether a consumer is worth a line in the log although no one asked about it. It is if the reason why it
+ * lacks pages has changed, if it has a new problem with its sizing, or if it has been granted more than
+ * before. */
 static bool is_news(const Verdict *verdict)
 {
-    const Record *old = &verdict->record, new = grants_record(verdict);
+    const Record *old = &verdict->record, next = grants_record(verdict);
 
-    return new.shortfall != old->shortfall ||
-           (new.logged_problem &&new.logged_problem != old->logged_problem) ||
+    return next.shortfall != old->shortfall ||
+           (next.logged_problem && next.logged_problem != old->logged_problem) ||
            (verdict->covered && verdict->need > old->grant.in[verdict->pool]);
 }
 
@@ -56,16 +58,15 @@ void announce(Notify *notify, const Plan *plan, const Host *host, const Report *
 {
     bool tells_all = occasion_is_whole_plan(&plan->occasion) || is_first_of_boot;
 
-    FOR_EACH_IN(verdict, plan->verdicts) {
-        if (!plan->occasion.serves_needs)
-            break;
-        if (tells_all || verdict->request || is_news(verdict))
-            tell_verdict(notify, verdict, host);
-        if (verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
-            tell_fell_back(notify, verdict);
-    }
+    if (plan->occasion.serves_needs)
+        FOR_EACH_IN(verdict, plan->verdicts) {
+            if (tells_all || verdict->request || is_news(verdict))
+                tell_verdict(notify, verdict, host);
+            if (verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
+                tell_fell_back(notify, verdict);
+        }
     FOR_EACH_IN(change, report->changes)
-        tell(notify, LOG_NOTICE, PATH("%s: %s -> %s", change->path, change->from, change->to));
+        tell(notify, LOG_NOTICE, MESSAGE("%s: %s -> %s", change->path, change->from, change->to));
     if (tells_all || report->changed)
         FOR_EACH_IN(warning, report->warnings)
             tell(notify, LOG_WARNING, *warning);

@@ -10,7 +10,7 @@ void collect_caller(Kernel *kernel, const Host *host, Request *request)
 
     for (size_t p = 0; p < host->pool_count; p++) {
         request->cgroups[p] = CGROUP_NO_LIMIT;
-        /* A pid of 0 is a caller outside our PID namespace. */
+        /* A caller outside this PID namespace has the pid 0, and its cgroup cannot be looked up. */
         if (pid && (names_cluster || (int)p == asked))
             request->cgroups[p] = kernel->cgroup(kernel, pid, host->pools[p].page_bytes);
     }
@@ -32,7 +32,9 @@ int collect_consumers(Source **sources, const Host *host, const State *state, co
 
 static void note_if_live(Source **sources, pid_t pid, Consumers *consumers)
 {
-    for (Source **source = sources; *source && pid; source++)
+    if (!pid)
+        return;
+    for (Source **source = sources; *source; source++)
         if ((*source)->is_server && (*source)->is_server(*source, pid))
             *ADD_TO(consumers->live_servers) = pid;
 }
@@ -48,8 +50,9 @@ static bool same_use(const Host *a, const Host *b)
 int collect_again(Kernel *kernel, Source **sources, const State *state, const Intent *intent, Host *host,
                   Consumers *consumers, Error *error)
 {
-    /* A server that maps its segment between our look at it and our look at the pool would be counted twice,
-     * once as a neighbour. So the consumers are looked at between two readings that agree. */
+    /* Say that a server maps its segment after its mappings were read and before the pool's counters are.
+     * Its pages would then count twice: as its need, and as pages that others use. So the mappings are
+     * read again until the counters are the same before and after. */
     for (int tries = 0;; tries++) {
         Host before = *host;
         int r = kernel_read_host(kernel, host, error);
@@ -71,7 +74,9 @@ int collect_again(Kernel *kernel, Source **sources, const State *state, const In
     return 0;
 }
 
-/* Freed pages pay the surplus off first. Only the difference of `free` and `reserved` counts in a plan. */
+/* Changes a copy of a pool's counters to what they would be once a server has unmapped this many pages. As
+ * in the kernel, surplus pages are freed first, and the rest become available. A plan goes only by `free`
+ * less `reserved`, so all of that difference is put in `free`. */
 static void give_back(Pool *pool, uint64_t pages)
 {
     uint64_t surplus = MIN(pages, pool->surplus);

@@ -17,7 +17,8 @@ static void set_knob(Writer *writer, Knob knob, const KnobPlan *planned, Outcome
     writer_refused(writer, path, r < 0 ? r : -EINVAL);
 }
 
-/* False if the kernel refuses. */
+/* Sets a pool's nr_overcommit_hugepages, and returns false if the kernel refuses now. After one refusal it
+ * is not tried again in the same pass. */
 static bool set_allowance(Writer *writer, Pool *pool, uint64_t overcommit, PoolOutcome *outcome)
 {
     uint64_t before = pool->overcommit;
@@ -26,7 +27,8 @@ static bool set_allowance(Writer *writer, Pool *pool, uint64_t overcommit, PoolO
         return true;
     int r = kernel_set_overcommit(&writer->kernel, pool, overcommit);
     outcome->allowance_refused = pool->overcommit != overcommit;
-    /* Without an allowance all is as it would be without the daemon, so only one that stays is an error. */
+    /* If an allowance cannot be opened, the host is no worse off than without hugekeep. So only one that
+     * cannot be lowered is reported as an error. */
     if (outcome->allowance_refused && overcommit < before)
         writer_refused(writer, kernel_overcommit_path(pool->page_bytes).text, r < 0 ? r : -EINVAL);
     return !outcome->allowance_refused;
@@ -42,7 +44,9 @@ static GrowthGoal goal_for(const Plan *plan, size_t p, uint64_t pages, NodeSet n
                          plan->pools[p].ledger.allowance.theirs };
 }
 
-/* The bound callers come last, so that nodes that lack their pages cost no one else's. */
+/* Grows a pool to its target. Part of the growth may be for callers that are bound to certain NUMA nodes.
+ * Those parts come last, so that a node with too little memory costs only such callers their pages, and no
+ * one else. */
 static void grow(Writer *writer, const Plan *plan, size_t p, Pool *pool, PoolOutcome *outcome)
 {
     const PoolPlan *planned = &plan->pools[p];
@@ -60,7 +64,9 @@ static void grow(Writer *writer, const Plan *plan, size_t p, Pool *pool, PoolOut
     outcome->growth = stop == STOP_DONE ? outcome->growth : stop;
 }
 
-/* A step at a time, and adding before removing, so that the pool is never short. */
+/* Moves a pool's unused pages to the NUMA nodes that the config names. Each step first adds some pages on
+ * those nodes, and then removes as many elsewhere, so the pool never has fewer than its target. It stops
+ * at the first step that fails or moves nothing. */
 static void move_into_nodes(Writer *writer, const Plan *plan, size_t p, Pool *pool)
 {
     const PoolPlan *planned = &plan->pools[p];
@@ -78,7 +84,9 @@ static void move_into_nodes(Writer *writer, const Plan *plan, size_t p, Pool *po
     }
 }
 
-/* While its pool is yet to grow, the old allowance covers what that growth is for. */
+/* The value for a pool's nr_overcommit_hugepages until the pool has grown. The plan's own allowance is for
+ * after the growth, and may be 0. But a server may start in the seconds that the growth takes, and would
+ * then need the allowance that is open now. So that one is kept, as far as the limits let it. */
 static uint64_t overcommit_for_now(const Plan *plan, size_t p, const Pool *pool)
 {
     const Allowance *allowance = &plan->allowances.of[p];
@@ -98,8 +106,8 @@ bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, 
         if (plan->knobs[knob].write.text[0])
             set_knob(writer, knob, &plan->knobs[knob], outcome);
 
-    /* What goes down comes first, since the plan may count on its memory. After a refusal it has to be made
-     * again. */
+    /* Allowances and pools are lowered before any is raised, since the plan may count on the memory that
+     * this frees. If one cannot be lowered as planned, nothing is raised, and the keeper plans again. */
     for (size_t p = 0; p < host->pool_count; p++) {
         const PoolPlan *planned = &plan->pools[p];
         Pool *pool = &pools[p];
@@ -122,7 +130,7 @@ bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, 
 
 void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome)
 {
-    /* The largest pages first, while there are still unbroken stretches of memory. */
+    /* The pools with the largest pages grow first, while memory still has unbroken stretches of that size. */
     for (size_t p = host->pool_count; p-- > 0;) {
         const PoolPlan *planned = &plan->pools[p];
         Pool pool = host->pools[p];
@@ -130,7 +138,7 @@ void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome 
 
         if (planned->target <= before && !planned->move_step)
             continue;
-        /* Another pool's growth may have taken seconds since this one was read. */
+        /* This pool is read again, since another pool's growth may have taken seconds. */
         kernel_read_pool(writer->inner, &pool);
         if (planned->move_step) {
             move_into_nodes(writer, plan, p, &pool);

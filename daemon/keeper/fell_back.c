@@ -1,6 +1,8 @@
 #include "keeper/pass.h"
 
-#define FRESH_SEC 60 /* a start shows within a second, or at the daemon's next tick */
+/* A running daemon sees a server's start by its next tick. If a start is first seen later than this, no
+ * daemon was watching, and the pool's counters say nothing about that start. */
+#define FRESH_SEC 60
 
 static const char *why_no_growth(ReasonId shortfall)
 {
@@ -39,7 +41,8 @@ static Reason explain_by_settings(const Size *size)
 static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Host *host,
                                  uint64_t others, const char *counts)
 {
-    /* The last plan's shortfall is the one that the start met. */
+    /* The server started under the previous plan. So if that plan had a reason not to grow the pool, that
+     * reason is given, and the present plan's only otherwise. */
     ReasonId shortfall =
         why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : verdict->share.shortfall;
     uint64_t lacking = start->pages - start->available;
@@ -61,9 +64,10 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     const Usage *usage = &verdict->consumer->usage;
     ReasonId in_the_way = verdict->now.reason.id;
     uint64_t delay_sec = size_sub(usage->seen_sec, start->time_sec);
-    Path need =
-        path_format("it needed %" PRIu64 " pages of %s", start->pages, SIZE(host->pools[p].page_bytes));
-    Path counts = path_format("%s, and the pool had %" PRIu64 " available", need.text, start->available);
+    Message need =
+        message_format("it needed %" PRIu64 " pages of %s", start->pages, SIZE(host->pools[p].page_bytes));
+    Message counts =
+        message_format("%s, and the pool had %" PRIu64 " available", need.text, start->available);
 
     if (delay_sec > FRESH_SEC)
         return reason_make(REASON_NOT_SEEN, "", "%s, and hugekeep was not watching the pool then", need.text);

@@ -4,11 +4,12 @@
 #include "plan/plan.h"
 #include "report/make.h"
 
-/* A short growth or a refused write costs one more plan, once for each pool. Only something else that keeps
- * changing the pools can use these up, and the last plan then takes the kernel as it is. */
+/* The most plans that one pass makes. Each pool can cost a further plan for a growth that falls short, and
+ * for each kind of write that is refused. Only another tool that keeps changing the pools can use them all
+ * up. The last plan then writes nothing, and takes the pools as they are. */
 #define PLANS_MAX (3 * POOLS_MAX + 2)
 
-/* The planner's inputs, but for the intent. */
+/* Three of the four values that plan_make() takes. The fourth is the Intent. */
 typedef struct {
     Consumers consumers;
     Host host;
@@ -34,8 +35,9 @@ static void load_state(const Keeper *keeper, const Intent *intent, Inputs *input
         inputs->state = keeper->store->load(keeper->store, &inputs->host, problems);
 }
 
-/* An urgent plan may come in meanwhile. It changes only the allowances, which are then taken from its
- * account. */
+/* Grows the pools without the account's lock. Growth can take many seconds, and an urgent pass must be
+ * able to open an allowance meanwhile. Such a pass changes only the allowances and the time of the last
+ * changed file. So once the lock is held again, those are taken over from the saved account. */
 static int grow_unlocked(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent,
                          Inputs *inputs, Error *error)
 {
@@ -56,7 +58,9 @@ static int grow_unlocked(const Keeper *keeper, Writer *writer, const Plan *plan,
     return 0;
 }
 
-/* Saves the intent, writes, and looks at what came of it, which is then in the inputs and in `intent`. */
+/* Carries out one plan. It first saves in the account what it is about to write, so that a keeper that is
+ * killed half-way leaves a true record. Afterwards `inputs` has the host as it now is, and
+ * `intent->outcome` has what the kernel refused or fell short of. */
 static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent, Inputs *inputs,
                     Error *error)
 {
@@ -69,6 +73,7 @@ static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Inte
     if (r < 0)
         return r;
 
+    /* A knob that the kernel would not set must not stay on record as set by hugekeep. */
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         if (intent->outcome.knob_refused[knob])
             inputs->state.knobs[knob] = old.knobs[knob];
@@ -97,13 +102,15 @@ static Plan make_plan(const Inputs *inputs, const Intent *intent)
     return plan;
 }
 
-/* Plans and executes until a plan has nothing left to write. The caller holds the locks. */
+/* Plans and writes, again and again, until a plan has nothing left to write. Then it saves the state, and
+ * makes the report. The caller holds the locks. */
 static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
 {
     load_state(keeper, &intent, inputs, &inputs->consumers.problems);
     if (intent.config_usec < inputs->state.applied_usec)
         return error_set(error, -ESTALE, "a newer config has been applied meanwhile; try again");
-    /* Until the daemon's first plan, nothing tells which allowance would do no harm. */
+    /* An urgent pass looks at no cluster, and goes by the account alone. Before the first pass of a boot
+     * there is no account, so it cannot tell which allowance would be safe, and does nothing. */
     if (intent.occasion->is_urgent && !inputs->state.has_account)
         return 0;
     int r = look_again(keeper, &intent, inputs, error);
@@ -135,7 +142,8 @@ static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report
     return 0;
 }
 
-/* Needs no lock, since the state files are replaced whole. */
+/* Makes one plan and its report, and writes nothing, as for `plan`, `status` and `ask`. It needs no lock,
+ * since the stored files are replaced atomically, and a reader never sees half of one. */
 static int only_look(const Keeper *keeper, Intent intent, Inputs *inputs, Report *ret, Error *error)
 {
     load_state(keeper, &intent, inputs, &inputs->consumers.problems);
@@ -192,8 +200,9 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     }
     intent.requests = requests;
 
-    /* This can take seconds, so it comes before the lock. Another writer may save meanwhile, so the state is
-     * loaded again after it, also for a look. */
+    /* The look at the clusters can take seconds, so it comes before the locks are taken. The state is
+     * loaded here only to tell the sources what was found before. Another writer may save a new one during
+     * the look, so it is loaded again for the plan. */
     load_state(keeper, &intent, &inputs, NULL);
     if (intent.occasion->only_withdraws && !state_has_allowance(&inputs.state))
         return 0;

@@ -7,6 +7,8 @@
 #include "postgres/postgres.h"
 #include "report/make.h"
 
+/* The sources of a real host, ended by NULL. They borrow the config and the options, and each can collect
+ * only once. */
 static Source **sources_make(const Config *config, const SourceOptions *options)
 {
     Source *const all[] = { postgres_source(config, options), reserve_source(config), NULL };
@@ -33,7 +35,9 @@ static KnobValue find_configured_gid(const char *group)
     return value;
 }
 
-/* A full release holds the daemon's own lock while it runs. */
+/* A release of everything takes the daemon's own lock, and `ret_fd` holds it until the pass ends. So the
+ * release is refused while a daemon runs, which would take the pages again, and no daemon can start in the
+ * middle of it. Other passes take nothing here. */
 static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int *ret_fd, Error *error)
 {
     if (!intent->occasion->releases || intent->occasion->review != REVIEW_ALL)
@@ -76,7 +80,9 @@ int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error
     int r = keep_daemon_out(local, &intent, &daemon_fd, error);
     if (r < 0)
         return r;
-    /* To ask for the daemon would cost a process that holds its lock that lock. */
+    /* A command that writes needs to know whether a daemon runs, and to keep that daemon's copy of the
+     * account up to date. A process that holds the daemon's lock itself must not ask: daemon_pid() opens
+     * and closes the lock file, which would drop the lock. */
     if (!intent.is_daemon && daemon_fd < 0 && intent.occasion->writes) {
         pid_t daemon = daemon_pid(local->places.runtime_directory);
         intent.daemon_runs = daemon != 0;
@@ -86,7 +92,9 @@ int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error
 
     intent.config_usec = local->config->read_usec;
     r = run_with(local, local->config, copy_fd, intent, ret, error);
-    /* An `apply` has overtaken this run, which must not put back what that has just given up. */
+    /* -ESTALE means that an `apply` with a newer config has finished while this pass looked at the
+     * clusters. With its older config, this pass could put back pages that the `apply` has just given up.
+     * So it reads the config again, and starts over. */
     while (r == -ESTALE) {
         CLEANUP(config_free) Config config = { 0 };
         intent.config_usec = now_usec();
@@ -103,7 +111,8 @@ bool local_answer_quickly(const Host *counters, const char *runtime_directory, R
     CLEANUP(state_free) State state = files.store.load(&files.store, &host, NULL);
     int pool = host_find_pool(&host, request->page_bytes);
 
-    /* While the same number of pages is in use, no cluster has started or stopped. */
+    /* The account is taken to be up to date if the pool has as many pages in use as when it was saved. A
+     * cluster that had started or stopped since would have changed that number. */
     if (pool >= 0 && (!state.has_account || state.in_use.in[pool] != pool_in_use(&host.pools[pool])))
         return false;
     host.now_usec = now_usec();

@@ -44,7 +44,8 @@ int lock_take(const char *runtime_directory, const char *name, uint64_t deadline
     return fd;
 }
 
-/* Who is in the way of a write lock on that range; 0 for no one, or no one that we can see. */
+/* The process that holds a lock on that range of the file, where an all-zero range is the whole file. It
+ * is 0 if none does, or if the holder is in a PID namespace that this process cannot see. */
 static pid_t holder_of(const char *path, struct flock range)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -60,32 +61,35 @@ pid_t lock_writer_pid(const char *runtime_directory)
     return holder_of(PATH("%s/" POOLS_LOCK, runtime_directory), (struct flock){ 0 });
 }
 
-/* A read lock on one byte of the parent directory, chosen by the runtime directory's name. It needs no right
- * to write there, and no other lock can keep it from being taken. */
+/* The daemon's second lock, by which it is found when its runtime directory has been deleted. It is a read
+ * lock on one byte of the parent directory, chosen by a hash of the runtime directory's name. A read lock
+ * needs no right to write there, and no one can keep it from being taken, since a directory cannot be
+ * locked for writing. */
 typedef struct {
     Path parent;
     struct flock range;
-} Mark;
+} ParentLock;
 
-static Mark mark_of(const char *runtime_directory)
+static ParentLock parent_lock_of(const char *runtime_directory)
 {
     Path path = path_format("%s", runtime_directory);
 
     for (size_t length = strlen(path.text); length > 1 && path.text[length - 1] == '/'; length--)
         path.text[length - 1] = '\0';
     off_t byte = (off_t)(hash_text(HASH_START, basename(path.text)) % INT32_MAX);
-    return (Mark){ path_parent(path.text), { .l_type = F_RDLCK, .l_start = byte, .l_len = 1 } };
+    return (ParentLock){ path_parent(path.text), { .l_type = F_RDLCK, .l_start = byte, .l_len = 1 } };
 }
 
 int lock_daemon_parent(const char *runtime_directory)
 {
-    Mark mark = mark_of(runtime_directory);
-    AUTO_CLOSE int fd = open(mark.parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    ParentLock lock = parent_lock_of(runtime_directory);
+    AUTO_CLOSE int fd = open(lock.parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    return fd >= 0 && fcntl(fd, F_SETLK, &mark.range) == 0 ? TAKE(fd, -1) : -1;
+    return fd >= 0 && fcntl(fd, F_SETLK, &lock.range) == 0 ? TAKE(fd, -1) : -1;
 }
 
-/* The file name of a process's program, also after an upgrade has replaced it; "" if we may not know. */
+/* The file name of a process's program, without the " (deleted)" that the kernel adds once an upgrade has
+ * replaced the file. It is "" if this process may not know. */
 static Path program_name(pid_t pid)
 {
     static const char deleted[] = " (deleted)";
@@ -98,17 +102,17 @@ static Path program_name(pid_t pid)
     return path_format("%s", basename(link.text));
 }
 
-/* Anyone can take a read lock, and even keep it while running a setuid program. So a mark counts only if its
- * holder is root, or our own user, and runs this program. */
-static pid_t marked_daemon(const char *runtime_directory)
+/* The daemon that holds the lock on the runtime directory's parent, or 0. Any user can take such a lock,
+ * and can even keep it while running a setuid program, which would keep the real daemon from starting. So
+ * the holder counts only if its real user is root or this process's own, and it runs this program. */
+static pid_t daemon_by_parent_lock(const char *runtime_directory)
 {
-    Mark mark = mark_of(runtime_directory);
-    pid_t pid = holder_of(mark.parent.text, mark.range);
+    ParentLock lock = parent_lock_of(runtime_directory);
+    pid_t pid = holder_of(lock.parent.text, lock.range);
     AUTO_FREE char *status = NULL;
 
     if (!pid || pid == getpid() || file_read(PATH("/proc/%d/status", pid), &status, NULL) < 0)
         return 0;
-    /* Any user can lock the directory above, so the holder must be one who could run this daemon. */
     if (!field_find(status, "Uid") || !caller_is_administrator((uid_t)field_number(status, "Uid")))
         return 0;
     Path program = program_name(pid);
@@ -117,8 +121,9 @@ static pid_t marked_daemon(const char *runtime_directory)
 
 int lock_daemon(const char *runtime_directory, Error *error)
 {
-    /* The mark first, so as not to take the new lock from under a daemon that is about to put it back. */
-    pid_t holder = marked_daemon(runtime_directory);
+    /* The lock on the parent directory is checked first. A daemon whose runtime directory was deleted is
+     * about to make its lock file again, and must not find that taken. */
+    pid_t holder = daemon_by_parent_lock(runtime_directory);
     int fd = holder ? -EAGAIN : take(runtime_directory, DAEMON_LOCK, 0, &holder, error);
 
     if (fd == -EAGAIN)
@@ -138,5 +143,5 @@ pid_t daemon_pid(const char *runtime_directory)
 {
     pid_t pid = holder_of(PATH("%s/" DAEMON_LOCK, runtime_directory), (struct flock){ 0 });
 
-    return pid ? pid : marked_daemon(runtime_directory);
+    return pid ? pid : daemon_by_parent_lock(runtime_directory);
 }

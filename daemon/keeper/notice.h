@@ -4,16 +4,16 @@
 #include <stdint.h>
 
 typedef enum {
-    NOTICE_PROGRESS,  /* a pool is growing: `pages` of `target` */
-    NOTICE_STEP,      /* what one step against a short growth gained */
-    NOTICE_WRITE,     /* one write to the kernel, and who asked for it; this belongs in the system's log */
-    NOTICE_FELL_BACK, /* a start was seen that is not on the pool; so does this */
+    NOTICE_PROGRESS,  /* a pool is growing, and has `pages` of its `target` */
+    NOTICE_STEP,      /* a growth fell short, and this is what one remedy, such as compaction, gained */
+    NOTICE_WRITE,     /* one write to the kernel, and who asked for it; it belongs in the system's log */
+    NOTICE_FELL_BACK, /* a server has started outside the pool; it belongs in the system's log */
     NOTICE_RESULT,    /* a change, a consumer's verdict or a warning; the Report has these too */
 } NoticeKind;
 
 typedef struct {
     NoticeKind kind;
-    int level; /* syslog's */
+    int level; /* as in syslog() */
     const char *text;
     const char *cluster; /* or NULL */
     uint64_t page_bytes, pages, target;

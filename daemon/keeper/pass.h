@@ -1,4 +1,4 @@
-/* The steps of a pass. */
+/* The steps of a pass, which keeper.c puts in order. */
 #pragma once
 
 #include <signal.h>
@@ -12,78 +12,77 @@
 #include "plan/source.h"
 #include "report/report.h"
 
-/* Gathers the planner's inputs from the kernel and the sources, so that they agree with each other. */
+/* collect.c: gathers the planner's inputs from the kernel and the sources. */
 
-/* Fills in what the kernel knows of the caller: its cgroup's limits and its cpuset. */
+/* Fills in what the kernel knows of a request's caller: the limits of its cgroup, and its NUMA nodes. */
 void collect_caller(Kernel *kernel, const Host *host, Request *request);
 
-/* `sources` ends with NULL. `ret` needs consumers_free() whatever the result. */
+/* Makes the look. `sources` ends with NULL. `ret` needs consumers_free() whatever the result. */
 int collect_consumers(Source **sources, const Host *host, const State *state, const Intent *intent,
                       Consumers *ret, Error *error);
 
-/* Reads the host again and, if pages were mapped or freed since `host` was read, what the consumers use. */
+/* Reads the host again. If pages have been mapped or freed since `host` was read, it also reads again what
+ * the consumers have mapped. It sizes no cluster. */
 int collect_again(Kernel *kernel, Source **sources, const State *state, const Intent *intent, Host *host,
                   Consumers *consumers, Error *error);
 
-/* What if: the inputs as they would be at the moment when a cluster restarts. */
-
-/* Each imagined consumer lets go of the pages that its server has mapped. */
+/* For `plan` with other settings for a running cluster: changes the inputs to what they would be in the
+ * middle of that cluster's restart, when its server has let go of its pages. */
 void imagine_restarts(Consumers *consumers, Host *host);
 
-/* Why a running server is not on the pool. It is noted when the server is first seen, which is before
- * hugekeep next changes the pool, and stays as it is for as long as that server is not on the pool. */
-
-/* Brings the `fell_back` of each verdict's record up to date. */
+/* fell_back.c: notes, in each verdict's record, why a running server is not on the pool. The reason is worked
+ * out once, when that server is first seen and before hugekeep changes the pool again. It then stays for as
+ * long as that server runs outside the pool. */
 void fell_back_note(Plan *plan, const Host *host);
 
-/* Every write to the kernel passes through here, so that each is logged with who asked for it. */
+/* writer.c: every write to the kernel passes through a Writer, so that it is logged with who asked for it. */
 
 typedef struct {
-    Kernel kernel; /* `inner`, with its writes logged */
+    Kernel kernel; /* reads and writes through `inner`, and logs the writes */
     Kernel *inner;
-    char who[256];
+    char who[256];                     /* the user, the occasion and the process, for the log */
     Notify *notify;                    /* or NULL */
-    const volatile sig_atomic_t *stop; /* or NULL */
-    uint64_t deadline_usec;            /* for growth */
-    Words errors;                      /* writes that the kernel refused */
+    const volatile sig_atomic_t *stop; /* once this is set, growth ends; or NULL */
+    uint64_t deadline_usec;            /* growth ends then, too */
+    Words errors;                      /* a message for each write that the kernel refused */
 } Writer;
 
 Writer writer_make(Kernel *kernel, const Intent *intent, Notify *notify, const volatile sig_atomic_t *stop);
 void writer_free(Writer *writer);
-
 void writer_notify(const Writer *writer, const Notice *notice);
 
-/* Adds to `errors`, once for each path and cause. */
+/* Adds a message to `errors` for a write that failed with the code `r`, unless the same one is there already.
+ */
 void writer_refused(Writer *writer, const char *path, int r);
 
-/* Moves one pool to a size: in steps, node by node where that is asked, and trying harder when it falls
- * short. Each keeps `pool` up to date with what is read back. */
+/* resize.c: brings one pool to a size. Both functions keep `pool` up to date with what they read back. */
 
 typedef struct {
     uint64_t pages;
-    NodeSet nodes;
-    uint64_t keep_bytes; /* of the available memory */
+    NodeSet nodes;       /* on which the new pages are to be */
+    uint64_t keep_bytes; /* of the host's available memory, which the growth has to leave */
     bool may_drop_caches;
-    uint64_t reach;             /* see Allowance */
-    uint64_t overcommit_theirs; /* which is not ours to lower */
+    uint64_t reach; /* the most that the pool and hugekeep's allowance may come to together */
+    uint64_t
+        overcommit_theirs; /* the administrator's part of nr_overcommit_hugepages, which is never lowered */
 } GrowthGoal;
 
+/* Grows the pool in steps, and tries harder when the kernel falls short. Returns why it stopped. */
 Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal);
 
-/* Takes `misplaced` pages from outside `nodes` first. False if the kernel refuses. */
+/* Lowers the pool to `target`. Up to `misplaced` pages are taken from outside `nodes` first. Returns false if
+ * the kernel refuses. */
 bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uint64_t misplaced);
 
-/* Carries a plan out, and reads back what the kernel gave. The only writer of the pools and the settings. */
+/* execute.c: carries a plan out. It has two parts, since only growth can take long, and the account's lock is
+ * let go for that. `host` is the one that the plan was made for, and `outcome` gathers what the kernel gave.
+ */
 
-/* A plan is carried out in two parts, since only growth can take long. `host` is the one that the plan was
- * made for, and `outcome` gathers what the writes come to. */
-
-/* Everything but growth. Returns whether a pool is to grow now. */
+/* Sets the knobs and the allowances, and shrinks pools. Returns whether execute_growth() is to follow. */
 bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
-
 void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
 
-/* Tells the log what came of a plan. When no one asked for the whole plan, it tells only what is new. */
-
+/* announce.c: logs what came of a pass. After a whole plan, such as that of `apply`, and after the first pass
+ * of a boot, it tells of every consumer. Otherwise it tells only of those that asked, and of what is new. */
 void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report,
               bool is_first_of_boot);

@@ -12,14 +12,15 @@ typedef struct {
     Writer *writer;
     Pool *pool;
     GrowthGoal goal;
-    Stop stop; /* STOP_DONE for as long as trying on is of use */
+    Stop stop; /* why the growth has to end; STOP_DONE while nothing has stopped it */
 } Grower;
 
 static bool resize(Writer *writer, Pool *pool, int node, uint64_t pages)
 {
     int r = kernel_resize_pool(&writer->kernel, pool, node, pages);
 
-    /* A signal, or no memory for the kernel's own bookkeeping, is only a short growth. */
+    /* The write may be interrupted by a signal, or lack memory for the kernel's own bookkeeping. Neither
+     * is a refusal: the pool has only grown by less than was asked, which the read-back shows. */
     if (r < 0 && r != -EINTR && r != -ENOMEM) {
         writer_refused(writer, kernel_pool_path(pool->page_bytes, node).text, r);
         return false;
@@ -27,7 +28,9 @@ static bool resize(Writer *writer, Pool *pool, int node, uint64_t pages)
     return true;
 }
 
-/* With every node allowed, the kernel spreads the pages itself, and makes up for a node that lacks them. */
+/* Whether the pool has to be resized node by node, which is so if `nodes` leaves out any of its nodes.
+ * Otherwise one write to the whole pool is better: the kernel spreads the pages itself, and makes up on
+ * other nodes for one that lacks memory. */
 static bool goes_by_node(const Pool *pool, NodeSet nodes)
 {
     FOR_EACH(node, pool->nodes, pool->node_count)
@@ -49,7 +52,8 @@ static bool is_over(Grower *grower)
     return grower->stop != STOP_DONE;
 }
 
-/* The plan allowed for this, but the host has gone on allocating since. */
+/* Whether this many more pages still leave the host the available memory that has to be kept. The plan has
+ * checked that already, but other processes have gone on allocating since. */
 static bool leaves_enough(const Grower *grower, uint64_t pages)
 {
     uint64_t available_bytes = 0;
@@ -65,7 +69,8 @@ static void notify(const Grower *grower, NoticeKind kind, int level, const char 
                   &(Notice){ kind, level, text, NULL, pool->page_bytes, pool->total, grower->goal.pages });
 }
 
-/* The allowance goes down before the pool goes up, or the two together would pass the limits. */
+/* Writes `pages` as the size of the pool or of one node, which adds `more` permanent pages. If the larger
+ * pool and the open allowance together would pass the limits, the allowance is lowered first. */
 static bool raise_by(Grower *grower, uint64_t more, int node, uint64_t pages)
 {
     Pool *pool = grower->pool;
@@ -77,7 +82,9 @@ static bool raise_by(Grower *grower, uint64_t more, int node, uint64_t pages)
     return resize(grower->writer, pool, node, pages);
 }
 
-/* Surplus pages are there already, so keeping them costs nothing and cannot wait. */
+/* Makes the pool's surplus pages permanent, up to the goal. They exist already, so this costs no memory
+ * and needs no check. It comes before any other growth, since the kernel frees surplus pages as soon as
+ * their server stops. */
 static void keep_surplus(Grower *grower)
 {
     const Pool *pool = grower->pool;
@@ -87,7 +94,9 @@ static void keep_surplus(Grower *grower)
         grower->stop = STOP_REFUSED;
 }
 
-/* Raises a node's `count`, or the whole pool's, to `pages`. False if it fell short. */
+/* Raises one node, or with ALL_NODES the whole pool, to `pages`. `count` points at that node's or the
+ * pool's total, which each write reads back. The steps are small, so that the available memory, the
+ * deadline and a signal are heeded in between. Returns false if it fell short. */
 static bool raise_in_steps(Grower *grower, int node, const uint64_t *count, uint64_t pages)
 {
     while (*count < pages) {
@@ -110,13 +119,15 @@ static void try_once(Grower *grower)
     Pool *pool = grower->pool;
     NodeSet nodes = grower->goal.nodes, tried = 0;
 
-    /* At each try, since a server may make pages on demand while the pool grows. */
+    /* Surplus pages are made permanent at every try, since a server may have had more made on demand while
+     * the pool grew. */
     keep_surplus(grower);
     if (!goes_by_node(pool, nodes)) {
         raise_in_steps(grower, ALL_NODES, &pool->total, grower->goal.pages);
         return;
     }
-    /* A node that falls short drops out, and the others share what it lacks. */
+    /* A node that cannot supply its share drops out, and the next round shares what is lacking among the
+     * other nodes. */
     while (nodes != tried && !is_over(grower)) {
         uint64_t shares[NODES_MAX];
         tried = nodes;
@@ -127,7 +138,9 @@ static void try_once(Grower *grower)
     }
 }
 
-/* Each write reclaims and compacts a little by itself, so plain retries gain too. */
+/* If the pool is still short, applies one remedy, `prepare`, and tries again until a few tries in a row
+ * gain nothing. Then it logs what that gained. `prepare` may be NULL, since each write makes the kernel
+ * reclaim and compact a little, and so mere retries gain pages too. */
 static void retry_after(Grower *grower, const char *what, int (*prepare)(Kernel *))
 {
     Pool *pool = grower->pool;
@@ -143,11 +156,11 @@ static void retry_after(Grower *grower, const char *what, int (*prepare)(Kernel 
         fruitless = pool->total > last ? 0 : fruitless + 1;
     }
 
-    Path result = r < 0 ? path_format("failed (%s)", strerror(-r))
-                        : path_format("gained %" PRIu64, size_sub(pool->total, before));
+    Message result = r < 0 ? message_format("failed (%s)", strerror(-r))
+                           : message_format("gained %" PRIu64, size_sub(pool->total, before));
     notify(grower, NOTICE_STEP, LOG_NOTICE,
-           PATH("%s pool: %s %s; at %" PRIu64 " of %" PRIu64 " pages", SIZE(pool->page_bytes), what,
-                result.text, pool->total, grower->goal.pages));
+           MESSAGE("%s pool: %s %s; at %" PRIu64 " of %" PRIu64 " pages", SIZE(pool->page_bytes), what,
+                   result.text, pool->total, grower->goal.pages));
 }
 
 static int drop_and_compact(Kernel *kernel)
@@ -195,7 +208,9 @@ bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uin
     if (pool_persistent(pool) > target && !resize(writer, pool, ALL_NODES, target))
         return false;
 
-    /* Someone mapped pages since we looked; as surplus they would be lost at its next restart. */
+    /* More surplus than expected means that some process mapped pages after the plan was made, and the
+     * pool is now below what is in use. The kernel would free those pages when that process restarts, so
+     * the pool is raised again to cover them. */
     if (pool->surplus > surplus)
         return resize(writer, pool, ALL_NODES, MIN(pool->total - surplus, before));
     return pool_persistent(pool) <= target;

@@ -8,7 +8,13 @@
 #include "keeper/store.h"
 #include "report/json.h"
 
-int json_file_load(const char *path, json_t **ret)
+#define STATE_FILE "state.json"
+#define COPY_NAME "hugekeep-account"
+#define LOCK_WAIT_USEC SECONDS(60)
+
+/* Reads one of the keeper's files. -EPROTONOSUPPORT if it has another format's version, as from a later
+ * release. -EBADMSG if it is damaged, or is no regular file. */
+static int json_file_load(const char *path, json_t **ret)
 {
     AUTO_FREE char *text = NULL;
     size_t bytes = 0;
@@ -25,7 +31,10 @@ int json_file_load(const char *path, json_t **ret)
     return 0;
 }
 
-int json_file_save(const char *directory, const char *name, const json_t *root, mode_t mode, bool durable)
+/* Replaces one of the keeper's files, unless it has this content already. An old file that is damaged or
+ * of another version is not overwritten, but renamed to NAME.unread. */
+static int json_file_save(const char *directory, const char *name, const json_t *root, mode_t mode,
+                          bool durable)
 {
     Path path = path_format("%s/%s", directory, name);
     json_auto_t *old = NULL;
@@ -41,18 +50,17 @@ int json_file_save(const char *directory, const char *name, const json_t *root, 
     return r < 0 ? r : file_replace(path.text, text, mode, durable);
 }
 
-#define NAME "hugekeep-account"
-
 int account_copy_create(void)
 {
-    return memfd_create(NAME, MFD_CLOEXEC);
+    return memfd_create(COPY_NAME, MFD_CLOEXEC);
 }
 
 static bool is_the_copy(const char *link)
 {
     char target[64] = "";
 
-    return readlink(link, target, sizeof target - 1) > 0 && text_equal(target, "/memfd:" NAME " (deleted)");
+    return readlink(link, target, sizeof target - 1) > 0 &&
+           text_equal(target, "/memfd:" COPY_NAME " (deleted)");
 }
 
 int account_copy_open(pid_t daemon)
@@ -62,28 +70,13 @@ int account_copy_open(pid_t daemon)
     tree_glob(&links, PATH("/proc/%d/fd/*", daemon));
     FOR_EACH_IN(link, links) {
         AUTO_CLOSE int fd = is_the_copy(*link) ? open(*link, O_RDWR | O_CLOEXEC) : -1;
-        /* Once more, since the daemon may have exited and left its pid to another process. */
+        /* What was opened is checked again, since the daemon may have exited meanwhile and left its pid to
+         * another process. */
         if (fd >= 0 && is_the_copy(PATH("/proc/self/fd/%d", fd)))
             return TAKE(fd, -1);
     }
     return -1;
 }
-
-json_t *account_copy_load(int fd)
-{
-    /* By its path, since the daemon's jobs share the descriptor's offset. */
-    return json_load_file(PATH("/proc/self/fd/%d", fd), 0, NULL);
-}
-
-void account_copy_save(int fd, const json_t *account)
-{
-    json_dump_file(account, PATH("/proc/self/fd/%d", fd), JSON_COMPACT);
-}
-
-#define STATE_FILE "state.json"
-#define LOCK_WAIT_USEC SECONDS(60)
-
-static const char *const KNOB_KEYS[KNOB_COUNT] = { "thp", "shm_group", "thp_shmem" };
 
 static int take_lock(Store *store, Lock lock, Error *error)
 {
@@ -100,6 +93,8 @@ static void drop_lock(Store *store, Lock lock)
     close_descriptor(&((FileStore *)store)->lock_fds[lock]);
 }
 
+/* Returns NULL if the file cannot be read. Unless it is simply not there, the reason is added to
+ * `problems`, which may be NULL. */
 static json_t *load_file(const char *directory, const char *name, Reasons *problems)
 {
     Path path = path_format("%s/%s", directory, name);
@@ -119,120 +114,27 @@ static json_t *load_file(const char *directory, const char *name, Reasons *probl
     return NULL;
 }
 
-static Record *find_record(const State *state, const Identity *identity)
+/* The daemon's copy of the account is opened anew by this path each time. The descriptor itself has one
+ * offset, which all the daemon's jobs share. */
+static Path copy_path(const FileStore *files)
 {
-    FOR_EACH_IN(record, state->records)
-        if (record->identity.kind == identity->kind && text_equal(record->identity.name, identity->name))
-            return record;
-    return NULL;
+    return path_format("/proc/self/fd/%d", files->copy_fd);
 }
 
-/* Format 1 lets an account leave out what later releases have added. */
-static uint64_t count_or(const json_t *object, const char *key, uint64_t otherwise)
-{
-    return json_object_get(object, key) ? json_count_at(object, key) : otherwise;
-}
-
-static Ledger ledger_from_json(const json_t *pool)
-{
-    const json_t *allowance = json_object_get(pool, "allowance");
-    uint64_t ceiling = json_count_at(pool, "ceiling"), most = json_count_at(allowance, "most");
-
-    return (Ledger){
-        .known = pool != NULL,
-        .baseline = json_count_at(pool, "baseline"),
-        .floor = count_or(pool, "floor", json_count_at(pool, "baseline")),
-        .ceiling = ceiling,
-        .others = json_count_at(pool, "others"),
-        .accepted = json_count_at(pool, "neighbours"),
-        .let_in = json_count_at(pool, "let_in"),
-        .taken = json_count_at(pool, "taken"),
-        .gained = json_count_at(pool, "gained"),
-        .allowance = { json_count_at(allowance, "theirs"), json_count_at(allowance, "least"), most,
-                       count_or(allowance, "opened", most), json_true_at(allowance, "opens_at_change"),
-                       json_true_at(allowance, "refused") },
-    };
-}
-
-static json_t *ledger_to_json(const Ledger *ledger, uint64_t in_use)
-{
-    const AllowanceLedger *ours = &ledger->allowance;
-    json_t *allowance =
-        json_pack("{so so so so sb sb}", "theirs", json_count(ours->theirs), "least", json_count(ours->least),
-                  "most", json_count(ours->most), "opened", json_count(ours->opened), "opens_at_change",
-                  ours->opens_at_change, "refused", ours->is_refused);
-
-    return json_pack("{so so so so so so so so so so}", "baseline", json_count(ledger->baseline), "floor",
-                     json_count(ledger->floor), "ceiling", json_count(ledger->ceiling), "in_use",
-                     json_count(in_use), "others", json_count(ledger->others), "neighbours",
-                     json_count(ledger->accepted), "let_in", json_count(ledger->let_in), "taken",
-                     json_count(ledger->taken), "gained", json_count(ledger->gained), "allowance", allowance);
-}
-
-static void read_account(const Host *host, const json_t *account, State *state)
-{
-    json_t *object;
-    size_t index;
-
-    state->has_account = true;
-    state->changed_usec = json_count_at(account, "changed_usec");
-    state->applied_usec = json_count_at(account, "applied_usec");
-    json_array_foreach(json_object_get(account, "records"), index, object)
-        *ADD_TO(state->records) = record_from_json(host, object);
-    for (size_t p = 0; p < host->pool_count; p++) {
-        const json_t *pool =
-            json_object_get(json_object_get(account, "pools"), SIZE(host->pools[p].page_bytes));
-        state->ledgers[p] = ledger_from_json(pool);
-        state->in_use.in[p] = json_count_at(pool, "in_use");
-    }
-    for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
-        const json_t *history = json_object_get(account, KNOB_KEYS[knob]);
-        SET(state->knobs[knob].original.text, json_string_at(history, "original"));
-        SET(state->knobs[knob].written.text, json_string_at(history, "written"));
-    }
-}
-
-/* Adds what the account does not have. */
-static void read_lasting(const Host *host, const json_t *lasting, State *state)
-{
-    bool is_earlier_boot = !text_equal(json_string_at(lasting, "boot_id"), host->boot_id);
-    size_t index, in_account = state->records.count;
-    json_t *object;
-
-    json_array_foreach(json_object_get(lasting, "clusters"), index, object) {
-        Record read = record_from_json(host, object);
-        const Record *known = find_record(state, &read.identity);
-        if (is_earlier_boot)
-            read.ran_last_boot = TAKE(read.ran, false);
-        if (!known || known >= state->records.items + in_account)
-            *ADD_TO(state->records) = read;
-    }
-    json_array_foreach(json_object_get(lasting, "promises"), index, object) {
-        Record read = record_from_json(host, object), *known = find_record(state, &read.identity);
-        if (!known && read.identity.kind == CONSUMER_RESERVE)
-            *ADD_TO(state->records) = read;
-        else if (known && known >= state->records.items + in_account)
-            known->promised = read.promised;
-    }
-}
-
-static bool is_of_this_boot(const json_t *file, const Host *host)
-{
-    return text_equal(json_string_at(file, "boot_id"), host->boot_id);
-}
-
+/* The account from its file, or else from the daemon's copy. A file that cannot be read is a problem only if
+ * there is no such copy. */
 static json_t *load_account(const FileStore *files, Reasons *problems)
 {
-    if (files->copy_fd < 0)
-        return load_file(files->places.runtime_directory, ACCOUNT_FILE, problems);
-
     json_t *account = load_file(files->places.runtime_directory, ACCOUNT_FILE, NULL);
-    if (!account)
-        account = account_copy_load(files->copy_fd);
+
+    if (!account && files->copy_fd >= 0)
+        account = json_load_file(copy_path(files).text, 0, NULL);
     return account ? account : load_file(files->places.runtime_directory, ACCOUNT_FILE, problems);
 }
 
-/* state.json is of this boot, so there was an account. */
+/* Called when there is no account although a pass has run in this boot, so that the account must have been
+ * deleted. If some pool has an overcommit, that may be an allowance of hugekeep's which now passes for the
+ * administrator's own value and would never be closed. The administrator is told so. */
 static void note_lost_account(const Places *places, const Host *host, Reasons *problems)
 {
     Path path = path_format("%s/" ACCOUNT_FILE, places->runtime_directory);
@@ -252,14 +154,15 @@ static State load(Store *store, const Host *host, Reasons *problems)
     const Places *places = &((FileStore *)store)->places;
     State state = { 0 };
 
-    /* A runtime directory that is no tmpfs outlives the pools that it describes. */
+    /* If the runtime directory is no tmpfs, an account may be left from an earlier boot. The pools that it
+     * describes are gone, so it is ignored. */
     json_auto_t *account = load_account((FileStore *)store, problems);
-    if (account && is_of_this_boot(account, host))
-        read_account(host, account, &state);
+    if (account && file_is_of_this_boot(account, host))
+        state = account_from_json(host, account);
     if (places->state_directory) {
         json_auto_t *lasting = load_file(places->state_directory, STATE_FILE, problems);
-        read_lasting(host, lasting, &state);
-        if (!account && lasting && is_of_this_boot(lasting, host))
+        lasting_add_to_state(host, lasting, &state);
+        if (!account && lasting && file_is_of_this_boot(lasting, host))
             note_lost_account(places, host, problems);
     }
     return state;
@@ -274,51 +177,30 @@ static int save_file(const char *directory, const char *name, const json_t *root
 static int save_account(Store *store, const Host *host, const State *state, Error *error)
 {
     const FileStore *files = (FileStore *)store;
-    json_t *pools = json_object(), *records = json_array();
-    json_auto_t *account =
-        json_pack("{si ss so so so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id, "changed_usec",
-                  json_count(state->changed_usec), "applied_usec", json_count(state->applied_usec), "pools",
-                  pools, "records", records);
-
-    FOR_EACH_IN(record, state->records)
-        json_array_append_new(records, record_to_json(host, record, false));
-    for (size_t p = 0; p < host->pool_count; p++)
-        json_object_set_new(pools, SIZE(host->pools[p].page_bytes),
-                            ledger_to_json(&state->ledgers[p], state->in_use.in[p]));
-    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
-        json_object_set_new(account, KNOB_KEYS[knob],
-                            json_pack("{ss ss}", "original", state->knobs[knob].original.text, "written",
-                                      state->knobs[knob].written.text));
+    json_auto_t *account = account_to_json(host, state);
 
     int r = save_file(files->places.runtime_directory, ACCOUNT_FILE, account, false, error);
     if (r == 0 && files->copy_fd >= 0)
-        account_copy_save(files->copy_fd, account);
+        json_dump_file(account, copy_path(files).text, JSON_COMPACT);
     return r;
 }
 
 static int save_lasting(Store *store, const Host *host, const State *state, Error *error)
 {
-    json_t *clusters = json_array(), *promises = json_array();
-    json_auto_t *lasting = json_pack("{si ss so so}", "version", FORMAT_VERSION, "boot_id", host->boot_id,
-                                     "clusters", clusters, "promises", promises);
+    json_auto_t *lasting = lasting_to_json(host, state);
 
-    FOR_EACH_IN(record, state->records) {
-        if (record->identity.kind == CONSUMER_ALLOCATION || record->released)
-            continue;
-        if (record->identity.kind == CONSUMER_CLUSTER)
-            json_array_append_new(clusters, record_to_json(host, record, true));
-        if (!pages_are_none(&record->promised))
-            json_array_append_new(promises, promise_to_json(host, record));
-    }
     return save_file(((FileStore *)store)->places.state_directory, STATE_FILE, lasting, true, error);
 }
 
 FileStore file_store(Places places, int copy_fd)
 {
-    return (
-        FileStore){ { take_lock, drop_lock, load, save_account, save_lasting }, places, { -1, -1 }, copy_fd };
+    Store store = { take_lock, drop_lock, load, save_account, save_lasting };
+
+    return (FileStore){ store, places, { -1, -1 }, copy_fd };
 }
 
+/* A config that was given with --config has a last good copy of its own, so that a trial with one does not
+ * replace the copy of the config in /etc. */
 static const char *last_good_file(const Places *places)
 {
     return places->has_own_config ? "last-good-given.json" : "last-good.json";

@@ -6,7 +6,9 @@
 #include "base/file.h"
 #include "base/user.h"
 
-#define GROWTH_USEC SECONDS(80) /* leaves time to give back and report within the unit's 90 s */
+/* How long one pass may spend on growth. The daemon holds up a boot for 90 s at most, and in the rest of that
+ * time the pages of a growth that fell short are given back. */
+#define GROWTH_USEC SECONDS(80)
 
 void writer_notify(const Writer *writer, const Notice *notice)
 {
@@ -14,7 +16,8 @@ void writer_notify(const Writer *writer, const Notice *notice)
         writer->notify(notice);
 }
 
-/* A Writer begins with its Kernel. */
+/* The real kernel behind a Writer's logging one. That one is the Writer's first member, so the two have
+ * the same address. */
 static Kernel *inner_of(Kernel *kernel)
 {
     return ((Writer *)kernel)->inner;
@@ -29,24 +32,25 @@ static int log_write(Kernel *kernel, const char *path, const char *value)
 {
     const Writer *writer = (Writer *)kernel;
     int r = writer->inner->write(writer->inner, path, value);
-    Path line =
-        r < 0 ? path_format("could not write %s to %s for %s: %s", value, path, writer->who, strerror(-r))
-              : path_format("wrote %s to %s for %s", value, path, writer->who);
+    Message line =
+        r < 0 ? message_format("could not write %s to %s for %s: %s", value, path, writer->who, strerror(-r))
+              : message_format("wrote %s to %s for %s", value, path, writer->who);
 
     writer_notify(writer, &(Notice){ .kind = NOTICE_WRITE, .level = LOG_INFO, .text = line.text });
     return r;
 }
 
-/* After sudo or su, the kernel still knows who logged in. */
-static Path login_of(Kernel *kernel, const Caller *caller)
+/* A clause for the log that names the user who logged in, if the caller has become another user since, as
+ * by sudo or su. The kernel keeps that in /proc/PID/loginuid. Otherwise it is "". */
+static Message login_of(Kernel *kernel, const Caller *caller)
 {
     char text[16];
     uint64_t uid;
 
     if (kernel->read(kernel, PATH("/proc/%d/loginuid", caller->pid), text, sizeof text) < 0 ||
         number_parse(text_trim(text), &uid) < 0 || uid == UINT32_MAX || uid == caller->uid)
-        return (Path){ "" };
-    return path_format(", logged in as %s", owner_name((uid_t)uid).text);
+        return (Message){ "" };
+    return message_format(", logged in as %s", owner_name((uid_t)uid).text);
 }
 
 static void describe_caller(Writer *writer, const Intent *intent)
@@ -93,7 +97,7 @@ void writer_refused(Writer *writer, const char *path, int r)
     else if (r == -EACCES || r == -EPERM)
         remedy = "; run hugekeep as the host's root";
 
-    Path text = path_format("cannot write %s: %s%s", path, strerror(-r), remedy);
+    Message text = message_format("cannot write %s: %s%s", path, strerror(-r), remedy);
     if (!words_have(&writer->errors, text.text))
         words_add(&writer->errors, text.text);
 }

@@ -160,8 +160,8 @@ static bool gives_way_before(const Connection *a, const Connection *b)
 {
     if (a->user->connection_count != b->user->connection_count)
         return a->user->connection_count > b->user->connection_count;
-    if (!a->awaited_id != !b->awaited_id)
-        return !a->awaited_id;
+    if ((a->awaited_id == 0) != (b->awaited_id == 0))
+        return a->awaited_id == 0;
     return a->idle_since_usec < b->idle_since_usec;
 }
 
