@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "base/clock.h"
 #include "service/server/parts.h"
 
 #define ACCEPTS_PER_ROUND 64
@@ -147,7 +148,7 @@ static bool may_give_way(const Connections *all, const Connection *connection, c
 
     if (user->uid == newcomer->uid)
         return !connection->awaited_id;
-    if (newcomer->connection_count >= all->options.user_connections)
+    if (newcomer->connection_count >= all->user_count_max)
         return false;
     if (connection->awaited_id)
         return user->uid != 0 && user->connection_count > newcomer->connection_count + 1;
@@ -187,8 +188,7 @@ static void turn_away(Connections *all, Connection *connection)
 static void admit(Connections *all, int fd, struct ucred peer)
 {
     User *user = find_user(all, peer.uid);
-    bool is_full =
-        user->connection_count >= all->options.user_connections || all->count >= all->options.connections;
+    bool is_full = user->connection_count >= all->user_count_max || all->count >= all->count_max;
     Connection *victim = is_full ? find_victim(all, user) : NULL;
     Connection *connection = must(malloc(sizeof *connection));
 
@@ -230,7 +230,7 @@ static uint64_t drop_idle_clients(Connections *all, uint64_t now)
     uint64_t due_usec = UINT64_MAX;
 
     for (Connection *connection = TAILQ_FIRST(&all->list), *next; connection; connection = next) {
-        uint64_t deadline_usec = connection->idle_since_usec + all->options.patience_usec;
+        uint64_t deadline_usec = connection->idle_since_usec + all->patience_usec;
         next = TAILQ_NEXT(connection, link);
         if (connection->awaited_id)
             continue;

@@ -4,7 +4,6 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-#include "service/server/server.h"
 #include "service/varlink.h"
 
 /* call.c: reads a Varlink call, and checks its parameters. */
@@ -54,9 +53,10 @@ struct Connection {
     uint64_t awaited_id; /* of the call in hand, while root works on it; else 0 */
 };
 
-/* The first four members are set by the caller, and the rest is zero. */
+/* The caller sets the members down to `context`, and the rest is zero. */
 typedef struct {
-    ServerOptions options;
+    unsigned count_max, user_count_max; /* of connections */
+    uint64_t patience_usec;             /* how long a client may take to send a call, or to take a reply */
     int listen_fd;
     /* Gets each call. It either calls connection_reply(), or sets the connection's `awaited_id`. */
     void (*on_message)(void *context, Connection *connection, const char *message);

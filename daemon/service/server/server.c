@@ -7,6 +7,7 @@
 #include "report/fields.h"
 #include "service/channel.h"
 #include "service/server/parts.h"
+#include "service/server/server.h"
 
 #define SPARE_DESCRIPTORS 32 /* beside those of the clients and of the pools' counters */
 
@@ -175,9 +176,13 @@ int server_run(int listen_fd, int channel_fd, const char *runtime_directory, Ser
 
     uint64_t descriptors = raise_descriptor_limit();
     read_counters(&server, NULL);
-    options.connections = (unsigned)MIN(options.connections, room_for_clients(&server.host, descriptors));
     server.connections = (Connections){
-        .options = options, .listen_fd = listen_fd, .on_message = on_message, .context = &server
+        .count_max = (unsigned)MIN(options.connections, room_for_clients(&server.host, descriptors)),
+        .user_count_max = options.user_connections,
+        .patience_usec = options.patience_usec,
+        .listen_fd = listen_fd,
+        .on_message = on_message,
+        .context = &server,
     };
 
     int r = connections_start(&server.connections);
