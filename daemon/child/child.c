@@ -1,3 +1,5 @@
+#include "child/child.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,23 +12,19 @@
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/file.h"
-#include "child/child.h"
 #include "kernel/mounts.h"
+#include "kernel/proc.h"
 
 #define LIFETIME_SECONDS 300 /* of a child that is left to itself, if it can be killed at all */
 #define EXIT_WAIT_MSEC 200
 #define BUSY_MAX 8
-
-/* A claim is a record lock. Its offset stands for the place, and its length for the time when it was taken.
- */
-#define CLAIM_TIME_BITS 36
-#define CLAIM_PLACE_BITS 26
+#define PLACES (UINT64_C(1) << 30) /* each is one byte of the lock file, which stays empty */
 
 /* At the start of the memory that a child shares with its parent. */
 typedef struct {
     _Alignas(max_align_t) volatile enum {
         WORKING,
-        CLAIMING,
+        HOLDING_LOCK,
         GAVE_UP,
         DONE
     } stage;
@@ -38,6 +36,7 @@ typedef struct {
     pid_t pid;
     int alive_fd; /* hangs up when it ends */
     Progress *shared;
+    Owner *reported; /* in a mapping of its own, which the child loses when it gives up root */
     uint64_t started_usec;
 } Running;
 
@@ -45,10 +44,11 @@ typedef struct {
 static struct {
     Inheritance inheritance;
     Progress *progress;
+    Owner *reported; /* NULL once it has given up root */
     uint64_t patience_usec, deadline_usec;
 } self;
 
-int claims_open(const char *runtime_directory)
+int children_open_locks(const char *runtime_directory)
 {
     return open(PATH("%s/claims.lock", runtime_directory), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
@@ -67,33 +67,57 @@ static off_t offset_of_place(const char *place, uid_t uid)
     const uint64_t keys[] = { uid, mounts_device_of(strchrnul(place, '/')) };
     uint64_t hash = hash_text(hash_bytes(HASH_START, keys, sizeof keys), place);
 
-    return (off_t)((hash ^ hash >> 32) % (UINT64_C(1) << CLAIM_PLACE_BITS) << CLAIM_TIME_BITS);
+    return (off_t)((hash ^ hash >> 32) % PLACES);
 }
 
-void child_claim(const char *place, uid_t uid)
+/* A holder that has just ended, or is in another PID namespace, has no age. */
+static bool is_stuck(pid_t holder)
 {
-    const uint64_t time_mask = (UINT64_C(1) << CLAIM_TIME_BITS) - 1;
-    int fd = self.inheritance.claims_fd;
+    uint64_t age_usec = process_stat(holder).age_usec;
 
-    if (fd < 0 || sizeof(off_t) < sizeof(uint64_t))
+    return age_usec != UINT64_MAX && age_usec >= self.patience_usec;
+}
+
+void child_lock_place(const char *place, uid_t uid)
+{
+    int fd = self.inheritance.locks_fd;
+
+    if (fd < 0)
         return;
-    off_t start = offset_of_place(place, uid);
+    const struct flock wanted = { .l_type = F_WRLCK, .l_start = offset_of_place(place, uid), .l_len = 1 };
     self.progress->stage = WORKING;
     fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_UNLCK });
-    for (;; usleep(MSEC(1))) {
-        uint64_t now = now_usec(), now_msec = now / 1000 & time_mask;
-        struct flock lock = { .l_type = F_WRLCK, .l_start = start, .l_len = (off_t)now_msec + 1 };
-        if (fcntl(fd, F_SETLK, &lock) == 0)
-            break;
-        if (fcntl(fd, F_GETLK, &lock) < 0)
+    while (fcntl(fd, F_SETLK, &wanted) < 0) {
+        struct flock held = wanted;
+        if (fcntl(fd, F_GETLK, &held) < 0)
             return;
-
-        uint64_t held_msec = now_msec - (uint64_t)(lock.l_len - 1);
-        bool is_stuck = lock.l_type != F_UNLCK && (int64_t)held_msec >= (int64_t)(self.patience_usec / 1000);
-        if (is_stuck || now >= self.deadline_usec)
+        if ((held.l_type != F_UNLCK && is_stuck(held.l_pid)) || now_usec() >= self.deadline_usec)
             end_child(GAVE_UP);
+        usleep(MSEC(1));
     }
-    self.progress->stage = CLAIMING;
+    self.progress->stage = HOLDING_LOCK;
+}
+
+bool child_must_postpone(const char *path)
+{
+    return self.inheritance.is_early_boot && !path_is_at_hand(path);
+}
+
+void child_report_owner(Owner owner)
+{
+    if (!self.reported)
+        _exit(EXIT_FAILURE);
+    *self.reported = owner;
+}
+
+void child_become(Owner owner)
+{
+    /* From here on the owner may get to run code in this process, which must not be able to name another. */
+    if (self.reported && munmap(TAKE(self.reported, NULL), sizeof(Owner)) < 0)
+        _exit(EXIT_FAILURE);
+    /* Another tree's uids are not this system's users, and nothing of it is run. */
+    if (!*tree_root() && owner_become(owner) < 0)
+        _exit(EXIT_FAILURE);
 }
 
 int child_watch(const char *directory, bool only_once)
@@ -126,22 +150,39 @@ static _Noreturn void run_child(const Running *running, Inheritance inheritance,
 
     self.inheritance = inheritance;
     self.progress = running->shared;
+    self.reported = running->reported;
     self.patience_usec = child->patience_usec;
     self.deadline_usec = running->started_usec + child->patience_usec;
 
     /* A session of its own: one kill ends it all, and root's terminal is out of the owner's reach. */
     setsid();
     silence_standard_streams();
-    close_all_but((int[]){ alive_fd, inheritance.claims_fd, inheritance.watch_fd }, 3);
+    close_all_but((int[]){ alive_fd, inheritance.locks_fd, inheritance.watch_fd }, 3);
     limit_lifetime();
     /* PostgreSQL refuses a max_stack_depth above the limit that it runs under. */
     if (getrlimit(RLIMIT_STACK, &stack) == 0)
         setrlimit(RLIMIT_STACK, &(struct rlimit){ stack.rlim_max, stack.rlim_max });
-    /* Another tree's uids are not this system's users, and nothing of it is run. */
-    if (chdir("/") < 0 || (!*tree_root() && owner_become(child->owner) < 0))
+    if (chdir("/") < 0)
         _exit(EXIT_FAILURE);
+    if (child->owner.uid != 0)
+        child_become(child->owner);
     child->run(running->shared + 1, child->argument);
     end_child(DONE);
+}
+
+static void *share(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unmap_shared(Running *running)
+{
+    if (running->shared)
+        munmap(running->shared, sizeof(Progress) + running->child->result_bytes);
+    if (running->reported)
+        munmap(running->reported, sizeof(Owner));
 }
 
 static int start(Child *child, Inheritance inheritance, Running *ret)
@@ -152,24 +193,25 @@ static int start(Child *child, Inheritance inheritance, Running *ret)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     AUTO_CLOSE int read_fd = ends[0], write_fd = ends[1];
-    Running running = { child, .started_usec = now_usec() };
-    running.shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (running.shared == MAP_FAILED)
-        return -errno;
-    memcpy(running.shared + 1, child->result, child->result_bytes);
-    if (geteuid() == 0 && child->owner.uid != 0)
-        owner_load_groups(child->owner);
-
-    running.pid = fork();
+    Running running = { child, .pid = -1, .shared = share(bytes), .reported = share(sizeof(Owner)),
+                        .started_usec = now_usec() };
+    if (running.shared && running.reported) {
+        memcpy(running.shared + 1, child->result, child->result_bytes);
+        *running.reported = child->reported_owner;
+        if (geteuid() == 0 && child->owner.uid != 0)
+            owner_load_groups(child->owner);
+        running.pid = fork();
+    }
     if (running.pid == 0)
         run_child(&running, inheritance, write_fd);
     if (running.pid < 0) {
         int r = -errno;
-        munmap(running.shared, bytes);
+        unmap_shared(&running);
         return r;
     }
-    /* The next child may be another owner's, and is not to write this one's result. */
+    /* The next child may be another owner's, and is not to write what this one hands back. */
     madvise(running.shared, bytes, MADV_DONTFORK);
+    madvise(running.reported, sizeof(Owner), MADV_DONTFORK);
     running.alive_fd = TAKE(read_fd, -1);
     *ret = running;
     return 0;
@@ -178,7 +220,7 @@ static int start(Child *child, Inheritance inheritance, Running *ret)
 static void finish(Running *running, bool has_ended)
 {
     Child *child = running->child;
-    bool is_left = !has_ended && running->shared->stage == CLAIMING && !child->is_killed_if_late;
+    bool is_left = !has_ended && running->shared->stage == HOLDING_LOCK && !child->is_killed_if_late;
 
     if (!is_left) {
         kill(-running->pid, SIGKILL);
@@ -194,7 +236,8 @@ static void finish(Running *running, bool has_ended)
         child->error = -ETIME;
 
     memcpy(child->result, running->shared + 1, child->result_bytes);
-    munmap(running->shared, sizeof(Progress) + child->result_bytes);
+    child->reported_owner = *running->reported;
+    unmap_shared(running);
     close(running->alive_fd);
 }
 

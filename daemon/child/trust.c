@@ -1,10 +1,9 @@
+/* Whose a path is, and whether a file is its user's own code. */
 #include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sys/xattr.h>
 
-#include "base/file.h"
-#include "base/user.h"
 #include "child/child.h"
 
 /* Root goes only as far as the first directory that is someone else's; from there that user walks on. A link
@@ -102,18 +101,18 @@ static bool others_can_write(const char *path, const struct stat *status)
 
 static Reason refuse(const char *path, const char *cause, const char *remedy)
 {
-    return reason_make(REASON_UNTRUSTED, PATH("%s Then run " RUN_APPLY ".", remedy),
+    return reason_make(REASON_UNTRUSTED, MESSAGE("%s Then run " RUN_APPLY ".", remedy),
                        "its server was not run, since %s may not be its owner's own: %s", path, cause);
 }
 
 static Reason refuse_writable(const char *path, const char *writable, const struct stat *status)
 {
-    Path cause = path_format("other users can write to %s", writable);
+    Message cause = message_format("other users can write to %s", writable);
 
     /* A sticky directory is meant to be shared. */
     if (status->st_mode & S_ISVTX)
         return refuse(path, cause.text, "Use a directory that only root and the owner can write to.");
-    return refuse(path, cause.text, PATH("Run `chmod go-w %s`.", path_quote(writable).text));
+    return refuse(path, cause.text, MESSAGE("Run `chmod go-w %s`.", path_quote(writable).text));
 }
 
 /* The remedy gives it to the directory's owner. To give a shared path such as /etc/postgresql to one
@@ -121,8 +120,8 @@ static Reason refuse_writable(const char *path, const char *writable, const stru
 static Reason refuse_owner(const char *path, const char *owned, uid_t uid, uid_t directory_uid)
 {
     return refuse(
-        path, PATH("%s belongs to %s", owned, owner_name(uid).text),
-        PATH("If you trust what is there, run `chown -h %u %s`.", directory_uid, path_quote(owned).text));
+        path, MESSAGE("%s belongs to %s", owned, owner_name(uid).text),
+        MESSAGE("If you trust what is there, run `chown -h %u %s`.", directory_uid, path_quote(owned).text));
 }
 
 /* Puts the link's target in front of what is left to walk. */

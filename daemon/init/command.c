@@ -1,3 +1,4 @@
+/* The server that a command starts: postgres itself or through pg_ctl, also behind env, numactl or sh -c. */
 #include "base/server_name.h"
 #include "init/init.h"
 
@@ -147,7 +148,9 @@ static bool find_server(char *const *words, Words *environment, int shells, Serv
 
     bool is_shell = is_one_of(program, SHELLS), is_wrapper = is_one_of(program, WRAPPERS);
     bool has_reached_command = !is_shell;
-    for (char *const *word = words + 1; (is_shell || is_wrapper) && *word; word++) {
+    if (!is_shell && !is_wrapper)
+        return false;
+    for (char *const *word = words + 1; *word; word++) {
         if (is_shell && is_script_option(*word) && word[1])
             return shells < SHELLS_MAX && find_in_script(word[1], environment, shells + 1, ret);
         if (is_assignment(*word)) {

@@ -1,14 +1,17 @@
-/* What an init system starts. */
+/* What an init system starts, learnt from its files alone: nothing is run, and PID 1 is not asked. The daemon
+ * runs before D-Bus, `--root` has no PID 1, and PID 1 does not give out environment files.
+ *
+ * units_list() picks the units that may start a server. For each, unit_file_read() and variables_read() give
+ * its commands and their variables, and command_find_server() finds the server among them. The init scripts
+ * of SUSE and Alpine count as units too. */
 #pragma once
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "base/user.h"
 #include "init/syntax.h"
 #include "plan/reason.h"
 
-/* systemd's search path: which services there are, whether they are enabled, and which files make up each. */
+/* unit_path.c: which units there are, whether they are enabled, and which files make up each. */
 
 #define ADMINISTRATORS_UNITS "/etc/systemd/system"
 
@@ -22,7 +25,7 @@ typedef struct {
 
 typedef LIST_OF(UnitFiles) UnitList;
 
-/* Every service that has a file. A template counts through those of its instances that have a link or
+/* Every .service unit that has a file. A template counts through those of its instances that have a link or
  * drop-ins, or are in `wanted`. In a child, the administrator's directories are watched. */
 UnitList unit_path_list(const Words *wanted);
 void unit_list_free(UnitList *list);
@@ -30,7 +33,7 @@ void unit_list_free(UnitList *list);
 /* Like file_read(), for a path in the tree: a link to an absolute path stays inside it. */
 int unit_path_read(const char *path, char **ret_text);
 
-/* What a service's unit and drop-ins say under [Service], with their specifiers expanded. */
+/* unit_file.c: what a unit's file and drop-ins say under [Service], with their specifiers expanded. */
 
 typedef struct {
     Words words; /* the program first, without its prefixes; variables are not expanded yet */
@@ -62,49 +65,44 @@ void unit_file_free(UnitFile *unit);
 /* The words that the command is run with. */
 Words unit_command_expand(const UnitCommand *command, const Words *environment);
 
-/* Picks the services that may start a server from the hundreds that a host has. */
+/* listing.c: picks the units that may start a server from the hundreds that a host has. */
 
-#define SERVICES_MAX 128
+#define UNITS_MAX 128
 
 typedef enum {
-    SERVICE_UNIT,    /* its ExecStart= runs the server */
-    SERVICE_SCRIPT,  /* a unit that is named postgresql*, and runs something else: only its PGDATA is known */
-    SERVICE_SUSE,    /* SUSE's script, with or without a unit */
-    SERVICE_ALPINE,  /* Alpine's init script */
-    SERVICE_PATRONI, /* which may start any cluster */
-} ServiceKind;
+    UNIT_PLAIN,   /* its ExecStart= runs the server */
+    UNIT_SCRIPT,  /* a unit that is named postgresql*, and runs something else: only its PGDATA is known */
+    UNIT_SUSE,    /* SUSE's script, with or without a unit */
+    UNIT_ALPINE,  /* Alpine's init script */
+    UNIT_PATRONI, /* which may start any cluster */
+} UnitKind;
 
 /* What root has listed. The lists are quoted as for words_split(). */
 typedef struct {
-    ServiceKind kind;
-    char name[UNIT_NAME_BYTES]; /* without a unit, the file of its settings */
+    UnitKind kind;
+    char name[UNIT_NAME_BYTES]; /* for an init script, the file of its settings */
     char aliases[2 * UNIT_NAME_BYTES];
-    char files[2 * PATH_BYTES]; /* of the unit; "" if there is none */
+    char files[2 * PATH_BYTES]; /* "" for an init script */
     bool is_enabled, is_masked;
-    Owner user; /* User=; root if there is none, or no such user */
-} Service;
+    Owner user;   /* User=; root if there is none, or no such user */
+    Owner reader; /* of its files: that user, or where that is root, another that the caller chooses */
+} ListedUnit;
 
-static inline bool service_has_unit(const Service *service)
+static inline bool unit_has_files(const ListedUnit *unit)
 {
-    return service->files[0];
+    return unit->files[0];
 }
 
 typedef struct {
     size_t count; /* may be more than there is room for */
-    Service items[SERVICES_MAX];
-} ServiceListing;
+    ListedUnit items[UNITS_MAX];
+} UnitListing;
 
-/* A Child's `run`, for a zeroed ServiceListing and the Words of unit_path_list(). It stays root, since a
+/* A Child's `run`, for a zeroed UnitListing and the Words of unit_path_list(). It stays root, since a
  * drop-in may hold a secret, and be closed to anyone else. */
-void services_list(void *listing, const void *wanted);
+void units_list(void *listing, const void *wanted);
 
-/* The variables that a service starts with, from files that may be root's secret or a user's own. */
-
-typedef struct {
-    const Service *service;
-    Owner reader;          /* the service's user; where that is root, the default owner */
-    bool skips_late_paths; /* early in a boot: leaves alone what path_is_at_hand() refuses */
-} ServiceQuery;
+/* variables.c: a unit's variables, from files that may be root's secret or a user's own. */
 
 /* Starts zeroed. */
 typedef struct {
@@ -116,13 +114,13 @@ typedef struct {
 
 /* For a child that is still root, and is the reader afterwards. Root reads only the files that no one else
  * could have put there, and the reader the others. */
-void variables_read(const ServiceQuery *query, const UnitFile *unit, Variables *ret);
+void variables_read(const ListedUnit *listed, const UnitFile *unit, Variables *ret);
 void variables_free(Variables *variables);
 
-/* For a file of a service's that file_read() refused. */
+/* For a file of a unit's that file_read() refused. */
 Reason variables_unread(const char *path, int error);
 
-/* The server that a command starts: postgres itself or through pg_ctl, also behind env, numactl or sh -c. */
+/* command.c: the server that a command starts, also through pg_ctl, env, numactl or sh -c. */
 
 /* Starts zeroed. */
 typedef struct {
@@ -145,7 +143,7 @@ bool text_mentions_server(const char *text);
 /* `hugekeep ask --reserve`, or ask-for-unit. */
 bool command_asks(const Words *words);
 
-/* The starts of SUSE and Alpine, which a script puts together from a file of shell variables. */
+/* sysconfig.c: the starts of SUSE and Alpine, which a script puts together from a file of shell variables. */
 
 #define SUSE_SETTINGS "/etc/sysconfig/postgresql"
 #define ALPINE_SETTINGS "/etc/conf.d/postgresql"

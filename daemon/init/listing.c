@@ -1,93 +1,89 @@
+/* Picks the units that may start a server from the hundreds that a host has. */
 #include "child/child.h"
 #include "init/init.h"
 
-static void add_service(ServiceListing *listing, const Service *service)
+static void add_listed(UnitListing *listing, const ListedUnit *listed)
 {
-    if (listing->count < SERVICES_MAX)
-        listing->items[listing->count] = *service;
+    if (listing->count < UNITS_MAX)
+        listing->items[listing->count] = *listed;
     listing->count++;
 }
 
-/* This spares nearly all units the parser. `cleared` has drop-ins that others share, and that name none. */
-static bool mentions_server(const UnitFiles *unit, Words *cleared)
+/* This spares nearly all units the parser. */
+static bool mentions_server(const UnitFiles *unit)
 {
-    if (text_mentions_server(unit->name))
-        return true;
     FOR_EACH_IN(path, unit->files) {
         AUTO_FREE char *text = NULL;
-        bool is_drop_in = path != unit->files.items;
-        if (is_drop_in && words_have(cleared, *path))
-            continue;
         if (unit_path_read(*path, &text) == 0 && text_mentions_server(text))
             return true;
-        if (is_drop_in)
-            words_add(cleared, *path);
     }
-    return false;
+    return text_mentions_server(unit->name);
 }
 
-static bool find_kind(const char *name, const UnitFile *unit, bool is_whole, ServiceKind *ret)
+/* False for a unit that starts no server. `is_whole` if all its files could be read. */
+static bool find_kind(const char *name, const UnitFile *unit, bool is_whole, UnitKind *ret)
 {
     FOR_EACH_IN(command, unit->start) {
         const char *program = command->words.items[0];
         /* Debian's clusters are found by their layout, and start.conf says whether they start. */
         if (text_equal(basename(program), "pg_ctlcluster"))
             return false;
-        *ret = sysconfig_is_suse_script(program) ? SERVICE_SUSE : SERVICE_UNIT;
-        if (*ret == SERVICE_SUSE || command_may_start_server(&command->words))
+        *ret = sysconfig_is_suse_script(program) ? UNIT_SUSE : UNIT_PLAIN;
+        if (*ret == UNIT_SUSE || command_may_start_server(&command->words))
             return true;
     }
     /* What could not be read may be the very ExecStart=. */
     bool is_in_doubt = !is_whole || unit->error.text[0];
-    *ret = is_in_doubt ? SERVICE_UNIT : SERVICE_SCRIPT;
+    *ret = is_in_doubt ? UNIT_PLAIN : UNIT_SCRIPT;
     return text_after(name, "postgresql") && !unit->is_oneshot &&
            (is_in_doubt || unit->start.count || environment_get(&unit->environment, "PGDATA"));
 }
 
-static void add_if_server(ServiceListing *listing, const UnitFiles *files)
+static void add_if_server(UnitListing *listing, const UnitFiles *files)
 {
     CLEANUP(unit_file_free) UnitFile unit = { 0 };
-    Service service = { .is_enabled = files->is_enabled && !files->is_masked, .is_masked = files->is_masked };
+    ListedUnit listed = { .is_enabled = files->is_enabled && !files->is_masked,
+                          .is_masked = files->is_masked };
     const char *unread;
 
     bool is_whole = unit_file_read(&unit, files->name, &files->files, &unread) == 0;
-    if (!find_kind(files->name, &unit, is_whole, &service.kind))
+    if (!find_kind(files->name, &unit, is_whole, &listed.kind))
         return;
-    SET(service.name, files->name);
-    words_join(service.aliases, sizeof service.aliases, &files->aliases);
-    if (!words_join(service.files, sizeof service.files, &files->files))
-        SET(service.files, UNTOLD);
+    SET(listed.name, files->name);
+    words_join(listed.aliases, sizeof listed.aliases, &files->aliases);
+    if (!words_join(listed.files, sizeof listed.files, &files->files))
+        SET(listed.files, UNTOLD);
     if (unit.user[0])
-        owner_find(unit.user, &service.user);
-    add_service(listing, &service);
+        owner_find(unit.user, &listed.user);
+    add_listed(listing, &listed);
 }
 
-/* Whether such a script runs at boot is not looked into. */
-static void add_script(ServiceListing *listing, ServiceKind kind, const char *settings)
+/* SUSE's or Alpine's init script, where its settings exist and no unit runs it. It counts as enabled, since
+ * whether it runs at boot is not looked into. */
+static void add_script(UnitListing *listing, UnitKind kind, const char *settings)
 {
-    Service service = { kind, .is_enabled = true };
+    ListedUnit listed = { kind, .is_enabled = true };
 
-    FOR_EACH(listed, listing->items, MIN(listing->count, SERVICES_MAX))
-        if (listed->kind == kind)
+    FOR_EACH(known, listing->items, MIN(listing->count, UNITS_MAX))
+        if (known->kind == kind)
             return;
-    SET(service.name, settings);
+    SET(listed.name, settings);
     if (file_exists(TREE(settings)))
-        add_service(listing, &service);
+        add_listed(listing, &listed);
 }
 
-void services_list(void *result, const void *wanted)
+void units_list(void *result, const void *wanted)
 {
-    CLEANUP(words_free) Words cleared = { 0 };
-    ServiceListing *listing = result;
+    UnitListing *listing = result;
 
-    child_claim(ADMINISTRATORS_UNITS, 0);
+    child_lock_place(ADMINISTRATORS_UNITS, 0);
     CLEANUP(unit_list_free) UnitList units = unit_path_list(wanted);
     FOR_EACH_IN(unit, units) {
         if (strstr(unit->name, "patroni") && unit->is_enabled && !unit->is_masked)
-            add_service(listing, &(Service){ SERVICE_PATRONI, .is_enabled = true });
-        if (mentions_server(unit, &cleared))
+            add_listed(listing, &(ListedUnit){ UNIT_PATRONI, .is_enabled = true });
+        if (mentions_server(unit))
             add_if_server(listing, unit);
     }
-    add_script(listing, SERVICE_SUSE, SUSE_SETTINGS);
-    add_script(listing, SERVICE_ALPINE, ALPINE_SETTINGS);
+    add_script(listing, UNIT_SUSE, SUSE_SETTINGS);
+    add_script(listing, UNIT_ALPINE, ALPINE_SETTINGS);
 }

@@ -1,9 +1,9 @@
-/* How units and shell scripts are spelt. */
+/* How environment files, units and shell scripts are spelt. All of this works on text alone. */
 #pragma once
 
 #include "base/text.h"
 
-/* A service's variables, as a list of NAME=VALUE in which the last of a name wins. */
+/* environment.c: a unit's variables, as a list of NAME=VALUE in which the last of a name wins. */
 
 /* Stands in a word for a part that the files do not tell, such as a command's output. */
 #define UNTOLD "\x01"
@@ -21,7 +21,7 @@ void environment_unset(Words *environment, const char *variable);
 /* Appends what the text of an EnvironmentFile= sets. It looks like shell, but expands nothing. */
 void environment_read(Words *environment, const char *text);
 
-/* How a systemd unit is spelt: its name, its lines, their words, specifiers and variables. */
+/* unit_syntax.c: how a systemd unit is spelt: its name, its lines, their words, specifiers and variables. */
 
 #define UNIT_NAME_BYTES 256
 #define SERVICE_SUFFIX ".service"
@@ -59,7 +59,7 @@ char *unit_expand_specifiers(const char *word, const char *unit);
 /* Appends what one argument of a command becomes: "$NAME" any number of words, and all else one. */
 void unit_expand_variables(Words *words, const char *argument, const Words *environment);
 
-/* As much of the shell as an init script's settings and a one-line start need. Nothing is run. */
+/* shell.c: as much of the shell as an init script's settings and a one-line start need. Nothing is run. */
 
 /* Appends the words of the next simple command, with its variables expanded and without its redirections.
  * Assignments before it go to `environment`. What only a real shell could tell becomes UNTOLD.

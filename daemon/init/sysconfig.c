@@ -1,4 +1,4 @@
-#include "base/file.h"
+/* The commands that the init scripts of SUSE and Alpine put together from a file of shell variables. */
 #include "init/init.h"
 
 #define SUSE_HOME "/var/lib/pgsql"

@@ -1,3 +1,4 @@
+/* What a unit's file and drop-ins say under [Service]. */
 #include "init/init.h"
 
 typedef struct {

@@ -1,3 +1,4 @@
+/* systemd's search path: which units there are, whether they are enabled, and which files make up each. */
 #include <dirent.h>
 
 #include "child/child.h"
@@ -59,11 +60,16 @@ static Path link_target(const char *path)
 
 int unit_path_read(const char *path, char **ret_text)
 {
-    Path reached = path_format("%s", path), next;
+    Path reached = path_format("%s", path);
 
-    for (int links = 0; *tree_root() && links < LINKS_MAX && (next = link_target(reached.text)).text[0];
-         links++)
+    if (!*tree_root())
+        return file_read(path, ret_text, NULL);
+    for (int links = 0; links < LINKS_MAX; links++) {
+        Path next = link_target(reached.text);
+        if (!next.text[0])
+            break;
         reached = next;
+    }
     return file_read(text_equal(reached.text, "/dev/null") ? reached.text : TREE(reached.text), ret_text,
                      NULL);
 }
@@ -117,8 +123,9 @@ static Index read_index(void)
         bool is_repeated = fstat(dirfd(listing), &status) == 0 && status.st_ino == last.st_ino &&
                            status.st_dev == last.st_dev;
         last = status;
-        for (struct dirent *entry; !is_repeated && (entry = readdir(listing));)
-            add_entry(&index, *directory, entry);
+        if (!is_repeated)
+            for (struct dirent *entry; (entry = readdir(listing));)
+                add_entry(&index, *directory, entry);
         closedir(listing);
     }
     return index;
@@ -261,7 +268,7 @@ static bool has_file_named(const Words *paths, const char *name)
 static void add_drop_ins_of(Words *files, const Index *index, const char *directory, const char *name)
 {
     FOR_EACH_IN(entry, index->drop_in_directories) {
-        if (entry->directory != directory || !text_equal(entry->name, name))
+        if (!text_equal(entry->directory, directory) || !text_equal(entry->name, name))
             continue;
         FOR_EACH_IN(drop_in, entry->drop_ins)
             if (!has_file_named(files, *drop_in))

@@ -1,6 +1,6 @@
+/* The variables that a unit starts with, from files that may be root's secret or a user's own. */
 #include "child/child.h"
 #include "init/init.h"
-#include "kernel/mounts.h"
 
 /* One EnvironmentFile=, or a script's settings. */
 typedef struct {
@@ -60,14 +60,14 @@ static Words find_matches(const char *pattern)
     return paths;
 }
 
-static void read_input(const ServiceQuery *query, Input *input, bool only_roots_own, Variables *variables)
+static void read_input(const ListedUnit *listed, Input *input, bool only_roots_own, Variables *variables)
 {
-    if (query->skips_late_paths && !path_is_at_hand(input->pattern)) {
+    if (child_must_postpone(input->pattern)) {
         variables->problem = reason_make(REASON_MISSING, "Mount it; the daemon then looks at it by itself.",
                                          "%s is not mounted yet, or is on the network", input->pattern);
         return;
     }
-    child_claim(input->pattern, query->reader.uid);
+    child_lock_place(input->pattern, listed->reader.uid);
     if (only_roots_own && !is_roots_own(input->pattern, variables))
         return;
     CLEANUP(words_free) Words paths = find_matches(input->pattern);
@@ -90,41 +90,40 @@ static void read_input(const ServiceQuery *query, Input *input, bool only_roots_
 }
 
 /* Those that systemd sets by itself, and that a path may be made of. */
-static void add_implied(Words *environment, const Service *service, const UnitFile *unit)
+static void add_implied(Words *environment, const ListedUnit *listed, const UnitFile *unit)
 {
-    if (service->user.uid) {
-        words_add_format(environment, "HOME=%s", owner_home(service->user.uid).text);
-        words_add_format(environment, "USER=%s", owner_name(service->user.uid).text);
+    if (listed->user.uid) {
+        words_add_format(environment, "HOME=%s", owner_home(listed->user.uid).text);
+        words_add_format(environment, "USER=%s", owner_name(listed->user.uid).text);
     }
     if (unit->state_directory[0])
         words_add_format(environment, "STATE_DIRECTORY=/var/lib/%s", unit->state_directory);
 }
 
-void variables_read(const ServiceQuery *query, const UnitFile *unit, Variables *ret)
+void variables_read(const ListedUnit *listed, const UnitFile *unit, Variables *ret)
 {
-    ServiceKind kind = query->service->kind;
+    UnitKind kind = listed->kind;
     LIST_OF(Input) inputs = { 0 };
 
     FOR_EACH_IN(file, unit->environment_files)
         *ADD_TO(inputs) = (Input){ *file + (**file == '-'), .is_optional = **file == '-' };
-    if (kind == SERVICE_SUSE || kind == SERVICE_ALPINE)
-        *ADD_TO(inputs) = (Input){ kind == SERVICE_SUSE ? SUSE_SETTINGS : ALPINE_SETTINGS,
-                                   .is_optional = true, .is_shell = true };
+    if (kind == UNIT_SUSE || kind == UNIT_ALPINE)
+        *ADD_TO(inputs) = (Input){ kind == UNIT_SUSE ? SUSE_SETTINGS : ALPINE_SETTINGS, .is_optional = true,
+                                   .is_shell = true };
 
     /* Another tree is read as the caller. */
     if (geteuid() == 0 && !*tree_root()) {
         FOR_EACH_IN(input, inputs)
-            read_input(query, input, true, ret);
-        if (owner_become(query->reader) < 0)
-            abort();
+            read_input(listed, input, true, ret);
+        child_become(listed->reader);
     }
 
-    add_implied(&ret->environment, query->service, unit);
+    add_implied(&ret->environment, listed, unit);
     FOR_EACH_IN(variable, unit->environment)
         words_add(&ret->environment, *variable);
     FOR_EACH_IN(input, inputs) {
         if (!input->is_read)
-            read_input(query, input, false, ret);
+            read_input(listed, input, false, ret);
         FOR_EACH_IN(text, input->texts)
             if (input->is_shell)
                 shell_read(&ret->environment, *text);

@@ -79,7 +79,6 @@ typedef struct {
     Places places;
     const int *account_copy_fd;        /* in the daemon, its copy of the account; else NULL */
     WhatIf what_if;                    /* for OCCASION_PLAN */
-    bool only_asked;                   /* see SourceOptions */
     const int *watch_fd;               /* see SourceOptions */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */

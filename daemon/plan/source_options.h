@@ -24,5 +24,4 @@ typedef struct {
     WhatIf what_if;
     const int *watch_fd; /* an inotify instance to add every place where a change would show to; or NULL */
     const char *runtime_directory;
-    bool only_asked; /* look only at the remembered cluster that the one request names */
 } SourceOptions;

@@ -1,10 +1,16 @@
 #include "postgres/postgres.h"
-#include "base/clock.h"
+
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
 #include "kernel/proc.h"
 #include "postgres/find/find.h"
 #include "postgres/size/size.h"
+
+typedef struct {
+    Source source;
+    Look look;
+    size_t first; /* the consumer that is the look's first cluster */
+} Postgres;
 
 static Reason describe_dormancy(Dormancy dormancy)
 {
@@ -22,7 +28,8 @@ static Reason describe_dormancy(Dormancy dormancy)
                        causes[dormancy]);
 }
 
-Consumer describe_cluster(const Survey *survey, const Cluster *cluster)
+/* All but its size, its usage, and what depends on its record. */
+static Consumer describe_cluster(const Look *look, const Cluster *cluster)
 {
     const Location *location = &cluster->location;
     Consumer consumer = {
@@ -30,7 +37,7 @@ Consumer describe_cluster(const Survey *survey, const Cluster *cluster)
                       .named_by_conf = cluster->debian, .takes_unnamed = cluster->takes_unnamed },
         .is_managed = cluster_is_managed(cluster),
         .is_configured = cluster->configured,
-        .has_real_owner = !cluster->owner_is_guess || is_discovery_user(survey->config, cluster->owner.uid),
+        .has_real_owner = !cluster->owner_is_guess || is_discovery_user(look->config, cluster->owner.uid),
         .is_imagined = cluster->is_imagined,
         .exists = location->exists,
         .ran_this_boot = location->started_this_boot || location->usage.pid,
@@ -56,7 +63,8 @@ static bool section_describes_it(const ClusterConfig *config)
            config->data_directory || config->postgresql_conf;
 }
 
-Reason describe_exclusion(const Cluster *cluster, const Record *record)
+/* Why it gets no pages even if it asks. `record` may be NULL. */
+static Reason describe_exclusion(const Cluster *cluster, const Record *record)
 {
     const Location *location = &cluster->location;
     const char *place = cluster->config.place;
@@ -77,20 +85,22 @@ Reason describe_exclusion(const Cluster *cluster, const Record *record)
     return (Reason){ 0 };
 }
 
-void describe_likely_typos(const Survey *survey, const Consumer *consumers, Words *warnings)
+/* A cluster may be planned for before it exists, but a typo looks just the same. `consumers` are sized, and
+ * follow the look's clusters. */
+static void describe_likely_typos(const Look *look, const Consumer *consumers, Words *warnings)
 {
     const Cluster *unamended = NULL;
     Owner user;
 
-    FOR_EACH_IN(name, survey->config->users)
+    FOR_EACH_IN(name, look->config->users)
         if (!text_equal(*name, "postgres") && owner_find(*name, &user) < 0)
             words_add_format(warnings, "[discovery] users: there is no user \"%s\"", *name);
-    FOR_EACH_IN(cluster, survey->clusters)
+    FOR_EACH_IN(cluster, look->clusters)
         if (cluster->ours && !cluster->configured)
             unamended = cluster;
 
-    for (size_t i = 0; i < survey->clusters.count; i++) {
-        const Cluster *cluster = &survey->clusters.items[i];
+    for (size_t i = 0; i < look->clusters.count; i++) {
+        const Cluster *cluster = &look->clusters.items[i];
         const Consumer *consumer = &consumers[i];
         bool is_planned = consumer->size.sizing != SIZING_NONE || consumer->size.fingerprint;
         if (!cluster->configured || cluster->location.exists || cluster->location.has_conf || !is_planned)
@@ -102,97 +112,6 @@ void describe_likely_typos(const Survey *survey, const Consumer *consumers, Word
             words_add_format(warnings, "%s: no cluster is named \"%s\"; planning for one to come, beside %s",
                              cluster->config.place, cluster->name, unamended->name);
     }
-}
-
-void describe_unplaced_servers(const Survey *survey, Reasons *problems)
-{
-    FOR_EACH_IN(pid, survey->unplaced) {
-        bool was_found = false;
-        FOR_EACH_IN(cluster, survey->clusters)
-            was_found |= cluster->location.usage.pid == *pid;
-        if (!was_found)
-            *ADD_TO(*problems) = reason_make(
-                REASON_UNREADABLE,
-                "Give it a [cluster NAME] section with its `data_directory`. Then run " RUN_APPLY ".",
-                "a server runs as process %d, but its data directory could not be learnt", *pid);
-    }
-}
-
-/* How long a child has to read a cluster's files. */
-#define FULL_USEC SECONDS(5)
-#define BRIEF_USEC SECONDS(2) /* while the lock is held, or a client waits for the daemon's status */
-#define OTHERS_USEC MSEC(500) /* while someone waits for another cluster */
-
-typedef struct {
-    Source source;
-    const Config *config;
-    const SourceOptions *options;
-    Inheritance inheritance;
-    Survey survey;
-    size_t first; /* the consumer that is the survey's first cluster */
-} Postgres;
-
-typedef LIST_OF(Postmaster) Postmasters;
-
-static bool any_runs_on_host(const Postmasters *postmasters)
-{
-    FOR_EACH_IN(postmaster, *postmasters)
-        if (!postmaster->in_container)
-            return true;
-    return false;
-}
-
-/* A request that was refused, or whose cluster did not answer, may have had too little time. */
-static bool may_have_suffered(const Survey *survey, const Match *match)
-{
-    if (match->code < 0)
-        return survey->was_late;
-    return match->has_consumer && survey->clusters.items[match->consumer].location.problem == -ETIME;
-}
-
-static int survey_within(Postgres *postgres, uint64_t patience_usec, const State *state, const Intent *intent,
-                         const Postmasters *postmasters, Match *matches, Error *error)
-{
-    const WhatIf *what_if = &postgres->options->what_if;
-    bool is_booting = !any_runs_on_host(postmasters) && !state_any_has_run(state);
-
-    survey_free(&postgres->survey);
-    memset(matches, 0, intent->request_count * sizeof *matches);
-    postgres->survey = (Survey){ .config = postgres->config,
-                                 .state = state,
-                                 .inheritance = postgres->inheritance,
-                                 .patience_usec = patience_usec,
-                                 .skips_late_paths = is_booting && intent->occasion->is_daemon_start,
-                                 .reads_as_root = what_if_names_cluster(what_if) };
-    if (postgres->options->only_asked) {
-        survey_asked(&postgres->survey, intent, matches);
-        return 0;
-    }
-    return survey_run(&postgres->survey, intent, what_if, postmasters->items, postmasters->count, matches,
-                      error);
-}
-
-/* A request waits only for its own cluster: the first look is a hasty one, and a patient one follows only if
- * that has cost the request its answer. In a batch, it then has to ask again alone. */
-static int survey_for(Postgres *postgres, const State *state, const Intent *intent,
-                      const Postmasters *postmasters, Match *matches, Error *error)
-{
-    uint64_t patience_usec = FULL_USEC;
-
-    if (intent->request_count && !intent->occasion->releases)
-        patience_usec = OTHERS_USEC;
-    else if (intent->is_daemon && intent->occasion->is_status)
-        patience_usec = BRIEF_USEC;
-
-    int r = survey_within(postgres, patience_usec, state, intent, postmasters, matches, error);
-    if (r < 0 || patience_usec != OTHERS_USEC)
-        return r;
-    if (intent->request_count == 1 && may_have_suffered(&postgres->survey, matches))
-        return survey_within(postgres, FULL_USEC, state, intent, postmasters, matches, error);
-    FOR_EACH(match, matches, intent->request_count)
-        if (may_have_suffered(&postgres->survey, match))
-            match->code = error_set(&match->error, -EAGAIN, "its cluster is slow to answer");
-    return 0;
 }
 
 static void take_usage(Consumer *consumer, const Location *location, const Host *host)
@@ -215,7 +134,9 @@ static void add_up_shared_limits(Consumer *clusters, size_t count, const Host *h
         for (size_t p = 0; p < host->pool_count; p++) {
             CgroupLimit *limit = &cluster->cgroups[p];
             uint64_t mapped_bytes = 0;
-            FOR_EACH(other, clusters, limit->is_memory ? count : 0)
+            if (!limit->is_memory)
+                continue;
+            FOR_EACH(other, clusters, count)
                 if (text_equal(other->cgroups[p].file, limit->file))
                     mapped_bytes = size_add(mapped_bytes, other->usage.huge_bytes);
             if (mapped_bytes <= limit->used_bytes)
@@ -234,32 +155,29 @@ static void observe_container_as_owner(void *result, const void *argument)
 }
 
 /* Only a server that is on huge pages has mappings worth a child, and only where no request waits. */
-static void add_containers(const Postgres *postgres, const Host *host, const Intent *intent,
-                           Consumers *consumers)
+static void add_containers(const Look *look, const Host *host, Consumers *consumers)
 {
-    const Survey *survey = &postgres->survey;
-    AUTO_FREE Child *children = must(calloc(survey->contained.count + 1, sizeof *children));
-    AUTO_FREE Usage *seen = must(calloc(survey->contained.count + 1, sizeof *seen));
-    size_t count = 0;
+    CLEANUP(children_free) Children children = { 0 };
+    AUTO_FREE Usage *seen = must(calloc(look->contained.count + 1, sizeof *seen));
 
-    for (size_t i = 0; i < survey->contained.count; i++) {
-        const Postmaster *postmaster = &survey->contained.items[i];
+    for (size_t i = 0; i < look->contained.count; i++) {
+        const Postmaster *postmaster = &look->contained.items[i];
         seen[i].pid = postmaster->pid;
-        if (postmaster->touches_huge_pages && !intent->request_count)
-            children[count++] = (Child){ .owner = postmaster->owner,
+        if (postmaster->touches_huge_pages && !look->intent->request_count)
+            *ADD_TO(children) = (Child){ .owner = postmaster->owner,
                                          .run = observe_container_as_owner,
                                          .result = &seen[i],
                                          .result_bytes = sizeof seen[i],
-                                         .patience_usec = OTHERS_USEC,
+                                         .patience_usec = HASTY_USEC,
                                          .is_killed_if_late = true };
     }
-    children_run(children, count, postgres->inheritance);
+    children_run(children.items, children.count, look->inheritance);
 
-    for (size_t i = 0; i < survey->contained.count; i++) {
+    for (size_t i = 0; i < look->contained.count; i++) {
         Container container = { seen[i], CGROUP_NO_LIMIT };
         usage_sanitize(&container.usage);
-        container.usage.pid = survey->contained.items[i].pid;
-        container.usage.touches_huge_pages = survey->contained.items[i].touches_huge_pages;
+        container.usage.pid = look->contained.items[i].pid;
+        container.usage.touches_huge_pages = look->contained.items[i].touches_huge_pages;
         int pool = host_find_pool(host, container.usage.page_bytes);
         if (pool >= 0)
             container.cgroup =
@@ -268,16 +186,15 @@ static void add_containers(const Postgres *postgres, const Host *host, const Int
     }
 }
 
-static void add_clusters(Postgres *postgres, const Host *host, const State *state, const Intent *intent,
-                         Consumers *consumers)
+static void add_clusters(Postgres *postgres, const Host *host, Consumers *consumers)
 {
-    const Survey *survey = &postgres->survey;
-    const WhatIf *what_if = &postgres->options->what_if;
+    const Look *look = &postgres->look;
+    const Intent *intent = look->intent;
 
     postgres->first = consumers->count;
-    FOR_EACH_IN(cluster, survey->clusters) {
+    FOR_EACH_IN(cluster, look->clusters) {
         Consumer *consumer = ADD_TO(*consumers);
-        *consumer = describe_cluster(survey, cluster);
+        *consumer = describe_cluster(look, cluster);
         take_usage(consumer, &cluster->location, host);
         consumers->any_has_started |= consumer->ran_this_boot;
         if (consumer->usage.pid && intent->occasion->is_status && !intent->request_count) {
@@ -286,16 +203,17 @@ static void add_clusters(Postgres *postgres, const Host *host, const State *stat
             consumer->page_table_bytes = family.page_table_bytes;
         }
     }
-    if (!survey->clusters.count)
+    if (!look->clusters.count)
         return;
 
     Consumer *own = &consumers->items[postgres->first];
-    add_up_shared_limits(own, survey->clusters.count, host);
-    AUTO_FREE Pairing *pairings = state_pair(state, own, survey->clusters.count);
-    for (size_t i = 0; i < survey->clusters.count && !what_if_names_cluster(what_if); i++)
-        own[i].exclusion = describe_exclusion(&survey->clusters.items[i],
-                                              pairings[i].grant_only ? NULL : pairings[i].record);
-    sizing_run(survey, intent, what_if, pairings, own, consumers->matches);
+    add_up_shared_limits(own, look->clusters.count, host);
+    AUTO_FREE Pairing *pairings = state_pair(look->state, own, look->clusters.count);
+    if (!what_if_names_cluster(look->what_if))
+        for (size_t i = 0; i < look->clusters.count; i++)
+            own[i].exclusion = describe_exclusion(&look->clusters.items[i],
+                                                  pairings[i].grant_only ? NULL : pairings[i].record);
+    size_clusters(look, pairings, own, consumers->matches);
     FOR_EACH(match, consumers->matches, intent->request_count)
         match->consumer += postgres->first;
 }
@@ -304,64 +222,42 @@ static int collect(Source *source, const Host *host, const State *state, const I
                    Consumers *consumers, Error *error)
 {
     Postgres *postgres = (Postgres *)source;
-    const Survey *survey = &postgres->survey;
-    AUTO_FREE Postmaster *found = NULL;
-    bool is_about_one = intent->alone || postgres->options->only_asked;
-    Postmasters postmasters = { .count = is_about_one ? 0 : postmasters_find(&found) };
+    Look *look = &postgres->look;
 
-    postmasters.items = found;
-    int r = survey_for(postgres, state, intent, &postmasters, consumers->matches, error);
+    look->state = state;
+    look->intent = intent;
+    int r = look_run(look, consumers->matches, error);
     if (r < 0)
         return r;
-    consumers->any_has_started |= any_runs_on_host(&postmasters);
-    add_clusters(postgres, host, state, intent, consumers);
+    consumers->any_has_started |= look->any_runs_on_host;
+    add_clusters(postgres, host, consumers);
 
-    FOR_EACH_IN(problem, survey->problems)
+    FOR_EACH_IN(problem, look->problems)
         *ADD_TO(consumers->problems) = *problem;
-    describe_unplaced_servers(survey, &consumers->problems);
-    FOR_EACH_IN(warning, survey->warnings)
+    FOR_EACH_IN(warning, look->warnings)
         words_add(&consumers->warnings, *warning);
-    add_containers(postgres, host, intent, consumers);
-    if (!is_about_one)
-        consumers->gone = gone_find(survey);
+    add_containers(look, host, consumers);
+    if (!intent->alone)
+        consumers->gone = look_find_gone(look);
     /* The answer to a request has no place for these. */
     if (intent->request_count)
         return 0;
-    describe_likely_typos(survey, consumers->count ? &consumers->items[postgres->first] : NULL,
+    describe_likely_typos(look, consumers->count ? &consumers->items[postgres->first] : NULL,
                           &consumers->warnings);
-    units_describe(survey, consumers);
+    units_describe(look, consumers);
     return 0;
 }
 
 static void observe(Source *source, const Host *host, Consumers *consumers)
 {
     Postgres *postgres = (Postgres *)source;
-    const Survey *survey = &postgres->survey;
-    AUTO_FREE Child *children = must(calloc(survey->clusters.count + 1, sizeof *children));
-    AUTO_FREE LocateQuery *queries = must(calloc(survey->clusters.count + 1, sizeof *queries));
-    size_t count = 0;
+    Look *look = &postgres->look;
 
-    FOR_EACH_IN(cluster, survey->clusters) {
-        Location *location = &cluster->location;
-        if (!cluster->ours || !location->data_directory[0] || location->postponed ||
-            location->problem == -ETIME)
-            continue;
-        queries[count] = (LocateQuery){ .uid = cluster->owner.uid };
-        children[count] = (Child){ .owner = cluster->owner,
-                                   .run = observe_as_owner,
-                                   .argument = &queries[count],
-                                   .result = location,
-                                   .result_bytes = sizeof *location,
-                                   .patience_usec = BRIEF_USEC };
-        count++;
-    }
-    children_run(children, count, postgres->inheritance);
-    FOR_EACH(child, children, count)
-        location_sanitize(child->result, child->error);
-    for (size_t i = 0; i < survey->clusters.count; i++)
-        take_usage(&consumers->items[postgres->first + i], &survey->clusters.items[i].location, host);
-    if (survey->clusters.count)
-        add_up_shared_limits(&consumers->items[postgres->first], survey->clusters.count, host);
+    look_observe(look);
+    for (size_t i = 0; i < look->clusters.count; i++)
+        take_usage(&consumers->items[postgres->first + i], &look->clusters.items[i].location, host);
+    if (look->clusters.count)
+        add_up_shared_limits(&consumers->items[postgres->first], look->clusters.count, host);
 }
 
 static bool is_server(Source *source, pid_t pid)
@@ -374,19 +270,19 @@ static void finish(Source *source)
 {
     Postgres *postgres = (Postgres *)source;
 
-    survey_free(&postgres->survey);
-    close_descriptor(&postgres->inheritance.claims_fd);
+    look_free(&postgres->look);
+    close_descriptor(&postgres->look.inheritance.locks_fd);
 }
 
 Source *postgres_source(const Config *config, const SourceOptions *options)
 {
     Postgres *postgres = must(malloc(sizeof *postgres));
     /* A look at another tree writes nothing there. */
-    int claims_fd = *tree_root() ? -1 : claims_open(options->runtime_directory);
+    int locks_fd = *tree_root() ? -1 : children_open_locks(options->runtime_directory);
+    Inheritance inheritance = { .locks_fd = locks_fd,
+                                .watch_fd = options->watch_fd ? *options->watch_fd : -1 };
 
-    *postgres = (Postgres){ { collect, observe, is_server, finish },
-                            config,
-                            options,
-                            .inheritance = { claims_fd, options->watch_fd ? *options->watch_fd : -1 } };
+    *postgres = (Postgres){ .source = { collect, observe, is_server, finish },
+                            .look = { config, &options->what_if, .inheritance = inheritance } };
     return &postgres->source;
 }

@@ -32,7 +32,7 @@ static void show(const UnitFiles *files)
 {
     CLEANUP(unit_file_free) UnitFile unit = { 0 };
     CLEANUP(variables_free) Variables variables = { 0 };
-    ServiceQuery query = { .service = &(Service){ .kind = SERVICE_UNIT } };
+    ListedUnit listed = { .kind = UNIT_PLAIN };
     const char *unread;
 
     unit_file_read(&unit, files->name, &files->files, &unread);
@@ -43,7 +43,7 @@ static void show(const UnitFiles *files)
         return;
     print_all("ExecStart", &unit.start.items[0].words, 0);
 
-    variables_read(&query, &unit, &variables);
+    variables_read(&listed, &unit, &variables);
     print_variables("Variable", &variables.environment);
     CLEANUP(words_free) Words arguments = unit_command_expand(unit.start.items, &variables.environment);
     print_all("Argument", &arguments, 1);
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
 
     if (argc != 2)
         return 2;
-    children_run(&child, 1, (Inheritance){ -1, -1 });
+    children_run(&child, 1, NO_INHERITANCE);
     fputs(output, stdout);
     return child.error < 0 || !output[0];
 }

@@ -1,10 +1,10 @@
+/* A postgresql.conf and the files that it includes. Each line is split as PostgreSQL's lexer splits it. */
 #include <ctype.h>
 #include <dirent.h>
 #include <search.h>
 
 #include "base/file.h"
 #include "base/size.h"
-#include "base/text.h"
 #include "config/config.h"
 #include "postgres/conf/settings.h"
 
@@ -113,7 +113,9 @@ static int refuse(const char *at, const char *remedy, Error *error)
                      remedy);
 }
 
-int conf_line_parse(const char *line, size_t length, char **ret_name, char **ret_value, Error *error)
+/* `line` holds `length` bytes and a NUL. 1 with a name and a value to free, 0 for a line that sets nothing,
+ * -EINVAL with the cause and the remedy. */
+static int conf_line_parse(const char *line, size_t length, char **ret_name, char **ret_value, Error *error)
 {
     const char *name = skip_blanks(line), *after_name = name_end(name), *line_end = line + length;
 
@@ -138,8 +140,6 @@ int conf_line_parse(const char *line, size_t length, char **ret_name, char **ret
     *ret_value = TAKE(value, NULL);
     return 1;
 }
-
-/* A postgresql.conf and the files that it includes. */
 
 #define DEPTH_MAX 10 /* PostgreSQL's own */
 
@@ -227,12 +227,12 @@ static const char *remedy_for(int r)
     }
 }
 
-static Path too_large(const char *path)
+static Message too_large(const char *path)
 {
     struct stat status = { 0 };
 
     stat(TREE(path), &status);
-    return path_format(
+    return message_format(
         "it has %s (%jd bytes), and hugekeep's own limit is %s a file; shorten it, or split it with include",
         SIZE(status.st_size), (intmax_t)status.st_size, SIZE(CONF_BYTES_MAX));
 }
@@ -411,7 +411,7 @@ static int read_text(Reader *reader, const char *path, unsigned depth, char *tex
                 "names instead, with -D or as a section's data_directory");
         if (r < 0)
             return REFUSE(reader, &place, "%s", cause.text);
-        if (r > 0 && (r = read_setting(reader, &place, name, value)) < 0)
+        if (name && (r = read_setting(reader, &place, name, value)) < 0)
             return r;
     }
     return 0;

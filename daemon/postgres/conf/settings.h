@@ -1,11 +1,11 @@
-/* A server's settings. */
+/* A server's settings, gathered and understood as PostgreSQL does it: from its config files and what they
+ * include, and from its command line. What PostgreSQL would refuse is refused here, with the place. Nothing
+ * in this folder knows of clusters, or runs a program. */
 #pragma once
 
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/consumer.h"
-
-/* A server's settings, gathered as PostgreSQL gathers them: from its files and its command line. */
 
 typedef struct {
     char *name; /* in lower case */
@@ -77,9 +77,8 @@ bool value_boolean(Values *values, const char *name, bool fallback);
 /* Appends the items of a list of files: a, "b c". */
 void value_list(Values *values, const char *name, Words *items);
 
-/* The settings that decide whether, and on which pages, a server's segment is huge. */
-
-/* `version` is the major, or 0 if unknown. Refuses what that PostgreSQL would, naming the place. */
+/* The settings that decide whether, and on which pages, a server's segment is huge.
+ * `version` is the major, or 0 if unknown. Refuses what that PostgreSQL would, naming the place. */
 int settings_memory(const Settings *settings, unsigned version, MemorySettings *ret, Error *error);
 
 /* The names of PostgreSQL's settings, to catch a misspelt one where no server binary is asked. */
@@ -90,9 +89,3 @@ int settings_memory(const Settings *settings, unsigned version, MemorySettings *
  * `version` is the major. With one outside that range, or with 0, only a near miss of a real name is refused.
  * So 0 is also the version to give for a binary that may be a fork, with settings of its own. */
 int settings_check_names(const Settings *settings, unsigned version, Error *error);
-
-/* One line of a postgresql.conf, split as PostgreSQL's lexer splits it. */
-
-/* `line` holds `length` bytes and a NUL. 1 with a name and a value to free, 0 for a line that sets nothing,
- * -EINVAL with the cause and the remedy. */
-int conf_line_parse(const char *line, size_t length, char **ret_name, char **ret_value, Error *error);

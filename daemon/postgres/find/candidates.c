@@ -1,179 +1,171 @@
-#include "base/clock.h"
-#include "child/child.h"
-#include "kernel/mounts.h"
+/* Turns candidates into clusters, each counted once. */
 #include "postgres/find/steps.h"
 
-#define STRANGERS_USEC MSEC(500) /* anyone can start processes named postgres */
-
+/* What a candidate's child is given. */
 typedef struct {
-    const char *paths[2]; /* the first that is not root's counts; "" is left out */
-    uid_t likely_uid;     /* to claim a path as the owner's own children do */
-} OwnerQuery;
+    const Look *look;
+    Candidate *candidate;
+    const char *data_directory, *conf; /* the first that is not root's tells whose it is; "" is left out */
+    bool needs_real_owner;             /* it has been located once, as the default owner */
+} Search;
+
+typedef LIST_OF(Search) Searches;
 
 void candidates_free(Candidates *candidates)
 {
     free(candidates->items);
 }
 
-static void find_owner(void *result, const void *argument)
+static bool is_same_place(const char *data_directory, const char *conf, const char *other_directory,
+                          const char *other_conf)
 {
-    const OwnerQuery *query = argument;
-    Owner *found = result;
-
-    FOR_EACH(path, query->paths, ARRAY_SIZE(query->paths))
-        if (**path && found->uid == 0) {
-            child_claim(*path, query->likely_uid);
-            *found = ownership_walk(*path);
-        }
+    if (data_directory[0])
+        return text_equal(data_directory, other_directory);
+    return conf[0] && text_equal(conf, other_conf);
 }
 
-static const Record *find_record(const Survey *survey, const Location *location)
+/* The cluster that this one has been found as already. Any user's server or unit can name any directory, so
+ * the same directory with another owner is another cluster. */
+static Cluster *find_twin(const Look *look, const Cluster *new)
 {
-    FOR_EACH_IN(record, survey->state->records) {
-        const Identity *old = &record->identity;
-        if (location->data_directory[0] ? text_equal(old->data_directory, location->data_directory)
-                                        : location->conf[0] && text_equal(old->conf, location->conf))
-            return record;
-    }
-    return NULL;
-}
-
-static uint64_t patience_for(const Survey *survey, const Cluster *cluster)
-{
-    return cluster->is_stranger ? STRANGERS_USEC : survey->patience_usec;
-}
-
-static const char *unless_late(const Survey *survey, const char *path)
-{
-    return survey->skips_late_paths && !path_is_at_hand(path) ? "" : path;
-}
-
-static void take_owner(Survey *survey, Candidate *candidate, const Child *child)
-{
-    Cluster *cluster = &candidate->cluster;
-    const Record *record = find_record(survey, &cluster->location);
-    bool is_postponed =
-        location_path(&cluster->location) != unless_late(survey, location_path(&cluster->location));
-    Owner owner = *(const Owner *)child->result;
-
-    /* What cannot be looked at is most likely still whose it was. */
-    if ((child->error < 0 || is_postponed) && record && !owner.uid)
-        owner = record->identity.owner;
-    if (child->error < 0)
-        location_sanitize(&cluster->location, child->error);
-    survey->was_late |= child->error == -ETIME;
-
-    candidate->has_owner = true;
-    cluster->owner_is_guess = owner.uid == 0;
-    cluster->owner = owner.uid || survey->reads_as_root ? owner : default_owner(survey->config);
-}
-
-void candidates_find_owners(Survey *survey, Candidates *candidates)
-{
-    AUTO_FREE Child *children = must(calloc(candidates->count + 1, sizeof *children));
-    AUTO_FREE OwnerQuery *queries = must(calloc(candidates->count + 1, sizeof *queries));
-    uid_t default_uid = default_owner(survey->config).uid;
-    size_t count = 0;
-
-    FOR_EACH_IN(candidate, *candidates) {
-        const Location *location = &candidate->cluster.location;
-        if (candidate->has_owner)
-            continue;
-        const Record *record = find_record(survey, location);
-        queries[count] = (OwnerQuery){ { unless_late(survey, location->data_directory),
-                                         unless_late(survey, location->conf) },
-                                       record ? record->identity.owner.uid : default_uid };
-        candidate->cluster.owner = (Owner){ 0 };
-        children[count] = (Child){ .run = find_owner,
-                                   .argument = &queries[count],
-                                   .result = &candidate->cluster.owner,
-                                   .result_bytes = sizeof(Owner),
-                                   .patience_usec = patience_for(survey, &candidate->cluster) };
-        count++;
-    }
-    children_run(children, count, survey->inheritance);
-
-    const Child *child = children;
-    FOR_EACH_IN(candidate, *candidates)
-        if (!candidate->has_owner)
-            take_owner(survey, candidate, child++);
-}
-
-/* The owner is part of a cluster's identity, since an owner can claim any directory. */
-static Cluster *find_twin(const Survey *survey, const Cluster *new)
-{
-    const Location *location = &new->location;
-
-    FOR_EACH_IN(old, survey->clusters) {
-        bool same_place = location->data_directory[0]
-                              ? text_equal(old->location.data_directory, location->data_directory)
-                              : location->conf[0] && text_equal(old->location.conf, location->conf);
-        if (same_place &&
+    FOR_EACH_IN(old, look->clusters)
+        if (is_same_place(new->location.data_directory, new->location.conf, old->location.data_directory,
+                          old->location.conf) &&
             (old->owner.uid == new->owner.uid || (new->owner_is_guess && (old->ours || *tree_root()))))
             return old;
-    }
     return NULL;
 }
 
-static void locate_all(Survey *survey, Candidates *candidates)
+/* What cannot be looked at is most likely still whose it was. Root if it is not remembered. */
+static Owner remembered_owner(const Search *search)
 {
-    AUTO_FREE Child *children = must(calloc(candidates->count + 1, sizeof *children));
-    AUTO_FREE LocateQuery *queries = must(calloc(candidates->count + 1, sizeof *queries));
-    size_t count = 0;
+    FOR_EACH_IN(record, search->look->state->records)
+        if (is_same_place(search->data_directory, search->conf, record->identity.data_directory,
+                          record->identity.conf))
+            return record->identity.owner;
+    return (Owner){ 0 };
+}
 
-    FOR_EACH_IN(candidate, *candidates) {
-        Cluster *cluster = &candidate->cluster;
-        /* A known config proves nothing yet: a copy of the data may be running with it. */
-        if (cluster->location.problem < 0 ||
-            (cluster->location.data_directory[0] && find_twin(survey, cluster)))
+static Owner find_owner_as_root(const Search *search)
+{
+    const char *paths[] = { search->data_directory, search->conf };
+    Owner remembered = remembered_owner(search);
+    /* The owner's own children lock these paths under the owner's uid, so a dead mount collects only one. */
+    uid_t likely_uid = remembered.uid ? remembered.uid : default_owner(search->look->config).uid;
+
+    FOR_EACH(path, paths, ARRAY_SIZE(paths)) {
+        if (!**path || child_must_postpone(*path))
             continue;
-        queries[count] = (LocateQuery){ cluster->owner.uid, cluster->is_stranger, survey->skips_late_paths };
-        children[count] = (Child){ .owner = cluster->owner,
-                                   .run = locate_as_owner,
-                                   .argument = &queries[count],
-                                   .result = &cluster->location,
-                                   .result_bytes = sizeof(Location),
-                                   .patience_usec = patience_for(survey, cluster),
-                                   .is_killed_if_late = cluster->is_stranger };
-        count++;
+        child_lock_place(*path, likely_uid);
+        Owner found = ownership_walk(*path);
+        if (found.uid)
+            return found;
     }
-    children_run(children, count, survey->inheritance);
-    FOR_EACH(child, children, count) {
+    return child_must_postpone(paths[0][0] ? paths[0] : paths[1]) ? remembered : (Owner){ 0 };
+}
+
+/* The child and its parent each draw the same conclusions from the owner that the child found. */
+static void take_owner(const Search *search, Owner found)
+{
+    const Look *look = search->look;
+    Candidate *candidate = search->candidate;
+    /* Where root points `plan` at files that only root can write, root reads them. */
+    bool is_reader = found.uid || what_if_names_cluster(look->what_if);
+
+    candidate->cluster.owner = is_reader ? found : default_owner(look->config);
+    candidate->cluster.owner_is_guess = found.uid == 0;
+    candidate->is_refused = candidate->required_uid && candidate->required_uid != found.uid;
+}
+
+static bool is_to_locate(const Search *search)
+{
+    const Cluster *cluster = &search->candidate->cluster;
+
+    if (search->candidate->is_refused || (search->needs_real_owner && cluster->owner_is_guess))
+        return false;
+    /* A known config proves nothing yet: a copy of the data may be running with it. */
+    return !cluster->location.data_directory[0] || !find_twin(search->look, cluster);
+}
+
+/* A Child's `run`, for a Location and a Search. */
+static void search_in_child(void *location, const void *argument)
+{
+    const Search *search = argument;
+    const Candidate *candidate = search->candidate;
+
+    if (!candidate->has_owner) {
+        Owner found = find_owner_as_root(search);
+        child_report_owner(found);
+        take_owner(search, found);
+        child_become(candidate->cluster.owner);
+    }
+    if (is_to_locate(search))
+        locate_as_owner(location, &candidate->cluster);
+}
+
+static uint64_t patience_for(const Search *search)
+{
+    const Look *look = search->look;
+    const Cluster *cluster = &search->candidate->cluster;
+    bool is_awaited = words_have(&look->awaited_paths, search->data_directory) ||
+                      words_have(&look->awaited_paths, search->conf);
+
+    FOR_EACH_IN(pid, look->awaited_pids)
+        is_awaited |= *pid == cluster->location.usage.pid;
+    /* Anyone can start processes named postgres, and is not to hold up a look with them. */
+    return cluster->is_stranger ? HASTY_USEC : look_patience(look, is_awaited);
+}
+
+static void run_searches(Look *look, const Searches *searches)
+{
+    CLEANUP(children_free) Children children = { 0 };
+
+    FOR_EACH_IN(search, *searches) {
+        Candidate *candidate = search->candidate;
+        if (candidate->has_owner && !is_to_locate(search))
+            continue;
+        *ADD_TO(children) = (Child){ .owner = candidate->has_owner ? candidate->cluster.owner : (Owner){ 0 },
+                                     .run = search_in_child,
+                                     .argument = search,
+                                     .result = &candidate->cluster.location,
+                                     .result_bytes = sizeof(Location),
+                                     .patience_usec = patience_for(search),
+                                     .is_killed_if_late = candidate->cluster.is_stranger,
+                                     .reported_owner = remembered_owner(search) };
+    }
+    look_run_children(look, children.items, children.count);
+
+    FOR_EACH_IN(child, children) {
+        const Search *search = child->argument;
         location_sanitize(child->result, child->error);
-        survey->was_late |= child->error == -ETIME && !child->is_killed_if_late;
+        if (!search->candidate->has_owner)
+            take_owner(search, child->reported_owner);
     }
 }
 
-/* A config of root's may name a data directory that is someone's; it is then looked at again, as that user.
- */
-static void locate_as_real_owners(Survey *survey, Candidates *candidates, const Candidate *as_given)
+/* A config of root's may name a data directory that is a user's. The first child has given up root by the
+ * time it reads that, so a second finds that user, and starts over from the candidate as it was given. */
+static void search_as_real_owners(Look *look, Candidates *candidates, Candidate *as_given)
 {
-    CLEANUP(candidates_free) Candidates again = { 0 };
+    Searches searches = { 0 };
 
     for (size_t i = 0; i < candidates->count; i++) {
-        const Cluster *cluster = &candidates->items[i].cluster;
-        if (!cluster->owner_is_guess ||
-            text_equal(cluster->location.data_directory, as_given[i].cluster.location.data_directory))
-            continue;
-        Candidate *copy = ADD_TO(again);
-        SET(copy->cluster.location.data_directory, cluster->location.data_directory);
-        copy->index = i;
+        const Cluster *first = &candidates->items[i].cluster;
+        if (first->owner_is_guess &&
+            !text_equal(first->location.data_directory, as_given[i].cluster.location.data_directory))
+            *ADD_TO(searches) = (Search){ look, &as_given[i], first->location.data_directory, "", true };
     }
-    candidates_find_owners(survey, &again);
+    run_searches(look, &searches);
 
-    size_t count = 0;
-    FOR_EACH_IN(copy, again) {
-        Owner owner = copy->cluster.owner;
-        if (copy->cluster.owner_is_guess)
-            continue;
-        again.items[count] = (Candidate){ as_given[copy->index].cluster, .index = copy->index };
-        again.items[count].cluster.owner = owner;
-        again.items[count++].cluster.owner_is_guess = false;
+    FOR_EACH_IN(search, searches) {
+        Cluster *second = &search->candidate->cluster;
+        /* It may have hung before it came to read the config. */
+        if (second->location.problem == -ETIME)
+            SET(second->location.data_directory, search->data_directory);
+        if (!second->owner_is_guess)
+            candidates->items[search->candidate - as_given].cluster = *second;
     }
-    again.count = count;
-    locate_all(survey, &again);
-    FOR_EACH_IN(copy, again)
-        candidates->items[copy->index].cluster = copy->cluster;
+    free(searches.items);
 }
 
 static bool is_to_keep(const Candidate *candidate)
@@ -200,43 +192,47 @@ static bool is_to_keep(const Candidate *candidate)
     }
 }
 
-static Cluster *add_cluster(Survey *survey, const Cluster *found)
+static Cluster *add_cluster(Look *look, const Cluster *found)
 {
-    Cluster *cluster = ADD_TO(survey->clusters);
+    Cluster *cluster = ADD_TO(look->clusters);
 
     *cluster = *found;
     cluster->config.enabled = true;
-    cluster->ours = cluster->owner_is_guess || is_discovery_user(survey->config, cluster->owner.uid) ||
+    cluster->ours = cluster->owner_is_guess || is_discovery_user(look->config, cluster->owner.uid) ||
                     (*tree_root() && cluster->owner.uid == geteuid());
     if (!cluster->name[0])
         SET(cluster->name, location_path(&cluster->location));
-    units_amend(survey, cluster);
+    units_amend(look, cluster);
     return cluster;
 }
 
-void candidates_add(Survey *survey, Candidates *candidates)
+void candidates_add(Look *look, Candidates *candidates)
 {
-    if (!candidates->count)
-        return;
-    candidates_find_owners(survey, candidates);
+    AUTO_FREE Candidate *as_given = must(calloc(candidates->count + 1, sizeof *as_given));
+    Searches searches = { 0 };
 
-    AUTO_FREE Candidate *as_given = must(calloc(candidates->count, sizeof *as_given));
-    memcpy(as_given, candidates->items, candidates->count * sizeof *as_given);
-    locate_all(survey, candidates);
-    locate_as_real_owners(survey, candidates, as_given);
+    for (size_t i = 0; i < candidates->count; i++) {
+        const Location *given = &as_given[i].cluster.location;
+        as_given[i] = candidates->items[i];
+        *ADD_TO(searches) =
+            (Search){ look, &candidates->items[i], given->data_directory, given->conf, false };
+    }
+    run_searches(look, &searches);
+    free(searches.items);
+    search_as_real_owners(look, candidates, as_given);
 
     FOR_EACH_IN(candidate, *candidates) {
         const Cluster *found = &candidate->cluster;
-        Cluster *cluster = find_twin(survey, found);
+        Cluster *cluster = find_twin(look, found);
 
-        if (!cluster && !is_to_keep(candidate))
+        if (candidate->is_refused || (!cluster && !is_to_keep(candidate)))
             continue;
         if (!cluster)
-            cluster = add_cluster(survey, found);
+            cluster = add_cluster(look, found);
         if (found->debian && !cluster->debian && !cluster->configured)
             SET(cluster->name, found->name);
         cluster->debian |= found->debian;
         candidate->is_kept = true;
-        candidate->index = (size_t)(cluster - survey->clusters.items);
+        candidate->index = (size_t)(cluster - look->clusters.items);
     }
 }

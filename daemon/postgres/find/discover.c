@@ -1,4 +1,4 @@
-#include "base/clock.h"
+/* The clusters that no config names, and the remembered ones that are gone. */
 #include "kernel/mounts.h"
 #include "postgres/find/steps.h"
 
@@ -6,28 +6,21 @@
 #define STRANGERS_MAX 32
 #define CONTAINERS_MAX 256
 
-static Usage usage_from(const Postmaster *postmaster)
-{
-    return (Usage){ .pid = postmaster->pid, .touches_huge_pages = postmaster->touches_huge_pages };
-}
-
-static void add_contained(Survey *survey, const Postmaster *postmasters, size_t count,
-                          const Candidates *candidates)
+/* A server whose directory is another one in our mount namespace is in a container of some kind too. */
+static void add_contained(Look *look, const Candidates *candidates)
 {
     size_t left_out = 0;
 
-    for (size_t i = 0; i < count; i++) {
-        /* One whose directory is another in our mount namespace is in a container of some kind too. */
-        bool is_contained = postmasters[i].in_container;
-        FOR_EACH_IN(candidate, *candidates)
-            is_contained |= candidate->cluster.location.problem == -EXDEV && candidate->index == i;
-        if (is_contained && survey->contained.count < CONTAINERS_MAX)
-            *ADD_TO(survey->contained) = postmasters[i];
+    FOR_EACH_IN(candidate, *candidates)
+        if (candidate->cluster.location.problem == -EXDEV)
+            look->postmasters.items[candidate->origin].in_container = true;
+    FOR_EACH_IN(postmaster, look->postmasters)
+        if (postmaster->in_container && look->contained.count < CONTAINERS_MAX)
+            *ADD_TO(look->contained) = *postmaster;
         else
-            left_out += is_contained;
-    }
+            left_out += postmaster->in_container;
     if (left_out)
-        *ADD_TO(survey->problems) = reason_make(
+        *ADD_TO(look->problems) = reason_make(
             REASON_UNREADABLE, "Check their hugetlb limits by hand, or start them through `hugekeep exec`.",
             "%zu servers in containers were not looked at, since there are more than %d", left_out,
             CONTAINERS_MAX);
@@ -42,32 +35,33 @@ static bool was_kept_from_looking(const Cluster *cluster)
     return problem == -ETIME || problem == -ECHILD || (problem == -EACCES && geteuid() == 0 && !*tree_root());
 }
 
-static void discover_running(Survey *survey, const Postmaster *postmasters, size_t count)
+static void discover_running(Look *look)
 {
     CLEANUP(candidates_free) Candidates candidates = { 0 };
     size_t strangers = 0;
 
-    for (size_t i = 0; i < count; i++) {
-        const Postmaster *postmaster = &postmasters[i];
+    for (size_t i = 0; i < look->postmasters.count; i++) {
+        const Postmaster *postmaster = &look->postmasters.items[i];
         if (postmaster->in_container || (postmaster->owner.uid == 0 && !*tree_root()))
             continue;
-        bool is_stranger = !is_discovery_user(survey->config, postmaster->owner.uid);
+        bool is_stranger = !is_discovery_user(look->config, postmaster->owner.uid);
         if (is_stranger && ++strangers > STRANGERS_MAX)
             continue;
         *ADD_TO(candidates) = (Candidate){
             { .owner = postmaster->owner,
               .is_stranger = is_stranger,
-              .location.usage = usage_from(postmaster) },
+              .location.usage = { .pid = postmaster->pid,
+                                  .touches_huge_pages = postmaster->touches_huge_pages } },
             .has_owner = true,
             .keep = KEEP_IF_RUNNING,
-            .index = i, /* stays for one that is not kept */
+            .origin = i,
         };
     }
-    candidates_add(survey, &candidates);
-    add_contained(survey, postmasters, count, &candidates);
+    candidates_add(look, &candidates);
+    add_contained(look, &candidates);
     FOR_EACH_IN(candidate, candidates)
         if (!candidate->is_kept && was_kept_from_looking(&candidate->cluster))
-            *ADD_TO(survey->unplaced) = postmasters[candidate->index].pid;
+            *ADD_TO(look->unplaced) = look->postmasters.items[candidate->origin].pid;
 }
 
 static void add_from_layout(Candidates *candidates, const char *directory)
@@ -86,14 +80,14 @@ static void add_from_layout(Candidates *candidates, const char *directory)
 }
 
 /* Another tree's users need not be known here, so there the files tell whose it is. */
-static void add_from_service(Candidates *candidates, const Starter *starter)
+static void add_from_unit(Candidates *candidates, const ServerUnit *unit)
 {
     Candidate *candidate = ADD_TO(*candidates);
 
     candidate->keep = KEEP_IF_HAS_OWN_FILES;
-    candidate->has_owner = starter->service.user.uid && !*tree_root();
-    candidate->cluster.owner = starter->service.user;
-    SET(candidate->cluster.location.data_directory, starter->start.data_directory);
+    candidate->has_owner = unit->listed.user.uid && !*tree_root();
+    candidate->cluster.owner = unit->listed.user;
+    SET(candidate->cluster.location.data_directory, unit->start.data_directory);
 }
 
 static bool is_below(const char *path, const Words *directories)
@@ -104,17 +98,19 @@ static bool is_below(const char *path, const Words *directories)
     return false;
 }
 
-static bool was_moved(const Survey *survey, const Identity *old)
+/* Its directory has been renamed, and found under the new name. */
+static bool was_moved(const Look *look, const Identity *old)
 {
-    FOR_EACH_IN(cluster, survey->clusters)
+    FOR_EACH_IN(cluster, look->clusters)
         if (old->inode && old->inode == cluster->location.inode && old->owner.uid == cluster->owner.uid)
             return true;
     return false;
 }
 
-/* A cluster that only a process or a request has told of is forgotten after a boot without it. One of a
- * layout is gone with its directory, but not because that could not be listed. */
-static bool is_worth_a_look(const Survey *survey, const Record *record, const Words *unseen)
+/* Whether a remembered cluster is still to be looked for. One that is known only from a process or a request
+ * is forgotten after a whole boot in which it did not run. A Debian cluster is forgotten when its config's
+ * directory is, but not merely because the directory above could not be listed. */
+static bool is_worth_a_look(const Look *look, const Record *record, const Words *unseen)
 {
     const Identity *old = &record->identity;
 
@@ -124,8 +120,8 @@ static bool is_worth_a_look(const Survey *survey, const Record *record, const Wo
         return true;
     if (old->named_by_conf)
         return false;
-    /* A service that could not be read may have been the one to name it. */
-    return !units_are_seen(survey) || record->ran || record->ran_last_boot || record->until_usec > now_usec();
+    /* A unit that could not be read may have been the one to name it. */
+    return !units_are_seen(look) || record->ran || record->ran_last_boot || record->until_usec > now_usec();
 }
 
 static Candidate candidate_from(const Record *record)
@@ -144,27 +140,18 @@ static Candidate candidate_from(const Record *record)
     return candidate;
 }
 
-bool discover_again(Survey *survey, const Record *record)
-{
-    Candidate candidate = candidate_from(record);
-
-    SET(candidate.cluster.name, record->identity.name);
-    candidates_add(survey, &(Candidates){ &candidate, 1 });
-    return candidate.is_kept;
-}
-
-static void discover_remembered(Survey *survey, const Words *unseen)
+static void discover_remembered(Look *look, const Words *unseen)
 {
     CLEANUP(candidates_free) Candidates remembered = { 0 };
     CLEANUP(candidates_free) Candidates replaced = { 0 };
 
-    FOR_EACH_IN(record, survey->state->records) {
+    FOR_EACH_IN(record, look->state->records) {
         const Identity *old = &record->identity;
-        if (is_worth_a_look(survey, record, unseen) && !was_moved(survey, old) &&
-            is_discovery_user(survey->config, old->owner.uid))
+        if (is_worth_a_look(look, record, unseen) && !was_moved(look, old) &&
+            is_discovery_user(look->config, old->owner.uid))
             *ADD_TO(remembered) = candidate_from(record);
     }
-    candidates_add(survey, &remembered);
+    candidates_add(look, &remembered);
 
     /* Rule 10: with a new owner it is a new cluster, to which nothing that is remembered applies. */
     FOR_EACH_IN(candidate, remembered) {
@@ -173,74 +160,70 @@ static void discover_remembered(Survey *survey, const Words *unseen)
         Candidate *new = ADD_TO(replaced);
         SET(new->cluster.location.data_directory, candidate->cluster.location.data_directory);
     }
-    candidates_add(survey, &replaced);
+    candidates_add(look, &replaced);
 }
 
 /* Running servers come first: they know best where their files are. */
-void discover(Survey *survey, const Postmaster *postmasters, size_t count)
+void discover(Look *look)
 {
-    ScanQuery query = { default_owner(survey->config), survey->skips_late_paths, survey->patience_usec };
-    CLEANUP(scan_free) Scan scan = scan_layouts(&query, survey->inheritance);
+    CLEANUP(words_free) Words directories = { 0 };
+    CLEANUP(words_free) Words unseen = { 0 };
     CLEANUP(candidates_free) Candidates candidates = { 0 };
 
-    FOR_EACH_IN(problem, scan.problems)
-        *ADD_TO(survey->problems) = *problem;
-    survey->was_late |= scan.was_late;
-
-    discover_running(survey, postmasters, count);
-    FOR_EACH_IN(directory, scan.directories)
+    layouts_scan(look, &directories, &unseen);
+    discover_running(look);
+    FOR_EACH_IN(directory, directories)
         add_from_layout(&candidates, *directory);
-    FOR_EACH_IN(starter, survey->starters)
-        if (starter->start.data_directory[0] && !words_have(&scan.directories, starter->start.data_directory))
-            add_from_service(&candidates, starter);
-    candidates_add(survey, &candidates);
-    discover_remembered(survey, &scan.unseen);
-    units_note_problems(survey);
+    FOR_EACH_IN(unit, look->units)
+        if (unit->start.data_directory[0] && !words_have(&directories, unit->start.data_directory))
+            add_from_unit(&candidates, unit);
+    candidates_add(look, &candidates);
+    discover_remembered(look, &unseen);
+    units_note_problems(look);
 }
 
-#define PATIENCE_USEC MSEC(500) /* a start may be waiting for this look */
-
-static void look_as_owner(void *result, const void *argument)
+static void check_absence_as_owner(void *result, const void *argument)
 {
     const Identity *identity = argument;
     struct stat status;
 
-    child_claim(identity->data_directory, identity->owner.uid);
+    child_lock_place(identity->data_directory, identity->owner.uid);
     *(bool *)result = lstat(TREE(identity->data_directory), &status) < 0 && errno == ENOENT;
 }
 
-static bool may_be_gone(const Survey *survey, const Identity *identity)
+/* A directory also seems absent while its disk is not mounted. So it counts as gone only where its path is on
+ * the same mount as when it was last seen. */
+static bool may_be_gone(const Look *look, const Identity *identity)
 {
-    const Cluster *found = survey_find_directory(survey, identity->data_directory, identity->owner.uid);
+    const Cluster *found = look_find_directory(look, identity->data_directory, identity->owner.uid);
 
     if (found && (found->location.exists || found->location.problem < 0 || found->location.postponed))
         return false;
     return identity->mount && identity->mount == mounts_identity_of(identity->data_directory);
 }
 
-Words gone_find(const Survey *survey)
+Words look_find_gone(const Look *look)
 {
-    size_t total = survey->state->records.count, count = 0;
-    AUTO_FREE Child *children = must(calloc(total + 1, sizeof *children));
-    AUTO_FREE bool *are_absent = must(calloc(total + 1, sizeof *are_absent));
+    CLEANUP(children_free) Children children = { 0 };
+    AUTO_FREE bool *are_absent = must(calloc(look->state->records.count + 1, sizeof *are_absent));
     Words gone = { 0 };
 
-    FOR_EACH_IN(record, survey->state->records) {
-        if (!may_be_gone(survey, &record->identity))
-            continue;
-        children[count] = (Child){ .owner = record->identity.owner,
-                                   .run = look_as_owner,
-                                   .argument = &record->identity,
-                                   .result = &are_absent[count],
-                                   .result_bytes = sizeof(bool),
-                                   .patience_usec = PATIENCE_USEC };
-        count++;
+    for (size_t i = 0; i < look->state->records.count; i++) {
+        const Identity *identity = &look->state->records.items[i].identity;
+        if (may_be_gone(look, identity))
+            *ADD_TO(children) = (Child){ .owner = identity->owner,
+                                         .run = check_absence_as_owner,
+                                         .argument = identity,
+                                         .result = &are_absent[i],
+                                         .result_bytes = sizeof(bool),
+                                         .patience_usec = HASTY_USEC };
     }
-    children_run(children, count, survey->inheritance);
-    for (size_t i = 0; i < count; i++) {
-        sanitize_bool(&are_absent[i]);
-        if (children[i].error == 0 && are_absent[i])
-            words_add(&gone, ((const Identity *)children[i].argument)->data_directory);
+    children_run(children.items, children.count, look->inheritance);
+    FOR_EACH_IN(child, children) {
+        const Identity *identity = child->argument;
+        sanitize_bool(child->result);
+        if (child->error == 0 && *(bool *)child->result)
+            words_add(&gone, identity->data_directory);
     }
     return gone;
 }

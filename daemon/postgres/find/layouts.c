@@ -1,30 +1,34 @@
+/* Where distributions keep clusters and their binaries.
+ *
+ * To add a distribution, add a row to LAYOUTS. If its servers are in none of the places that are listed below
+ * that table, give the row a `binary`. tests/system/discovery.bats has a case for each layout, and
+ * hugekeep-clusters(7) lists them. */
 #include <dirent.h>
 #include <fnmatch.h>
 
-#include "base/file.h"
-#include "child/child.h"
-#include "kernel/mounts.h"
 #include "postgres/conf/settings.h"
 #include "postgres/find/steps.h"
 
-/* In a binary's path, V stands for the major version, and * for the name of the folder above the data. */
 typedef struct {
-    const char *directory; /* a pattern */
-    const char *binary;    /* tried first */
-    bool has_service;      /* its package starts it through a unit or an init script that units.c reads */
+    const char *top;       /* a plain directory, which one child lists; rows may share it */
+    const char *directory; /* below that, a pattern for the one that holds postgresql.conf */
+    const char *binary;    /* tried first: V is the major version, and * the folder above the data */
+    bool has_unit;         /* its package starts it through a unit or an init script that init/ reads */
 } Layout;
 
 static const Layout LAYOUTS[] = {
-    { DEBIAN_CONF_ROOT "/[0-9]*/*", NULL, false },
-    { "/var/lib/pgsql/[0-9]*/data", "/usr/pgsql-V/bin/postgres", true },   /* PGDG RPMs */
-    { "/var/lib/pgsql/data", "/usr/bin/postgres", true },                  /* RHEL, Fedora, SUSE */
-    { "/var/lib/postgres/data", "/usr/bin/postgres", true },               /* Arch */
-    { "/var/lib/postgresql/[0-9]*/data", NULL, true },                     /* Alpine */
-    { "/var/lib/postgresql/data", NULL, false },                           /* the Docker image */
-    { "/var/lib/postgresql/[0-9]*/docker", NULL, false },                  /* the same, from 18 */
-    { "/var/lib/pgpro/*-[0-9]*/data", "/opt/pgpro/*/bin/postgres", true }, /* Postgres Pro, also for 1C */
-    { "/var/lib/edb/as[0-9]*/data", "/usr/edb/*/bin/edb-postgres", true }, /* EDB's RPMs */
+    { DEBIAN_CONF_ROOT, "[0-9]*/*", NULL, false },                            /* Debian, Ubuntu */
+    { "/var/lib/pgsql", "[0-9]*/data", "/usr/pgsql-V/bin/postgres", true },   /* PGDG RPMs */
+    { "/var/lib/pgsql", "data", "/usr/bin/postgres", true },                  /* RHEL, Fedora, SUSE */
+    { "/var/lib/postgres", "data", "/usr/bin/postgres", true },               /* Arch */
+    { "/var/lib/postgresql", "[0-9]*/data", NULL, true },                     /* Alpine */
+    { "/var/lib/postgresql", "data", NULL, false },                           /* the Docker image */
+    { "/var/lib/postgresql", "[0-9]*/docker", NULL, false },                  /* the same, from 18 */
+    { "/var/lib/pgpro", "*-[0-9]*/data", "/opt/pgpro/*/bin/postgres", true }, /* Postgres Pro, also for 1C */
+    { "/var/lib/edb", "as[0-9]*/data", "/usr/edb/*/bin/edb-postgres", true }, /* EDB's RPMs */
 };
+
+#define DEBIAN_PATTERN DEBIAN_CONF_ROOT "/[0-9]*/*"
 
 static const char *const VERSIONED_BINARIES[] = {
     "/usr/lib/postgresql/V/bin/postgres",
@@ -44,20 +48,25 @@ static Path with_version(const char *template, unsigned version)
 
 const char *layout_debian_name(const char *directory)
 {
-    bool matches = fnmatch(LAYOUTS[0].directory, directory, FNM_PATHNAME) == 0;
+    bool matches = fnmatch(DEBIAN_PATTERN, directory, FNM_PATHNAME) == 0;
     return matches ? directory + strlen(DEBIAN_CONF_ROOT "/") : NULL;
 }
 
-const char *layout_pattern(size_t index)
+bool layout_is_debian_conf(const char *conf)
 {
-    return index < ARRAY_SIZE(LAYOUTS) ? LAYOUTS[index].directory : NULL;
+    return layout_debian_name(path_parent(conf).text) != NULL;
+}
+
+static Path pattern_of(const Layout *layout)
+{
+    return path_format("%s/%s", layout->top, layout->directory);
 }
 
 bool layout_find_debian_conf(const char *data_directory, char ret[PATH_BYTES])
 {
     CLEANUP(words_free) Words confs = { 0 };
 
-    tree_glob(&confs, PATH("%s/postgresql.conf", LAYOUTS[0].directory));
+    tree_glob(&confs, DEBIAN_PATTERN "/postgresql.conf");
     FOR_EACH(conf, confs.items, confs.count) {
         CLEANUP(settings_free) Settings settings = { 0 };
         settings_read_file(&settings, *conf, NULL);
@@ -71,7 +80,7 @@ bool layout_find_debian_conf(const char *data_directory, char ret[PATH_BYTES])
 static const Layout *layout_of(const char *data_directory)
 {
     FOR_EACH(layout, LAYOUTS, ARRAY_SIZE(LAYOUTS))
-        if (fnmatch(layout->directory, data_directory, FNM_PATHNAME) == 0)
+        if (fnmatch(pattern_of(layout).text, data_directory, FNM_PATHNAME) == 0)
             return layout;
     return NULL;
 }
@@ -86,10 +95,10 @@ Path layout_name_of_instance(const char *name)
     return debian;
 }
 
-bool layout_has_service(const char *data_directory)
+bool layout_has_unit(const char *data_directory)
 {
     const Layout *layout = layout_of(data_directory);
-    return layout && layout->has_service;
+    return layout && layout->has_unit;
 }
 
 static bool take_binary(const char *template, unsigned version, char ret[PATH_BYTES])
@@ -102,7 +111,8 @@ bool layout_find_binary(const char *data_directory, unsigned version, char ret[P
 {
     const Layout *layout = layout_of(data_directory);
 
-    /* Another build's server would give another size. */
+    /* Where the folder names an edition, only that edition's server will do: another would give another size.
+     */
     const char *star = layout && layout->binary ? strchr(layout->binary, '*') : NULL;
     if (star) {
         Path path = path_format("%.*s%s%s", (int)(star - layout->binary), layout->binary,
@@ -111,7 +121,8 @@ bool layout_find_binary(const char *data_directory, unsigned version, char ret[P
     }
     if (layout && layout->binary && strchr(layout->binary, 'V') && take_binary(layout->binary, version, ret))
         return true;
-    for (unsigned major = version ? version : 40; major >= (version ? version : 10); major--)
+    unsigned newest = version ? version : 40, oldest = version ? version : 10;
+    for (unsigned major = newest; major >= oldest; major--)
         FOR_EACH(binary, VERSIONED_BINARIES, ARRAY_SIZE(VERSIONED_BINARIES)) {
             /* Beside PGDG's packages, the distribution's own cluster still runs on its own binary. */
             bool is_foreign = layout && layout->binary && text_after(*binary, "/usr/pgsql-");
@@ -149,11 +160,7 @@ Dormancy layout_dormancy(const Location *location)
 
 #define ENTRIES_MAX 1024
 
-/* Every layout's pattern is below one of these. Each has a child of its own, since each can hang by itself.
- */
-static const char *const TOPS[] = { DEBIAN_CONF_ROOT,      "/var/lib/pgsql", "/var/lib/postgres",
-                                    "/var/lib/postgresql", "/var/lib/pgpro", "/var/lib/edb" };
-
+/* What a child finds below one top. */
 typedef struct {
     uid_t reader;
     size_t count; /* may be more than there is room for */
@@ -164,9 +171,9 @@ typedef struct {
 } Listing;
 
 typedef struct {
-    const ScanQuery *query;
     const char *top;
-} Part;
+    Owner reader; /* who lists it if it is root's */
+} ListingQuery;
 
 static void add_entry(Listing *listing, const char *path, int error)
 {
@@ -176,65 +183,58 @@ static void add_entry(Listing *listing, const char *path, int error)
     listing->count++;
 }
 
-/* Whether a layout's pattern matches the path (0), or something below it (1); else -1. */
-static int match_layouts(const char *path)
+static bool is_above_a_layout(const char *path)
 {
-    const char *pattern;
-    int best = -1;
-
-    for (size_t i = 0; (pattern = layout_pattern(i)); i++) {
-        if (fnmatch(pattern, path, FNM_PATHNAME) == 0)
-            return 0;
-        for (Path above = path_parent(pattern); above.text[1]; above = path_parent(above.text))
+    FOR_EACH(layout, LAYOUTS, ARRAY_SIZE(LAYOUTS))
+        for (Path above = path_parent(pattern_of(layout).text); above.text[1];
+             above = path_parent(above.text))
             if (fnmatch(above.text, path, FNM_PATHNAME) == 0)
-                best = 1;
-    }
-    return best;
+                return true;
+    return false;
 }
 
-static void list_directory(const Part *part, const char *directory, Listing *listing)
+static void list_directory(const char *directory, Listing *listing)
 {
-    bool is_debian = text_equal(part->top, DEBIAN_CONF_ROOT);
     struct dirent **entries = NULL;
 
-    if (part->query->skips_late_paths && !path_is_at_hand(directory))
+    if (child_must_postpone(directory))
         return;
-    if (is_debian)
+    if (path_is_below(directory, DEBIAN_CONF_ROOT))
         child_watch(directory, false);
     int count = scandir(TREE(directory), &entries, NULL, alphasort);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
         add_entry(listing, directory, -errno);
 
-    FOR_EACH(entry, entries, MAX(count, 0)) {
-        Path path = path_format("%s/%s", directory, (*entry)->d_name);
-        int depth = (*entry)->d_name[0] == '.' || (*entry)->d_type == DT_REG ? -1 : match_layouts(path.text);
-        if (depth == 0)
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        Path path = path_format("%s/%s", directory, entry->d_name);
+        if (entry->d_name[0] == '.' || entry->d_type == DT_REG)
+            continue;
+        if (layout_of(path.text))
             add_entry(listing, path.text, 0);
-        else if (depth == 1)
-            list_directory(part, path.text, listing);
-        free(*entry);
+        else if (is_above_a_layout(path.text))
+            list_directory(path.text, listing);
     }
     free(entries);
 }
 
 static void list_top(void *result, const void *argument)
 {
-    const Part *part = argument;
+    const ListingQuery *query = argument;
     Listing *listing = result;
 
-    if (part->query->skips_late_paths && !path_is_at_hand(part->top))
+    if (child_must_postpone(query->top))
         return;
-    child_claim(part->top, 0);
-    Owner owner = ownership_walk(part->top);
-    if (!*tree_root() && owner_become(owner.uid ? owner : part->query->reader) < 0)
-        abort();
+    child_lock_place(query->top, 0);
+    Owner owner = ownership_walk(query->top);
+    child_become(owner.uid ? owner : query->reader);
     listing->reader = geteuid();
-    list_directory(part, part->top, listing);
+    list_directory(query->top, listing);
 }
 
-Reason scan_closed_directory(const char *directory, const char *user)
+Reason closed_directory_problem(const char *directory, const char *user)
 {
-    Path remedy = path_format("Run `chmod a+rx %s` as root.", path_quote(directory).text);
+    Message remedy = message_format("Run `chmod a+rx %s` as root.", path_quote(directory).text);
 
     /* A monitoring user is not meant to get into the servers' directories. */
     if (geteuid() != 0)
@@ -244,13 +244,13 @@ Reason scan_closed_directory(const char *directory, const char *user)
                        strerror(EACCES));
 }
 
-static void add_unseen(Scan *scan, const char *path, int error, uid_t reader)
+static void add_unseen(Look *look, Words *unseen, const char *path, int error, uid_t reader)
 {
-    Reason *problem = ADD_TO(scan->problems);
+    Reason *problem = ADD_TO(look->problems);
 
-    words_add(&scan->unseen, path);
+    words_add(unseen, path);
     if (error == -EACCES)
-        *problem = scan_closed_directory(path, owner_name(reader).text);
+        *problem = closed_directory_problem(path, owner_name(reader).text);
     else if (error == -ETIME)
         *problem = reason_make(REASON_NO_ANSWER, "Mend or unmount the file system that is mounted there.",
                                "cannot read %s: no answer in time, so a cluster there may be missed", path);
@@ -260,8 +260,9 @@ static void add_unseen(Scan *scan, const char *path, int error, uid_t reader)
                         "cannot read %s: %s, so a cluster there may be missed", path, file_problem(error));
 }
 
-static void take_listing(Scan *scan, const Child *child, const char *top)
+static void take_listing(Look *look, const Child *child, Words *directories, Words *unseen)
 {
+    const ListingQuery *query = child->argument;
     Listing *listing = child->result;
 
     FOR_EACH(entry, listing->entries, MIN(listing->count, ENTRIES_MAX)) {
@@ -269,39 +270,38 @@ static void take_listing(Scan *scan, const Child *child, const char *top)
         if (entry->path[0] != '/')
             continue;
         if (entry->error)
-            add_unseen(scan, entry->path, entry->error, listing->reader);
-        else if (!words_have(&scan->directories, entry->path))
-            words_add(&scan->directories, entry->path);
+            add_unseen(look, unseen, entry->path, entry->error, listing->reader);
+        else if (!words_have(directories, entry->path))
+            words_add(directories, entry->path);
     }
     if (child->error < 0 || listing->count > ENTRIES_MAX)
-        add_unseen(scan, top, child->error < 0 ? child->error : -E2BIG, 0);
-    scan->was_late |= child->error == -ETIME;
+        add_unseen(look, unseen, query->top, child->error < 0 ? child->error : -E2BIG, 0);
 }
 
-Scan scan_layouts(const ScanQuery *query, Inheritance inheritance)
+/* Each top has a child of its own, since each can hang by itself. */
+void layouts_scan(Look *look, Words *directories, Words *unseen)
 {
-    Part parts[ARRAY_SIZE(TOPS)];
-    Child children[ARRAY_SIZE(parts)];
-    AUTO_FREE Listing *listings = must(calloc(ARRAY_SIZE(parts), sizeof *listings));
-    Scan scan = { 0 };
+    ListingQuery queries[ARRAY_SIZE(LAYOUTS)];
+    AUTO_FREE Listing *listings = must(calloc(ARRAY_SIZE(LAYOUTS), sizeof *listings));
+    CLEANUP(children_free) Children children = { 0 };
+    CLEANUP(words_free) Words tops = { 0 };
+    Owner reader = default_owner(look->config);
 
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        parts[i] = (Part){ query, TOPS[i] };
-        children[i] = (Child){ .run = list_top,
-                               .argument = &parts[i],
-                               .result = &listings[i],
-                               .result_bytes = sizeof listings[i],
-                               .patience_usec = query->patience_usec };
+    FOR_EACH(layout, LAYOUTS, ARRAY_SIZE(LAYOUTS))
+        if (!words_have(&tops, layout->top))
+            words_add(&tops, layout->top);
+    for (size_t i = 0; i < tops.count; i++) {
+        bool is_awaited = false;
+        FOR_EACH_IN(path, look->awaited_paths)
+            is_awaited |= path_is_below(*path, tops.items[i]);
+        queries[i] = (ListingQuery){ tops.items[i], reader };
+        *ADD_TO(children) = (Child){ .run = list_top,
+                                     .argument = &queries[i],
+                                     .result = &listings[i],
+                                     .result_bytes = sizeof listings[i],
+                                     .patience_usec = look_patience(look, is_awaited) };
     }
-    children_run(children, ARRAY_SIZE(children), inheritance);
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-        take_listing(&scan, &children[i], parts[i].top);
-    return scan;
-}
-
-void scan_free(Scan *scan)
-{
-    words_free(&scan->directories);
-    words_free(&scan->unseen);
-    free(scan->problems.items);
+    look_run_children(look, children.items, children.count);
+    FOR_EACH_IN(child, children)
+        take_listing(look, child, directories, unseen);
 }

@@ -1,18 +1,16 @@
-#include "base/clock.h"
-#include "base/file.h"
-#include "kernel/mounts.h"
+/* From whatever is known of a cluster to its data directory, config, binary and postmaster. */
 #include "postgres/conf/settings.h"
-#include "postgres/find/find.h"
-#include "postgres/find/process.h"
+#include "postgres/find/steps.h"
 
 static Path in_data(const Location *location, const char *name)
 {
     return path_format("%s%s/%s", tree_root(), location->data_directory, name);
 }
 
-static void claim(const LocateQuery *query, const char *path)
+/* All of a stranger's places count as one, so that no user can collect many stuck children. */
+static void lock_place(const Cluster *cluster, const char *path)
 {
-    child_claim(query->is_stranger ? "" : path, query->uid);
+    child_lock_place(cluster->is_stranger ? "" : path, cluster->owner.uid);
 }
 
 /* Names the directory above the cluster's own that keeps the owner from `file`, if there is one. */
@@ -25,14 +23,14 @@ static void note_unreadable(Location *location, const char *file)
             SET(location->closed_directory, above.text);
 }
 
-static void start_from_process(Location *location, const LocateQuery *query)
+static void start_from_process(Location *location, const Cluster *cluster)
 {
     char binary[PATH_BYTES] = "";
 
     location->problem = process_data_directory(location->usage.pid, location->data_directory);
     if (location->problem < 0)
         return;
-    claim(query, location->data_directory);
+    lock_place(cluster, location->data_directory);
     location->problem = process_confirm_directory(location->usage.pid, location->data_directory);
     if (location->problem < 0 ||
         readlink(TREE(PATH("/proc/%d/exe", location->usage.pid)), binary, sizeof binary - 1) < 0)
@@ -178,35 +176,32 @@ static void check_debian_files(Location *location)
         note_unreadable(location, location->conf);
 }
 
-static bool is_postponed(Location *location, const LocateQuery *query, const char *path)
+static bool is_postponed(Location *location, const char *path)
 {
-    location->postponed = query->skips_late_paths && !path_is_at_hand(path);
+    location->postponed = child_must_postpone(path);
     return location->postponed;
 }
 
-void locate_as_owner(void *result, const void *argument)
+void locate_as_owner(Location *location, const Cluster *cluster)
 {
-    Location *location = result;
-    const LocateQuery *query = argument;
     pid_t likely_pid = location->usage.pid;
 
     if (likely_pid)
-        start_from_process(location, query);
+        start_from_process(location, cluster);
     if (location->problem < 0) {
         location->usage = (Usage){ 0 };
         return;
     }
-    if (is_postponed(location, query, location->conf) ||
-        is_postponed(location, query, location->data_directory))
+    if (is_postponed(location, location->conf) || is_postponed(location, location->data_directory))
         return;
 
     if (!likely_pid)
-        claim(query, location_path(location));
+        lock_place(cluster, location_path(location));
     if (!location->data_directory[0] || !file_exists(in_data(location, "PG_VERSION").text)) {
         follow_conf(location);
-        claim(query, location_path(location));
+        lock_place(cluster, location_path(location));
     }
-    if (location->data_directory[0] && !is_postponed(location, query, location->data_directory))
+    if (location->data_directory[0] && !is_postponed(location, location->data_directory))
         read_data_directory(location, likely_pid);
 
     location->has_conf = location->conf[0] && (file_exists(TREE(location->conf)) || errno != ENOENT);
@@ -215,27 +210,6 @@ void locate_as_owner(void *result, const void *argument)
         layout_find_binary(location->data_directory, location->version, location->binary);
     if (location->dormancy == AWAKE && !location->patroni)
         location->dormancy = layout_dormancy(location);
-}
-
-void observe_as_owner(void *result, const void *argument)
-{
-    Location *location = result;
-
-    claim(argument, location->data_directory);
-    location->usage = usage_of_directory(location->data_directory, location->usage.pid);
-}
-
-void launch_sanitize(Launch *launch)
-{
-    SANITIZE_TEXT(launch->arguments);
-    SANITIZE_TEXT(launch->place);
-    SANITIZE_TEXT(launch->library_path);
-    SANITIZE_TEXT(launch->distrust.cause);
-    SANITIZE_TEXT(launch->distrust.remedy);
-    sanitize_bool(&launch->is_known);
-    sanitize_bool(&launch->is_enabled);
-    if (launch->distrust.id != REASON_NONE)
-        launch->distrust.id = REASON_UNTRUSTED;
 }
 
 void location_sanitize(Location *location, int error)
@@ -251,7 +225,6 @@ void location_sanitize(Location *location, int error)
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         sanitize_bool(*flag);
     usage_sanitize(&location->usage);
-    launch_sanitize(&location->launch);
     if ((unsigned)location->dormancy > DORMANT_UPGRADED)
         location->dormancy = AWAKE;
     if (location->problem > 0 || location->problem < -4095)
@@ -265,4 +238,33 @@ void location_sanitize(Location *location, int error)
     location->usage = (Usage){ .pid = location->usage.pid,
                                .touches_huge_pages = location->usage.touches_huge_pages,
                                .nodes = NODES_ALL };
+}
+
+static void observe_as_owner(void *result, const void *argument)
+{
+    const Cluster *cluster = argument;
+    Location *location = result;
+
+    child_lock_place(location->data_directory, cluster->owner.uid);
+    location->usage = usage_of_directory(location->data_directory, location->usage.pid);
+}
+
+void look_observe(Look *look)
+{
+    CLEANUP(children_free) Children children = { 0 };
+
+    FOR_EACH_IN(cluster, look->clusters) {
+        Location *location = &cluster->location;
+        if (cluster->ours && location->data_directory[0] && !location->postponed &&
+            location->problem != -ETIME)
+            *ADD_TO(children) = (Child){ .owner = cluster->owner,
+                                         .run = observe_as_owner,
+                                         .argument = cluster,
+                                         .result = location,
+                                         .result_bytes = sizeof *location,
+                                         .patience_usec = BRIEF_USEC };
+    }
+    children_run(children.items, children.count, look->inheritance);
+    FOR_EACH_IN(child, children)
+        location_sanitize(child->result, child->error);
 }

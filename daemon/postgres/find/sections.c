@@ -1,3 +1,4 @@
+/* What hugekeep.conf and the flags of `plan` say of clusters: which they add, and which they amend. */
 #include "postgres/find/steps.h"
 
 #define UNNAMED "default"
@@ -23,7 +24,7 @@ static void amend(Cluster *cluster, const ClusterConfig *section)
         return;
     }
 
-    /* Described twice: room for both descriptions. */
+    /* Two sections are about it, say one by name and one by directory. It gets room for the larger. */
     if (!config->options.count)
         config->options = section->options;
     if (section->postgres)
@@ -69,15 +70,15 @@ static void describe_place(Cluster *cluster, const ClusterConfig *section, const
 }
 
 /* False if the section only amends the known cluster, which then needs no second look. */
-static bool make_candidate(Survey *survey, Subject subject, Candidate *ret)
+static bool make_candidate(Look *look, Subject subject, Candidate *ret)
 {
     const ClusterConfig *section = subject.section;
-    const Cluster *known = subject.known == NOT_KNOWN ? NULL : &survey->clusters.items[subject.known];
+    const Cluster *known = subject.known == NOT_KNOWN ? NULL : &look->clusters.items[subject.known];
     Owner *user = &ret->cluster.owner;
 
     ret->has_owner = section->user && owner_find(section->user, user) == 0 && user->uid != 0;
     if (section->user && !ret->has_owner)
-        words_add_format(&survey->warnings,
+        words_add_format(&look->warnings,
                          "%s: user: \"%s\" is root or does not exist; using the owner of the data directory",
                          section->place, section->user);
     if (known && !section->data_directory && (!ret->has_owner || user->uid == known->owner.uid))
@@ -86,58 +87,61 @@ static bool make_candidate(Survey *survey, Subject subject, Candidate *ret)
     return true;
 }
 
-/* A section has taken its name for another directory. While it runs, it goes by its own. */
+/* [cluster 15/main] names another directory than the discovered 15/main has. The discovered one is then
+ * dropped, which an empty name marks; or, while it runs, it goes by its directory. */
 static void displace(Cluster *cluster)
 {
     if (!cluster->configured)
         SET(cluster->name, cluster->location.usage.pid ? cluster->location.data_directory : "");
 }
 
-static void add_sections(Survey *survey, const Subject *subjects, size_t count)
+static void add_sections(Look *look, const Subject *subjects, size_t count)
 {
     CLEANUP(candidates_free) Candidates candidates = { 0 };
-    AUTO_FREE Subject *looked_for = must(calloc(count + 1, sizeof *looked_for));
+    size_t kept = 0;
 
-    FOR_EACH(subject, subjects, count) {
-        Candidate candidate = { 0 };
-        if (!make_candidate(survey, *subject, &candidate)) {
-            amend(&survey->clusters.items[subject->known], subject->section);
-            continue;
-        }
-        looked_for[candidates.count] = *subject;
-        *ADD_TO(candidates) = candidate;
+    for (size_t i = 0; i < count; i++) {
+        Candidate candidate = { .origin = i };
+        if (make_candidate(look, subjects[i], &candidate))
+            *ADD_TO(candidates) = candidate;
+        else
+            amend(&look->clusters.items[subjects[i].known], subjects[i].section);
     }
-    candidates_add(survey, &candidates);
+    candidates_add(look, &candidates);
 
-    for (size_t i = 0; i < candidates.count; i++)
-        amend(&survey->clusters.items[candidates.items[i].index], looked_for[i].section);
-    for (size_t i = 0; i < candidates.count; i++)
-        if (looked_for[i].known != NOT_KNOWN && looked_for[i].known != candidates.items[i].index)
-            displace(&survey->clusters.items[looked_for[i].known]);
-    for (size_t i = survey->clusters.count; i-- > 0;)
-        if (!survey->clusters.items[i].name[0])
-            survey_remove(survey, &survey->clusters.items[i]);
+    FOR_EACH_IN(candidate, candidates)
+        amend(&look->clusters.items[candidate->index], subjects[candidate->origin].section);
+    FOR_EACH_IN(candidate, candidates) {
+        size_t known = subjects[candidate->origin].known;
+        if (known != NOT_KNOWN && known != candidate->index)
+            displace(&look->clusters.items[known]);
+    }
+    FOR_EACH_IN(cluster, look->clusters)
+        if (cluster->name[0])
+            look->clusters.items[kept++] = *cluster;
+    look->clusters.count = kept;
 }
 
-void sections_add_named(Survey *survey)
+void sections_add_named(Look *look)
 {
-    const Config *config = survey->config;
+    const Config *config = look->config;
     AUTO_FREE Subject *subjects = must(calloc(config->cluster_count + 1, sizeof *subjects));
     size_t count = 0;
 
     FOR_EACH(section, config->clusters, config->cluster_count) {
         if (!section->name)
             continue;
-        /* Anyone can claim a directory, so for such a name the section finds the true owner by itself. */
-        const Cluster *known = survey_find_name(survey, section->name);
+        /* Other clusters are named by their directory, which anyone's server can name as its own. So for
+         * those, the section finds the true owner by itself. */
+        const Cluster *known = look_find_name(look, section->name);
         subjects[count++] =
-            (Subject){ section,
-                       known && known->debian ? (size_t)(known - survey->clusters.items) : NOT_KNOWN };
+            (Subject){ section, known && known->debian ? (size_t)(known - look->clusters.items) : NOT_KNOWN };
     }
-    add_sections(survey, subjects, count);
+    add_sections(look, subjects, count);
 }
 
-/* How likely it is to be "the host's one cluster"; 0 for not at all. */
+/* Keys before any section are about "the host's one cluster". One that runs or is due to start (3) goes
+ * before a dormant one (2), and that before one that is not made yet (1). One that cannot be meant has 0. */
 static int rank_as_the_one(const Cluster *cluster)
 {
     const Location *location = &cluster->location;
@@ -149,32 +153,33 @@ static int rank_as_the_one(const Cluster *cluster)
     return location->usage.pid || location->dormancy == AWAKE ? 3 : 2;
 }
 
-static Words find_the_one(const Survey *survey, size_t *ret_index)
+/* The names of all that have the highest rank, and the index of the last of them. */
+static Words find_the_one(const Look *look, size_t *ret_index)
 {
     Words names = { 0 };
     int best = 1;
 
-    FOR_EACH_IN(cluster, survey->clusters) {
+    FOR_EACH_IN(cluster, look->clusters) {
         if (rank_as_the_one(cluster) > best)
             words_free(&names);
         if (rank_as_the_one(cluster) >= best) {
             best = rank_as_the_one(cluster);
             words_add(&names, cluster->name);
-            *ret_index = (size_t)(cluster - survey->clusters.items);
+            *ret_index = (size_t)(cluster - look->clusters.items);
         }
     }
     return names;
 }
 
-static int add_unnamed(Survey *survey, const ClusterConfig *section, bool is_strict, Error *error)
+static int add_unnamed(Look *look, const ClusterConfig *section, bool is_strict, Error *error)
 {
     Subject subject = { section, NOT_KNOWN };
     CLEANUP(words_free) Words names = { 0 };
 
     if (!section->data_directory && !section->postgresql_conf)
-        names = find_the_one(survey, &subject.known);
+        names = find_the_one(look, &subject.known);
     if (names.count < 2) {
-        add_sections(survey, &subject, 1);
+        add_sections(look, &subject, 1);
         return 0;
     }
 
@@ -185,22 +190,21 @@ static int add_unnamed(Survey *survey, const ClusterConfig *section, bool is_str
     if (is_strict)
         return error_set(error, -EINVAL, "%s", reason_text(&problem).text);
 
-    /* A second cluster must not cost the first its pages. */
-    *ADD_TO(survey->problems) = problem;
-    FOR_EACH_IN(record, survey->state->records) {
-        Cluster *first =
-            record->identity.takes_unnamed ? survey_find_name(survey, record->identity.name) : NULL;
+    /* The host has gained a second cluster. The one that these keys applied to before keeps them. */
+    *ADD_TO(look->problems) = problem;
+    FOR_EACH_IN(record, look->state->records) {
+        Cluster *first = record->identity.takes_unnamed ? look_find_name(look, record->identity.name) : NULL;
         if (first)
             amend(first, section);
     }
     return 0;
 }
 
-int sections_add_unnamed(Survey *survey, bool is_strict, Error *error)
+int sections_add_unnamed(Look *look, bool is_strict, Error *error)
 {
-    FOR_EACH(section, survey->config->clusters, survey->config->cluster_count)
+    FOR_EACH(section, look->config->clusters, look->config->cluster_count)
         if (!section->name)
-            return add_unnamed(survey, section, is_strict, error);
+            return add_unnamed(look, section, is_strict, error);
     return 0;
 }
 
@@ -212,13 +216,6 @@ static bool section_is_about(const ClusterConfig *section, const Cluster *cluste
     if (section->postgresql_conf)
         return text_equal(section->postgresql_conf, cluster->location.conf);
     return !section->name || text_equal(section->name, cluster->name);
-}
-
-void sections_amend(const Config *config, Cluster *cluster, const WhatIf *what_if)
-{
-    FOR_EACH(section, config->clusters, config->cluster_count)
-        if (section_is_about(section, cluster, what_if))
-            amend(cluster, section);
 }
 
 /* The flags win over the config. */
@@ -240,16 +237,17 @@ static void take_flags(Cluster *cluster, const WhatIf *what_if)
     cluster->ours = cluster->config.enabled = cluster->is_imagined = true;
 }
 
-int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error)
+int sections_add_what_if(Look *look, Error *error)
 {
+    const WhatIf *what_if = look->what_if;
     Candidate candidate = { .cluster.location.version = what_if->data_directory ? 0 : what_if->version };
 
     SET(candidate.cluster.location.data_directory, what_if->data_directory);
     SET(candidate.cluster.location.conf, what_if->conf);
     SET(candidate.cluster.location.binary, what_if->binary);
-    candidates_add(survey, &(Candidates){ &candidate, 1 });
+    candidates_add(look, &(Candidates){ &candidate, 1 });
 
-    Cluster *cluster = &survey->clusters.items[candidate.index];
+    Cluster *cluster = &look->clusters.items[candidate.index];
     const Location *location = &cluster->location;
     bool is_described = what_if->conf || what_if->binary || what_if->settings.count || what_if->version;
     if (what_if->conf && !location->has_conf && location->problem == 0)
@@ -265,7 +263,9 @@ int sections_add_what_if(Survey *survey, const WhatIf *what_if, Error *error)
         SET(cluster->name, layout_debian_name(conf_directory.text));
     if (!cluster->name[0])
         SET(cluster->name, "new");
-    sections_amend(survey->config, cluster, what_if);
+    FOR_EACH(section, look->config->clusters, look->config->cluster_count)
+        if (section_is_about(section, cluster, what_if))
+            amend(cluster, section);
     take_flags(cluster, what_if);
     return 0;
 }

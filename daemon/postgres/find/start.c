@@ -1,17 +1,15 @@
+/* From one unit's files to the cluster that it starts, with which binary and which options. */
 #include "base/server_name.h"
-#include "child/child.h"
-#include "init/init.h"
-#include "kernel/mounts.h"
 #include "postgres/conf/settings.h"
-#include "postgres/find/find.h"
+#include "postgres/find/steps.h"
 
 /* Where systemd looks for a program that is named without a directory. */
 static const char *const PROGRAM_DIRECTORIES[] = { "/usr/local/sbin", "/usr/local/bin", "/usr/sbin",
                                                    "/usr/bin" };
 
-/* The service's files, as far as they have been read. */
+/* The unit's files, as far as they have been read. */
 typedef struct {
-    const ServiceQuery *query;
+    const ListedUnit *listed;
     Words unit_files;
     UnitFile unit;
     Variables variables;
@@ -28,7 +26,7 @@ static void reading_free(Reading *reading)
     settings_free(&reading->options);
 }
 
-/* The first is the likeliest cause of the others. */
+/* Keeps only the first problem, which is the likeliest cause of the others. */
 static void note(Start *start, Reason problem)
 {
     if (start->problem.id == REASON_NONE)
@@ -44,20 +42,20 @@ static Reason bad_line(const char *cause)
 static Reason not_told(const Start *start, const char *cause)
 {
     return reason_make(REASON_NO_SUCH_CLUSTER, "Give the server its data directory with -D and a plain path.",
-                       "%s: %s", start->launch.place, cause);
+                       "%s: %s", start->place, cause);
 }
 
 static void read_unit(Reading *reading, Start *start)
 {
-    const Service *service = reading->query->service;
+    const ListedUnit *listed = reading->listed;
     const char *unread = NULL;
 
-    if (text_equal(service->files, UNTOLD)) {
+    if (text_equal(listed->files, UNTOLD)) {
         note(start, reason_make(REASON_UNREADABLE, "Merge some of them.", "it has too many drop-ins"));
         return;
     }
-    words_split(&reading->unit_files, service->files);
-    int r = unit_file_read(&reading->unit, service->name, &reading->unit_files, &unread);
+    words_split(&reading->unit_files, listed->files);
+    int r = unit_file_read(&reading->unit, listed->name, &reading->unit_files, &unread);
     if (r < 0)
         note(start, variables_unread(unread, r));
     if (reading->unit.error.text[0])
@@ -72,7 +70,7 @@ static bool find_in_unit(Reading *reading, Start *start)
 
     FOR_EACH_IN(command, reading->unit.start) {
         CLEANUP(words_free) Words words = unit_command_expand(command, environment);
-        SET(start->launch.place, command->place);
+        SET(start->place, command->place);
         if (command_find_server(&words, environment, &reading->server))
             return true;
     }
@@ -82,11 +80,11 @@ static bool find_in_unit(Reading *reading, Start *start)
 static bool find_in_script(Reading *reading, Start *start)
 {
     Words *environment = &reading->variables.environment;
-    bool is_suse = reading->query->service->kind == SERVICE_SUSE;
+    bool is_suse = reading->listed->kind == UNIT_SUSE;
     CLEANUP(words_free) Words words = { 0 };
 
     words = is_suse ? sysconfig_suse_command(environment) : sysconfig_alpine_command(environment);
-    SET(start->launch.place, is_suse ? SUSE_SETTINGS : ALPINE_SETTINGS);
+    SET(start->place, is_suse ? SUSE_SETTINGS : ALPINE_SETTINGS);
     command_find_server(&words, environment, &reading->server);
     /* Both go by the cluster's version, as locate.c does. */
     reading->server.binary[0] = '\0';
@@ -99,29 +97,29 @@ static Reason refused_options(const Reading *reading, const Start *start, const 
     if (!reading->variables.files.count)
         return bad_line(error->text);
     return reason_make(REASON_CONFIG_ERROR, "Correct them there, or in the file that sets their variables.",
-                       "%s: postgres would refuse the options that it is given", start->launch.place);
+                       "%s: postgres would refuse the options that it is given", start->place);
 }
 
 /* False if it starts no server. */
 static bool find_server(Reading *reading, Start *start)
 {
     const Words *arguments = &reading->server.arguments;
-    ServiceKind kind = reading->query->service->kind;
+    UnitKind kind = reading->listed->kind;
     Error error;
 
-    if (kind == SERVICE_SCRIPT)
+    if (kind == UNIT_SCRIPT)
         return true;
-    if (!(kind == SERVICE_UNIT ? find_in_unit(reading, start) : find_in_script(reading, start)))
+    if (!(kind == UNIT_PLAIN ? find_in_unit(reading, start) : find_in_script(reading, start)))
         return false;
     start->asks |= reading->server.is_under_library;
 
-    int r = settings_read_arguments(&reading->options, arguments->items, arguments->count,
-                                    start->launch.place, &error);
-    if (!words_join(start->launch.arguments, sizeof start->launch.arguments, arguments))
+    int r =
+        settings_read_arguments(&reading->options, arguments->items, arguments->count, start->place, &error);
+    if (!words_join(start->arguments, sizeof start->arguments, arguments))
         note(start, reason_make(REASON_CONFIG_ERROR, "Move some of them to postgresql.conf.",
-                                "%s: the server's options are longer than %zu bytes", start->launch.place,
-                                sizeof start->launch.arguments));
-    else if (strstr(start->launch.arguments, UNTOLD))
+                                "%s: the server's options are longer than %zu bytes", start->place,
+                                sizeof start->arguments));
+    else if (strstr(start->arguments, UNTOLD))
         note(start, not_told(start, "the server's options depend on more than its files tell"));
     else if (r < 0)
         note(start, refused_options(reading, start, &error));
@@ -135,7 +133,7 @@ static Path make_absolute(const Reading *reading, const char *path)
     if (!path || !path[0] || path[0] == '/')
         return path_format("%s", path ? path : "");
     if (text_equal(directory, "~"))
-        return path_format("%s/%s", owner_home(reading->query->service->user.uid).text, path);
+        return path_format("%s/%s", owner_home(reading->listed->user.uid).text, path);
     return path_format("%s/%s", text_equal(directory, "/") ? "" : directory, path);
 }
 
@@ -145,12 +143,12 @@ static Path path_in(const Reading *reading, const Settings *settings, const char
     return make_absolute(reading, setting ? setting->value : NULL);
 }
 
-/* Claims the path, unless it is to be left alone. */
+/* Locks the place, unless it is to be left alone for now. */
 static bool may_touch(const Reading *reading, const char *path)
 {
-    if (reading->query->skips_late_paths && !path_is_at_hand(path))
+    if (child_must_postpone(path))
         return false;
-    child_claim(path, reading->query->reader.uid);
+    child_lock_place(path, reading->listed->reader.uid);
     return true;
 }
 
@@ -181,6 +179,19 @@ static void find_cluster(const Reading *reading, Start *start)
         SET(start->data_directory, tree_canonical(start->data_directory).text);
 }
 
+/* The first that is there, or else a path that is not. */
+static Path server_beside(const char *pg_ctl)
+{
+    Path server = { "" };
+
+    FOR_EACH(name, SERVER_NAMES, ARRAY_SIZE(SERVER_NAMES)) {
+        server = path_format("%s/%s", path_parent(pg_ctl).text, *name);
+        if (file_exists(TREE(server.text)))
+            break;
+    }
+    return server;
+}
+
 /* Where it is not found, locate.c looks for one. */
 static void find_binary(const Reading *reading, Start *start)
 {
@@ -199,12 +210,8 @@ static void find_binary(const Reading *reading, Start *start)
     /* pg_ctl looks beside its real file. A link that others could have made is not to choose the binary. */
     if (reading->server.is_beside_binary && trust_check(program.text).id == REASON_NONE)
         program = tree_canonical(program.text);
-    Path directory = path_parent(program.text);
-    FOR_EACH(server, SERVER_NAMES, reading->server.is_beside_binary ? ARRAY_SIZE(SERVER_NAMES) : 0) {
-        program = path_format("%s/%s", directory.text, *server);
-        if (file_exists(TREE(program.text)))
-            break;
-    }
+    if (reading->server.is_beside_binary)
+        program = server_beside(program.text);
     if (file_exists(TREE(program.text)))
         SET(start->binary, program.text);
 }
@@ -212,26 +219,26 @@ static void find_binary(const Reading *reading, Start *start)
 /* Rule 10, for the user that this child is now. Nothing is run of another tree, or for another user. */
 static void check_trust(const Reading *reading, const Words *paths, Start *start)
 {
-    if (*tree_root() || (geteuid() != 0 && geteuid() != reading->query->reader.uid))
+    if (*tree_root() || (geteuid() != 0 && geteuid() != reading->listed->reader.uid))
         return;
     FOR_EACH_IN(path, *paths)
-        if (start->launch.distrust.id == REASON_NONE)
-            start->launch.distrust = trust_check(*path);
+        if (start->distrust.id == REASON_NONE)
+            start->distrust = trust_check(*path);
 }
 
 void start_read(void *result, const void *argument)
 {
-    CLEANUP(reading_free) Reading reading = { .query = argument };
+    CLEANUP(reading_free) Reading reading = { .listed = argument };
     Start *start = result;
 
     read_unit(&reading, start);
     /* Without User=, the cluster may turn out to be anyone's, so only root's files count as its own. */
-    bool has_user = reading.query->service->user.uid != 0;
+    bool has_user = reading.listed->user.uid != 0;
     if (!has_user)
         check_trust(&reading, &reading.unit_files, start);
-    variables_read(reading.query, &reading.unit, &reading.variables);
-    if (!has_user && start->launch.distrust.id == REASON_NONE)
-        start->launch.distrust = reading.variables.roots_distrust;
+    variables_read(reading.listed, &reading.unit, &reading.variables);
+    if (!has_user && start->distrust.id == REASON_NONE)
+        start->distrust = reading.variables.roots_distrust;
     note(start, reading.variables.problem);
     if (!find_server(&reading, start)) {
         start->is_no_server = start->problem.id == REASON_NONE || reading.server.binary[0];
@@ -250,7 +257,7 @@ void start_read(void *result, const void *argument)
     }
     if (!start->data_directory[0])
         note(start, not_told(start, "neither -D nor PGDATA names a data directory"));
-    SET(start->launch.library_path, environment_get(&reading.variables.environment, "LD_LIBRARY_PATH"));
+    SET(start->library_path, environment_get(&reading.variables.environment, "LD_LIBRARY_PATH"));
     find_binary(&reading, start);
     check_trust(&reading, &reading.unit_files, start);
     check_trust(&reading, &reading.variables.files, start);
@@ -261,11 +268,17 @@ void start_sanitize(Start *start, int error)
     SANITIZE_TEXT(start->data_directory);
     SANITIZE_TEXT(start->conf);
     SANITIZE_TEXT(start->binary);
+    SANITIZE_TEXT(start->arguments);
+    SANITIZE_TEXT(start->place);
+    SANITIZE_TEXT(start->library_path);
+    SANITIZE_TEXT(start->distrust.cause);
+    SANITIZE_TEXT(start->distrust.remedy);
     SANITIZE_TEXT(start->problem.cause);
     SANITIZE_TEXT(start->problem.remedy);
     sanitize_bool(&start->is_no_server);
     sanitize_bool(&start->asks);
-    launch_sanitize(&start->launch);
+    if (start->distrust.id != REASON_NONE)
+        start->distrust.id = REASON_UNTRUSTED;
     if (start->data_directory[0] != '/')
         start->data_directory[0] = '\0';
 
@@ -275,7 +288,8 @@ void start_sanitize(Start *start, int error)
     else if (error < 0 || (unsigned)start->problem.id >= REASON_COUNT)
         start->problem = reason_make(REASON_UNREADABLE, "Give its cluster a [cluster] section.",
                                      "its files could not be read");
-    /* What a doubtful file names would be remembered without its doubt. */
-    if (start->problem.id != REASON_NONE || start->launch.distrust.id != REASON_NONE)
+    /* A cluster's binary and config are remembered, and a later look would trust them. So take neither from
+     * files that are in doubt. */
+    if (start->problem.id != REASON_NONE || start->distrust.id != REASON_NONE)
         start->binary[0] = start->conf[0] = '\0';
 }

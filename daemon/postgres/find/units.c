@@ -1,158 +1,152 @@
-#include "init/init.h"
-#include "postgres/find/find.h"
+/* Each cluster's unit: what its next start will be, and whether one is due. */
+#include "postgres/find/steps.h"
 
-static bool is_called(const Service *service, const char *name)
+static bool is_called(const ListedUnit *unit, const char *name)
 {
     CLEANUP(words_free) Words aliases = { 0 };
 
-    words_split(&aliases, service->aliases);
-    return service_has_unit(service) && (text_equal(service->name, name) || words_have(&aliases, name));
+    words_split(&aliases, unit->aliases);
+    return unit_has_files(unit) && (text_equal(unit->name, name) || words_have(&aliases, name));
 }
 
-static bool is_among(const Service *service, const Words *names)
+static bool is_among(const ListedUnit *unit, const Words *names)
 {
     FOR_EACH_IN(name, *names)
-        if (is_called(service, *name))
+        if (is_called(unit, *name))
             return true;
     return false;
 }
 
-static void list_services(Survey *survey, const Words *wanted, bool only_wanted)
+static void list_units(Look *look, const Words *asked)
 {
-    AUTO_FREE ServiceListing *listing = must(calloc(1, sizeof *listing));
-    Child child = { .run = services_list,
-                    .argument = wanted,
+    AUTO_FREE UnitListing *listing = must(calloc(1, sizeof *listing));
+    Child child = { .run = units_list,
+                    .argument = asked,
                     .result = listing,
                     .result_bytes = sizeof *listing,
-                    .patience_usec = survey->patience_usec };
+                    .patience_usec = look_patience(look, asked->count > 0) };
 
-    children_run(&child, 1, survey->inheritance);
-    survey->was_late |= child.error == -ETIME;
-    survey->units_error = listing->count > SERVICES_MAX ? -E2BIG : child.error;
-    FOR_EACH(service, listing->items, MIN(listing->count, SERVICES_MAX))
-        if (service->kind == SERVICE_PATRONI)
-            survey->patroni_is_enabled = true;
-        else if (!only_wanted || is_among(service, wanted))
-            ADD_TO(survey->starters)->service = *service;
+    look_run_children(look, &child, 1);
+    look->units_error = listing->count > UNITS_MAX ? -E2BIG : child.error;
+    FOR_EACH(listed, listing->items, MIN(listing->count, UNITS_MAX))
+        if (listed->kind == UNIT_PATRONI)
+            look->patroni_is_enabled = true;
+        else
+            ADD_TO(look->units)->listed = *listed;
 }
 
-void units_read(Survey *survey, const Words *wanted, bool only_wanted)
+void units_read(Look *look, const Words *asked)
 {
-    list_services(survey, wanted, only_wanted);
+    CLEANUP(children_free) Children children = { 0 };
+    size_t kept = 0;
 
-    size_t count = survey->starters.count, kept = 0;
-    AUTO_FREE Child *children = must(calloc(count + 1, sizeof *children));
-    AUTO_FREE ServiceQuery *queries = must(calloc(count + 1, sizeof *queries));
-    for (size_t i = 0; i < count; i++) {
-        Starter *starter = &survey->starters.items[i];
-        Owner user = starter->service.user;
-        queries[i] = (ServiceQuery){ &starter->service, user.uid ? user : default_owner(survey->config),
-                                     survey->skips_late_paths };
-        children[i] = (Child){ .run = start_read,
-                               .argument = &queries[i],
-                               .result = &starter->start,
-                               .result_bytes = sizeof(Start),
-                               .patience_usec = survey->patience_usec };
+    list_units(look, asked);
+    FOR_EACH_IN(unit, look->units) {
+        unit->listed.reader = unit->listed.user.uid ? unit->listed.user : default_owner(look->config);
+        *ADD_TO(children) = (Child){ .run = start_read,
+                                     .argument = &unit->listed,
+                                     .result = &unit->start,
+                                     .result_bytes = sizeof(Start),
+                                     .patience_usec = look_patience(look, is_among(&unit->listed, asked)) };
     }
-    children_run(children, count, survey->inheritance);
+    look_run_children(look, children.items, children.count);
+    FOR_EACH_IN(child, children)
+        start_sanitize(child->result, child->error);
 
-    for (size_t i = 0; i < count; i++) {
-        Starter *starter = &survey->starters.items[i];
-        start_sanitize(&starter->start, children[i].error);
-        survey->was_late |= children[i].error == -ETIME;
-        if (!starter->start.is_no_server)
-            survey->starters.items[kept++] = *starter;
-    }
-    survey->starters.count = kept;
+    FOR_EACH_IN(unit, look->units)
+        if (!unit->start.is_no_server)
+            look->units.items[kept++] = *unit;
+    look->units.count = kept;
 }
 
-static bool is_sure(const Starter *starter)
+static bool is_sure(const ServerUnit *unit)
 {
-    return starter->start.problem.id == REASON_NONE;
+    return unit->start.problem.id == REASON_NONE;
 }
 
-static bool is_unseen(const Starter *starter)
+static bool is_unseen(const ServerUnit *unit)
 {
-    ReasonId id = starter->start.problem.id;
-    return starter->service.is_enabled && (id == REASON_UNREADABLE || id == REASON_NO_ANSWER);
+    ReasonId id = unit->start.problem.id;
+    return unit->listed.is_enabled && (id == REASON_UNREADABLE || id == REASON_NO_ANSWER);
 }
 
-bool units_are_seen(const Survey *survey)
+bool units_are_seen(const Look *look)
 {
-    FOR_EACH_IN(starter, survey->starters)
-        if (is_unseen(starter))
+    FOR_EACH_IN(unit, look->units)
+        if (is_unseen(unit))
             return false;
-    return survey->units_error == 0;
+    return look->units_error == 0;
 }
 
-const char *units_find_directory(const Survey *survey, const char *name)
+const char *units_find_directory(const Look *look, const char *name)
 {
-    FOR_EACH_IN(starter, survey->starters)
-        if (is_called(&starter->service, name) && is_sure(starter))
-            return starter->start.data_directory;
+    FOR_EACH_IN(unit, look->units)
+        if (is_called(&unit->listed, name) && is_sure(unit))
+            return unit->start.data_directory;
     return NULL;
 }
 
-/* A service's files are its user's word, so they count only for that user's cluster. */
-static bool starts(const Starter *starter, const Cluster *cluster)
+/* A unit's files are its user's word, so they count only for that user's cluster. */
+static bool starts(const ServerUnit *unit, const Cluster *cluster)
 {
-    uid_t uid = starter->service.user.uid;
+    uid_t uid = unit->listed.user.uid;
 
-    return starter->start.data_directory[0] &&
-           text_equal(starter->start.data_directory, cluster->location.data_directory) &&
+    return unit->start.data_directory[0] &&
+           text_equal(unit->start.data_directory, cluster->location.data_directory) &&
            (!uid || uid == cluster->owner.uid || *tree_root());
 }
 
-static bool tells_of_next_start(const Starter *starter)
+static bool tells_of_next_start(const ServerUnit *unit)
 {
-    return is_sure(starter) && starter->service.kind != SERVICE_SCRIPT && !starter->service.is_masked;
+    return is_sure(unit) && unit->listed.kind != UNIT_SCRIPT && !unit->listed.is_masked;
 }
 
 /* Of several, the enabled one; then the one that tells the most. */
-static const Starter *find_starter(const Survey *survey, const Cluster *cluster)
+static const ServerUnit *find_unit(const Look *look, const Cluster *cluster)
 {
-    const Starter *best = NULL;
+    const ServerUnit *best = NULL;
     int best_rank = -1;
 
-    FOR_EACH_IN(starter, survey->starters) {
-        int rank = 2 * starter->service.is_enabled + tells_of_next_start(starter);
-        if (starts(starter, cluster) && rank > best_rank) {
-            best = starter;
+    FOR_EACH_IN(unit, look->units) {
+        int rank = 2 * unit->listed.is_enabled + tells_of_next_start(unit);
+        if (starts(unit, cluster) && rank > best_rank) {
+            best = unit;
             best_rank = rank;
         }
     }
     return best;
 }
 
-/* There are services, and none that is enabled leaves in doubt which cluster it starts. */
-static bool all_starts_are_known(const Survey *survey)
+/* There are units, and none that is enabled leaves in doubt which cluster it starts. */
+static bool all_starts_are_known(const Look *look)
 {
-    FOR_EACH_IN(starter, survey->starters)
-        if (starter->service.is_enabled && !is_sure(starter))
+    FOR_EACH_IN(unit, look->units)
+        if (unit->listed.is_enabled && !is_sure(unit))
             return false;
-    return survey->starters.count && survey->units_error == 0;
+    return look->units.count && look->units_error == 0;
 }
 
-static Dormancy find_dormancy(const Survey *survey, const Location *location, const Starter *starter)
+/* For a cluster that no enabled unit starts. Say that a drop-in has moved PGDATA: the copy at the package's
+ * own path then has no unit, and is not due to start. */
+static Dormancy find_dormancy(const Look *look, const Location *location, const ServerUnit *unit)
 {
-    if (survey->patroni_is_enabled)
+    if (look->patroni_is_enabled)
         return AWAKE;
-    if (starter)
+    if (unit)
         return DORMANT_UNIT;
-    if (layout_has_service(location->data_directory) && all_starts_are_known(survey))
+    if (layout_has_unit(location->data_directory) && all_starts_are_known(look))
         return DORMANT_NO_UNIT;
     return AWAKE;
 }
 
-static void take_next_start(Location *location, const Starter *starter)
+static void take_next_start(Cluster *cluster, const ServerUnit *unit)
 {
-    const Start *start = &starter->start;
+    Location *location = &cluster->location;
+    const Start *start = &unit->start;
 
-    location->launch = start->launch;
-    location->launch.is_known = true;
-    location->launch.is_enabled = starter->service.is_enabled;
-    /* Something else may have started it, and may do so again. */
-    if (!starter->service.is_enabled && location->usage.pid)
+    cluster->unit = unit;
+    /* The unit is disabled and yet the server runs. Something else has started it, and may do so again. */
+    if (!unit->listed.is_enabled && location->usage.pid)
         return;
     if (start->binary[0])
         SET(location->binary, start->binary);
@@ -162,81 +156,78 @@ static void take_next_start(Location *location, const Starter *starter)
     }
 }
 
-void units_amend(const Survey *survey, Cluster *cluster)
+void units_amend(const Look *look, Cluster *cluster)
 {
     Location *location = &cluster->location;
-    const Starter *starter = find_starter(survey, cluster);
-    bool is_enabled = starter && starter->service.is_enabled;
+    const ServerUnit *unit = find_unit(look, cluster);
+    bool is_enabled = unit && unit->listed.is_enabled;
 
-    location->launch = (Launch){ 0 };
     /* Patroni and Debian's tools start their clusters in their own ways. */
-    if (location->patroni || (!is_enabled && layout_debian_name(path_parent(location->conf).text)))
+    if (location->patroni || (!is_enabled && layout_is_debian_conf(location->conf)))
         return;
-    if (starter && tells_of_next_start(starter))
-        take_next_start(location, starter);
+    if (unit && tells_of_next_start(unit))
+        take_next_start(cluster, unit);
     if (location->dormancy != DORMANT_UPGRADED)
-        location->dormancy = is_enabled ? AWAKE : find_dormancy(survey, location, starter);
+        location->dormancy = is_enabled ? AWAKE : find_dormancy(look, location, unit);
 }
 
-static Unit describe_unit(const Survey *survey, const Starter *starter)
+static Unit describe_unit(const Look *look, const ServerUnit *unit)
 {
-    Unit unit = { .asks = starter->start.asks, .problem = starter->start.problem };
+    Unit described = { .asks = unit->start.asks, .problem = unit->start.problem };
 
-    SET(unit.name, starter->service.name);
-    if (!is_sure(starter))
-        return unit;
-    FOR_EACH_IN(cluster, survey->clusters)
-        if (starts(starter, cluster))
-            SET(unit.cluster, cluster->name);
-    if (unit.cluster[0])
-        return unit;
+    SET(described.name, unit->listed.name);
+    if (!is_sure(unit))
+        return described;
+    FOR_EACH_IN(cluster, look->clusters)
+        if (starts(unit, cluster))
+            SET(described.cluster, cluster->name);
+    if (described.cluster[0])
+        return described;
 
-    if (survey->config->discovery)
-        unit.problem = reason_make(
+    if (look->config->discovery)
+        described.problem = reason_make(
             REASON_MISSING,
-            PATH("Create the cluster, or run `systemctl disable %s`.", path_quote(unit.name).text),
-            "%s holds no cluster of the unit's user", starter->start.data_directory);
+            MESSAGE("Create the cluster, or run `systemctl disable %s`.", path_quote(described.name).text),
+            "%s holds no cluster of the unit's user", unit->start.data_directory);
     else
-        unit.problem =
+        described.problem =
             reason_make(REASON_NO_SUCH_CLUSTER,
                         "Give it a [cluster] section with that `data_directory`. Then run " RUN_APPLY ".",
-                        "discovery is off, and no section names %s", starter->start.data_directory);
-    return unit;
+                        "discovery is off, and no section names %s", unit->start.data_directory);
+    return described;
 }
 
-void units_note_problems(Survey *survey)
+void units_note_problems(Look *look)
 {
-    if (survey->units_error == -E2BIG)
-        *ADD_TO(survey->problems) =
+    if (look->units_error == -E2BIG)
+        *ADD_TO(look->problems) =
             reason_make(REASON_UNREADABLE, "Give each cluster a [cluster] section.",
-                        "more than %d units may start a server, and the others were not read", SERVICES_MAX);
-    else if (survey->units_error < 0)
-        *ADD_TO(survey->problems) = reason_make(
+                        "more than %d units may start a server, and the others were not read", UNITS_MAX);
+    else if (look->units_error < 0)
+        *ADD_TO(look->problems) = reason_make(
             REASON_NO_ANSWER, "Mend the file system that they are on, or that a link among them leads to.",
             "the units in " ADMINISTRATORS_UNITS " and beyond gave no answer, so a cluster may be missed");
 
-    FOR_EACH_IN(starter, survey->starters) {
-        if (!starter->service.is_enabled)
+    FOR_EACH_IN(unit, look->units) {
+        if (!unit->listed.is_enabled)
             continue;
-        Unit unit = describe_unit(survey, starter);
-        const Reason *problem = &unit.problem;
+        Unit described = describe_unit(look, unit);
+        const Reason *problem = &described.problem;
         /* Early in a boot, what is missing is likely to come. */
-        bool is_due = !survey->skips_late_paths || problem->id != REASON_MISSING;
+        bool is_due = !look->inheritance.is_early_boot || problem->id != REASON_MISSING;
 
-        if (is_unseen(starter))
-            *ADD_TO(survey->problems) =
-                reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed", unit.name,
-                            problem->cause);
-        else if (problem->id != REASON_NONE && is_due && starter->service.kind != SERVICE_SCRIPT)
-            words_add_format(&survey->warnings, "%s: %s", unit.name, problem->cause);
+        if (is_unseen(unit))
+            *ADD_TO(look->problems) =
+                reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed",
+                            described.name, problem->cause);
+        else if (problem->id != REASON_NONE && is_due && unit->listed.kind != UNIT_SCRIPT)
+            words_add_format(&look->warnings, "%s: %s", described.name, problem->cause);
     }
 }
 
-void units_describe(const Survey *survey, Consumers *consumers)
+void units_describe(const Look *look, Consumers *consumers)
 {
-    FOR_EACH_IN(starter, survey->starters) {
-        const Service *service = &starter->service;
-        if (service->is_enabled && service_has_unit(service) && service->kind != SERVICE_SCRIPT)
-            *ADD_TO(consumers->units) = describe_unit(survey, starter);
-    }
+    FOR_EACH_IN(unit, look->units)
+        if (unit->listed.is_enabled && unit_has_files(&unit->listed) && unit->listed.kind != UNIT_SCRIPT)
+            *ADD_TO(consumers->units) = describe_unit(look, unit);
 }

@@ -2,6 +2,7 @@
  * 64-bit build; where one grew over the majors by too little to matter, the largest stands for all. Every
  * setting is held to PostgreSQL's range, which keeps each sum below 2^60. */
 #include "postgres/size/estimate.h"
+
 #include "base/size.h"
 
 #define CLAMP(number, low, high) MIN(MAX(number, low), high)

@@ -1,9 +1,7 @@
-/* The estimate. */
+/* The size of the main shared memory segment, for when no binary can be asked. */
 #pragma once
 
 #include "postgres/conf/settings.h"
-
-/* The size of the main shared memory segment, for when no binary can be asked. */
 
 typedef struct {
     uint64_t segment_bytes;   /* never under the real size, as far as the extensions are known */

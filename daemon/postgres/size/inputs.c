@@ -1,8 +1,6 @@
+/* All that the size of a cluster's next start depends on: its settings, its binary and its libraries. */
 #include <dirent.h>
 
-#include "base/file.h"
-#include "child/child.h"
-#include "postgres/conf/settings.h"
 #include "postgres/size/steps.h"
 
 #define PRELOADS "shared_preload_libraries"
@@ -25,7 +23,9 @@ static void write_item(FILE *list, const char *name)
     fputc('"', list);
 }
 
-void libraries_make_absolute(const Location *location, const Settings *settings, Settings *options)
+/* The server takes a name such as ../ext/x from its data directory, and the probe runs in another. If
+ * `settings` has such a name, this adds the same list to `options`, with that name made absolute. */
+static void libraries_make_absolute(const Location *location, const Settings *settings, Settings *options)
 {
     CLEANUP(words_free) Words names = preloaded_names(location, settings);
     AUTO_FREE char *text = NULL;
@@ -33,11 +33,12 @@ void libraries_make_absolute(const Location *location, const Settings *settings,
     FILE *list = must(open_memstream(&text, &bytes));
     bool has_relative = false;
 
-    FOR_EACH_IN(name, names) {
-        bool is_relative = strchr(*name, '/') && **name != '/' && **name != '$';
-        if (name != names.items)
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        bool is_relative = strchr(name, '/') && name[0] != '/' && name[0] != '$';
+        if (i > 0)
             fputc(',', list);
-        write_item(list, is_relative ? PATH("%s/%s", location->data_directory, *name) : *name);
+        write_item(list, is_relative ? PATH("%s/%s", location->data_directory, name) : name);
         has_relative |= is_relative;
     }
     fclose(list);
@@ -86,7 +87,8 @@ static void add_expansions(Words *paths, const Words *libdirs, const char *path)
         add_spellings(paths, PATH("%s%s", *libdir, rest));
 }
 
-Words libraries_paths(const Location *location, const Settings *settings)
+/* Each path that the server may try for a preloaded library, whether a file is there or not. */
+static Words libraries_paths(const Location *location, const Settings *settings)
 {
     CLEANUP(words_free) Words names = preloaded_names(location, settings);
     CLEANUP(words_free) Words libdirs = likely_libdirs(location->binary);
@@ -114,11 +116,13 @@ void inputs_free(SizeInputs *inputs)
     settings_free(&inputs->all);
 }
 
+#define INITDB_PLACE "initdb's default"
+
 static int read_files(const Location *location, SizeInputs *inputs, Error *error)
 {
     inputs->uses_conf = location->has_conf || location->exists;
     if (!inputs->uses_conf) {
-        settings_add(&inputs->options, "shared_buffers", "128MB", "initdb's default");
+        settings_add(&inputs->options, "shared_buffers", "128MB", INITDB_PLACE);
         return 0;
     }
 
@@ -151,17 +155,16 @@ static int add_arguments(SizeInputs *inputs, char *const *arguments, size_t coun
 }
 
 /* A section's shared_buffers replaces initdb's default, and otherwise only raises what the cluster has. */
-static void add_least_shared_buffers(const SizeQuery *query, SizeInputs *inputs)
+static void add_least_shared_buffers(const Cluster *cluster, SizeInputs *inputs)
 {
-    uint64_t bytes = pages_for(query->least_shared_buffers_bytes, BLOCK_BYTES) * BLOCK_BYTES;
+    uint64_t bytes = pages_for(cluster->config.shared_buffers_bytes, BLOCK_BYTES) * BLOCK_BYTES;
 
-    if (!bytes || read_memory(query->location, inputs, NULL) < 0)
+    if (!bytes || read_memory(&cluster->location, inputs, NULL) < 0)
         return;
-    bool is_default =
-        !inputs->uses_conf && settings_find(&inputs->options, "shared_buffers") == inputs->options.items;
-    if (is_default || bytes > inputs->memory.shared_buffers_bytes)
-        settings_add(&inputs->options, "shared_buffers", PATH("%" PRIu64 "kB", bytes >> 10),
-                     query->least_place);
+    const Setting *given = settings_find(&inputs->options, "shared_buffers");
+    if ((given && text_equal(given->place, INITDB_PLACE)) || bytes > inputs->memory.shared_buffers_bytes)
+        settings_add(&inputs->options, "shared_buffers", MESSAGE("%" PRIu64 "kB", bytes >> 10),
+                     cluster->config.shared_buffers_place);
 }
 
 static uint64_t find_wal_segment_bytes(const Location *location)
@@ -180,28 +183,42 @@ static uint64_t find_wal_segment_bytes(const Location *location)
     return __builtin_popcountll(bytes) == 1 && bytes >= MiB(1) ? bytes : 0;
 }
 
-int inputs_read(const SizeQuery *query, SizeInputs *inputs, Error *error)
+/* The -c flags of `plan`, which beat all else. */
+static int add_imagined(const SizeQuery *query, SizeInputs *inputs, Error *error)
 {
-    const Location *location = query->location;
+    const Location *location = &query->cluster->location;
     /* A binary may be a fork with settings of its own, and refuses a wrong name itself. */
     bool asks_binary = query->may_run_binary && location->binary[0];
     unsigned known_version = location->version ? location->version : VERSION_NEWEST;
 
+    FOR_EACH_IN(setting, query->what_if->settings) {
+        int r = add_arguments(inputs, (char *[]){ "-c", *setting }, 2, "-c", asks_binary ? 0 : known_version,
+                              error);
+        if (r < 0)
+            return r;
+    }
+    if (query->what_if->keeps_least)
+        add_least_shared_buffers(query->cluster, inputs);
+    return 0;
+}
+
+int inputs_read(const SizeQuery *query, SizeInputs *inputs, Error *error)
+{
+    const Cluster *cluster = query->cluster;
+    const Location *location = &cluster->location;
+    const Words *configured = &cluster->config.options;
+
     int r = read_files(location, inputs, error);
     if (r == 0)
-        r = options_next_start(location, &inputs->files, query->known_bytes, &inputs->options,
+        r = options_next_start(cluster, &inputs->files, query->known_bytes, &inputs->options,
                                &inputs->has_passing_options, error);
     if (r == 0)
-        r = add_arguments(inputs, query->options->items, query->options->count, query->options_place, 0,
-                          error);
+        r = add_arguments(inputs, configured->items, configured->count, cluster->config.place, 0, error);
     if (r < 0)
         return r;
-    add_least_shared_buffers(query, inputs);
-    for (size_t i = 0; i < query->what_if->count && r == 0; i++)
-        r = add_arguments(inputs, (char *[]){ "-c", query->what_if->items[i] }, 2, "-c",
-                          asks_binary ? 0 : known_version, error);
-    if (r == 0 && query->keeps_least)
-        add_least_shared_buffers(query, inputs);
+    add_least_shared_buffers(cluster, inputs);
+    if (cluster->is_imagined)
+        r = add_imagined(query, inputs, error);
     inputs->wal_segment_bytes = find_wal_segment_bytes(location);
     if (r == 0)
         r = read_memory(location, inputs, error);
@@ -245,11 +262,11 @@ static void add_search_path(Words *paths, const char *list)
             words_add(paths, directory);
 }
 
-static void add_libraries(Words *paths, const Location *location, const SizeInputs *inputs)
+static void add_libraries(Words *paths, const Cluster *cluster, const SizeInputs *inputs)
 {
-    AUTO_FREE char *library_path = options_library_path(location);
+    AUTO_FREE char *library_path = options_library_path(cluster);
     const Setting *search_path = settings_find(&inputs->all, "dynamic_library_path");
-    CLEANUP(words_free) Words libraries = libraries_paths(location, &inputs->all);
+    CLEANUP(words_free) Words libraries = libraries_paths(&cluster->location, &inputs->all);
 
     add_search_path(paths, library_path);
     add_search_path(paths, search_path ? search_path->value : NULL);
@@ -262,9 +279,14 @@ static void add_libraries(Words *paths, const Location *location, const SizeInpu
 static void add_ways_to_data(Words *paths, const SizeQuery *query, const SizeInputs *inputs)
 {
     const Setting *in_conf = settings_find(&inputs->files, "data_directory");
+    const ClusterConfig *config = &query->cluster->config;
+    /* As it is spelt, links and all. A section may have its directory for a name. */
+    const char *named = config->data_directory ? config->data_directory : config->name;
 
-    if (query->named_directory && query->named_directory[0] == '/')
-        words_add(paths, query->named_directory);
+    if (query->what_if->data_directory)
+        named = query->what_if->data_directory;
+    if (named && named[0] == '/')
+        words_add(paths, named);
     if (in_conf && in_conf->value[0] == '/')
         words_add(paths, in_conf->value);
 }
@@ -276,11 +298,15 @@ static bool is_named(const char *path, const char *named)
 
 Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
 {
-    const Location *location = query->location;
+    const Cluster *cluster = query->cluster;
+    const Location *location = &cluster->location;
+    /* Root's config, or the caller of `plan`, vouches for the files that it names. */
+    const char *named_binary = query->what_if->binary ? query->what_if->binary : cluster->config.postgres;
+    const char *named_conf = query->what_if->conf ? query->what_if->conf : cluster->config.postgresql_conf;
     CLEANUP(words_free) Words paths = { 0 };
 
-    if (location->launch.distrust.id != REASON_NONE)
-        return location->launch.distrust;
+    if (cluster->unit && cluster->unit->start.distrust.id != REASON_NONE)
+        return cluster->unit->start.distrust;
     words_add(&paths, location->binary);
     /* Root's own files are probed as a cluster that is not made yet. */
     if (!location->exists || geteuid() == 0)
@@ -288,12 +314,12 @@ Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
     FOR_EACH_IN(path, inputs->files.paths)
         words_add(&paths, *path);
     options_add_files(location, &paths);
-    add_libraries(&paths, location, inputs);
-    if (query->named_binary || query->named_conf)
+    add_libraries(&paths, cluster, inputs);
+    if (named_binary || named_conf)
         add_ways_to_data(&paths, query, inputs);
 
     FOR_EACH_IN(path, paths) {
-        if (is_named(*path, query->named_binary) || is_named(*path, query->named_conf))
+        if (is_named(*path, named_binary) || is_named(*path, named_conf))
             continue;
         Reason distrust = trust_check(*path);
         if (distrust.id != REASON_NONE)

@@ -1,12 +1,11 @@
+/* The command line and the library path of a cluster's next start. */
 #include <jansson.h>
 
-#include "base/file.h"
-#include "postgres/conf/settings.h"
-#include "postgres/find/process.h"
 #include "postgres/size/estimate.h"
 #include "postgres/size/steps.h"
 
-/* For comparing two starts: any that uses huge pages weighs more than one that does not. */
+/* A number for comparing two starts: the estimated size, but any start that uses huge pages weighs more than
+ * any that does not. 0 for settings that PostgreSQL would refuse. */
 static uint64_t weight_with(const Location *location, const Settings *files, const Settings *options)
 {
     CLEANUP(settings_free) Settings all = { 0 };
@@ -21,7 +20,8 @@ static uint64_t weight_with(const Location *location, const Settings *files, con
     return estimate.segment_bytes + (memory.huge_pages == HUGE_PAGES_OFF || memory.sysv ? 0 : SIZE_BYTES_MAX);
 }
 
-/* Where a start may or may not be given `more`, the larger start is the one to be ready for. */
+/* The next start may or may not be given `more`: `pg_ctl restart` repeats the last options, and `pg_ctl
+ * start` does not. Then the larger of the two starts is the one to be ready for. */
 static void add_unless_smaller(const Location *location, const Settings *files, Settings *options,
                                const Settings *more)
 {
@@ -72,17 +72,12 @@ static void add_patroni_limits(const Location *location, const Settings *files, 
         add_unless_smaller(location, files, options, &dynamic);
 }
 
-static bool is_debian(const Location *location)
-{
-    return layout_debian_name(path_parent(location->conf).text) != NULL;
-}
-
 /* One setting of a file beside a Debian cluster's postgresql.conf. */
 static const Setting *debian_setting(const Location *location, const char *file, const char *name,
                                      Settings *settings)
 {
     Path directory = path_parent(location->conf);
-    if (!is_debian(location))
+    if (!layout_is_debian_conf(location->conf))
         return NULL;
     settings_read_file(settings, PATH("%s/%s", directory.text, file), NULL);
     return settings_find(settings, name);
@@ -112,9 +107,10 @@ static int add_pg_ctl_options(const Location *location, Settings *options, Error
     return settings_read_arguments(options, arguments.items, arguments.count, line->place, error);
 }
 
-/* A rescue start, as with -c huge_pages=off, must not cost the ordinary start that follows its pages.
- * Debian's tools never repeat a command line; elsewhere, the sign is that the cluster was known to need more.
- */
+/* Whether the running server's command line is for this run only. An administrator may start it once with
+ * -c huge_pages=off, and that must not cost the next ordinary start its pages. So a command line that lowers
+ * the need is left out: always on Debian, whose tools never repeat one, and elsewhere if the cluster was
+ * known to need more. */
 static bool is_passing(const Location *location, const Settings *files, const Settings *options,
                        const Settings *last, uint64_t known_bytes)
 {
@@ -125,29 +121,32 @@ static bool is_passing(const Location *location, const Settings *files, const Se
     uint64_t weight = weight_with(location, files, &with);
     if (weight >= weight_with(location, files, options))
         return false;
-    return is_debian(location) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
+    return layout_is_debian_conf(location->conf) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
 }
 
-/* A service repeats no command line. But where it is disabled, something else may start the server. */
-static int add_launch(const Location *location, const Settings *files, const Settings *last,
-                      Settings *options, Error *error)
+/* An enabled unit gives the whole command line. Where it is disabled, something else may start the server,
+ * and may repeat the last command line. */
+static int add_unit_arguments(const Cluster *cluster, const Settings *files, const Settings *last,
+                              Settings *options, Error *error)
 {
+    const Start *start = &cluster->unit->start;
     CLEANUP(words_free) Words arguments = { 0 };
 
-    words_split(&arguments, location->launch.arguments);
-    int r = settings_read_arguments(options, arguments.items, arguments.count, location->launch.place, error);
-    if (!location->launch.is_enabled)
-        add_unless_smaller(location, files, options, last);
+    words_split(&arguments, start->arguments);
+    int r = settings_read_arguments(options, arguments.items, arguments.count, start->place, error);
+    if (!cluster->unit->listed.is_enabled)
+        add_unless_smaller(&cluster->location, files, options, last);
     return r;
 }
 
-int options_next_start(const Location *location, const Settings *files, uint64_t known_bytes,
-                       Settings *options, bool *ret_passing, Error *error)
+int options_next_start(const Cluster *cluster, const Settings *files, uint64_t known_bytes, Settings *options,
+                       bool *ret_passing, Error *error)
 {
+    const Location *location = &cluster->location;
     CLEANUP(words_free) Words arguments = { 0 };
     CLEANUP(settings_free) Settings last = { 0 };
-    Path place = location->usage.pid ? path_format("its command line")
-                                     : path_format("%s/postmaster.opts", location->data_directory);
+    Message place = location->usage.pid ? message_format("its command line")
+                                        : message_format("%s/postmaster.opts", location->data_directory);
 
     if (location->exists && locate_last_arguments(location, &arguments) == 0)
         settings_read_arguments(&last, arguments.items + 1, arguments.count - 1, place.text, NULL);
@@ -158,26 +157,27 @@ int options_next_start(const Location *location, const Settings *files, uint64_t
 
     /* `pg_ctl restart` repeats the last command line, and `pg_ctl start` does not. */
     *ret_passing = location->usage.pid && is_passing(location, files, options, &last, known_bytes);
-    if (location->launch.is_known) {
-        int r = add_launch(location, files, &last, options, error);
+    if (cluster->unit) {
+        int r = add_unit_arguments(cluster, files, &last, options, error);
         *ret_passing = *ret_passing && is_passing(location, files, options, &last, known_bytes);
         return r;
     }
     if (location->usage.pid && !*ret_passing)
         settings_add_all(options, &last);
-    else if (!location->usage.pid && !is_debian(location))
+    else if (!location->usage.pid && !layout_is_debian_conf(location->conf))
         add_unless_smaller(location, files, options, &last);
     return add_pg_ctl_options(location, options, error);
 }
 
-static char *given_library_path(const Location *location)
+static char *given_library_path(const Cluster *cluster)
 {
+    const Location *location = &cluster->location;
     CLEANUP(settings_free) Settings environment = { 0 };
     AUTO_FREE char *text = NULL;
     size_t bytes = 0;
 
-    if (location->launch.library_path[0])
-        return text_copy(location->launch.library_path);
+    if (cluster->unit && cluster->unit->start.library_path[0])
+        return text_copy(cluster->unit->start.library_path);
     const Setting *setting = debian_setting(location, "environment", "ld_library_path", &environment);
     if (setting)
         return text_copy(setting->value);
@@ -188,9 +188,9 @@ static char *given_library_path(const Location *location)
     return text_copy(getenv("LD_LIBRARY_PATH") ? getenv("LD_LIBRARY_PATH") : "");
 }
 
-char *options_library_path(const Location *location)
+char *options_library_path(const Cluster *cluster)
 {
-    AUTO_FREE char *given = given_library_path(location);
+    AUTO_FREE char *given = given_library_path(cluster);
     char *kept = NULL;
 
     for (char *cursor = given, *directory; (directory = strsep(&cursor, ":;"));)

@@ -1,3 +1,7 @@
+/* Asks a server binary for the size of its segment. It is started on a scratch directory with shared memory
+ * refused, and says in its error how much it wanted.
+ * `postgres -C` would take the real postmaster.pid, and can break a start at that moment. It also needs a
+ * stopped server of 15 or later, and counts one page too many where the segment is a whole number of them. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -10,11 +14,14 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-#include "base/file.h"
 #include "base/size.h"
-#include "base/user.h"
-#include "postgres/find/process.h"
 #include "postgres/size/steps.h"
+
+/* The directory that a probe runs in, in place of the real data directory. Starts zeroed. */
+typedef struct {
+    char path[PATH_BYTES];
+    int lock_fd; /* tells it from one whose probe was killed */
+} Scratch;
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
@@ -44,7 +51,9 @@ static void remove_abandoned(const char *parent)
 {
     DIR *listing = opendir(parent);
 
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
         if (!text_after(entry->d_name, SCRATCH_PREFIX))
             continue;
         Path path = path_format("%s/%s", parent, entry->d_name);
@@ -52,8 +61,7 @@ static void remove_abandoned(const char *parent)
         if (lock_fd >= 0)
             remove_tree(path.text);
     }
-    if (listing)
-        closedir(listing);
+    closedir(listing);
 }
 
 static int make_in(const char *parent, Scratch *scratch)
@@ -73,7 +81,8 @@ static int make_in(const char *parent, Scratch *scratch)
     return -EAGAIN;
 }
 
-int scratch_make(Scratch *scratch, Error *error)
+/* First removes this user's that killed probes have left. */
+static int scratch_make(Scratch *scratch, Error *error)
 {
     const char *parents[] = { getenv("TMPDIR"), "/tmp", "/dev/shm" };
     int r = -ENOENT;
@@ -86,7 +95,7 @@ int scratch_make(Scratch *scratch, Error *error)
                      strerror(-r));
 }
 
-void scratch_remove(Scratch *scratch)
+static void scratch_remove(Scratch *scratch)
 {
     if (!scratch->path[0])
         return;
@@ -365,9 +374,11 @@ static int start_server(const Probe *probe, Run *run, bool bare, Error *error)
 
     words_add(&arguments, probe->binary);
     words_add_format(&arguments, "-D%s", run->scratch.path);
-    FOR_EACH(option, probe->options->items, probe->options->count)
-        if (option->name[0] != '-' && settings_find(probe->options, option->name) == option)
+    FOR_EACH_IN(option, *probe->options) {
+        bool is_overridden = settings_find(probe->options, option->name) != option;
+        if (option->name[0] != '-' && !is_overridden)
             words_add_format(&arguments, "-c%s=%s", option->name, option->value);
+    }
     FOR_EACH(setting, isolation, ARRAY_SIZE(isolation))
         words_add_format(&arguments, "-c%s", *setting);
     words_add_format(&arguments, "-cconfig_file=%s",

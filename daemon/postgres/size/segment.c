@@ -1,4 +1,4 @@
-#include "child/child.h"
+/* The child that sizes one cluster: by its own binary, or failing that by estimate. */
 #include "postgres/size/estimate.h"
 #include "postgres/size/steps.h"
 
@@ -17,14 +17,15 @@ static Reason problem(ReasonId id, const char *cause)
             "Let the cluster's owner read it, or name the right `user =` in its [cluster] section",
         [REASON_NO_ANSWER] = "Mend the file system that its config, its binary or its libraries are on",
     };
-    return reason_make(id, PATH("%s. Then run " RUN_APPLY ".", remedies[id]), "%s", cause);
+    return reason_make(id, MESSAGE("%s. Then run " RUN_APPLY ".", remedies[id]), "%s", cause);
 }
 
-/* Another user may be kept from a file that the server can read. */
+/* The start is sure to fail only if the owner or root was refused: another user may be kept from an included
+ * file that the server can read. */
 static void refuse_config(Size *size, const SizeQuery *query, const char *cause)
 {
     size->problem = problem(REASON_CONFIG_ERROR, cause);
-    size->start_fails = geteuid() == query->uid || geteuid() == 0;
+    size->start_fails = geteuid() == query->cluster->owner.uid || geteuid() == 0;
 }
 
 static void refuse_inputs(Size *size, const SizeQuery *query, int r, const Error *error)
@@ -39,13 +40,18 @@ static void refuse_inputs(Size *size, const SizeQuery *query, int r, const Error
 
 static void watch_data_directory(const Location *location)
 {
+    Path above = path_format("%s", location->data_directory);
+    bool only_once = false;
+
+    if (location->postponed || !above.text[0])
+        return;
     /* For a directory that is yet to be made, the nearest one above it, until something happens there. */
-    Path above = path_format("%s", location->postponed ? "" : location->data_directory);
-    for (bool once = false; above.text[0] && child_watch(above.text, once) == -ENOENT && above.text[1];
-         once = true)
+    while (child_watch(above.text, only_once) == -ENOENT && above.text[1]) {
         above = path_parent(above.text);
+        only_once = true;
+    }
     /* A restore ends with the control file. */
-    if (above.text[0] && !location->exists)
+    if (!location->exists)
         child_watch(PATH("%s/global", location->data_directory), false);
 }
 
@@ -82,8 +88,8 @@ static int take_estimate(const SizeInputs *inputs, Size *size, Error *error)
 
 static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *size)
 {
-    const Location *location = query->location;
-    AUTO_FREE char *library_path = options_library_path(location);
+    const Location *location = &query->cluster->location;
+    AUTO_FREE char *library_path = options_library_path(query->cluster);
     Probe probe = {
         .binary = location->binary,
         .version = size->version,
@@ -95,21 +101,21 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
     };
     Error error;
 
-    /* A claim of its own, so that a probe that hangs keeps no one from reading the cluster's files. */
-    child_claim(PATH("probe %s", location_path(location)), query->uid);
+    /* A lock of its own, so that a probe that hangs keeps no one from reading the cluster's files. */
+    child_lock_place(MESSAGE("probe %s", location_path(location)), query->cluster->owner.uid);
     /* No server runs as root, and the user who does may not be able to read root's files. */
     if (geteuid() == 0) {
         probe.conf = probe.data_directory = NULL;
         probe.options = &inputs->all;
-        owner_become(query->default_owner);
+        child_become(query->default_owner);
     }
     if (!location->exists && probe_version(&probe, &probe.version, &error) < 0) {
         size->problem = problem(REASON_PROBE_FAILED, error.text);
         return;
     }
     if (!location->exists && location->version && probe.version != location->version) {
-        size->problem =
-            problem(REASON_NO_BINARY, PATH("%s is not PostgreSQL %u", location->binary, location->version));
+        size->problem = problem(REASON_NO_BINARY,
+                                MESSAGE("%s is not PostgreSQL %u", location->binary, location->version));
         return;
     }
     size->version = probe.version;
@@ -133,13 +139,13 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
 void size_as_owner(void *result, const void *argument)
 {
     const SizeQuery *query = argument;
-    const Location *location = query->location;
+    const Location *location = &query->cluster->location;
     Size *size = result;
     CLEANUP(inputs_free) SizeInputs inputs = { 0 };
     Error error;
 
     size->version = location->version;
-    child_claim(location_path(location), query->uid);
+    child_lock_place(location_path(location), query->cluster->owner.uid);
     int r = inputs_read(query, &inputs, &error);
     watch(location, &inputs);
     if (r < 0) {
@@ -157,7 +163,7 @@ void size_as_owner(void *result, const void *argument)
     else if (query->may_run_binary)
         size->problem = inputs_check_trust(query, &inputs);
 
-    /* A changed mode is a change too, though it is in no setting. */
+    /* A chmod that makes a file trusted changes no setting, and yet has to bring a new probe. */
     size->fingerprint = inputs_fingerprint(location, &inputs);
     if (size->problem.id == REASON_UNTRUSTED)
         size->fingerprint = hash_text(size->fingerprint, size->problem.cause) >> 1 | 1;
@@ -196,7 +202,7 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
     FOR_EACH(flag, flags, ARRAY_SIZE(flags))
         sanitize_bool(*flag);
     if (!is_sane(size, query)) {
-        *size = (Size){ .version = query->location->version };
+        *size = (Size){ .version = query->cluster->location.version };
         error = -ECHILD;
     }
     if (error == 0 || size->is_unchanged)
@@ -205,9 +211,10 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
     /* Its estimate stays, if it got that far. */
     size->sizing = size->sizing == SIZING_NONE ? SIZING_NONE : SIZING_ESTIMATE;
     size->start_fails = false;
-    OwnerName owner = owner_name(query->uid);
+    OwnerName owner = owner_name(query->cluster->owner.uid);
     if (error == -ETIME)
-        size->problem = problem(REASON_NO_ANSWER, PATH("sizing it as %s gave no answer in time", owner.text));
+        size->problem =
+            problem(REASON_NO_ANSWER, MESSAGE("sizing it as %s gave no answer in time", owner.text));
     else
-        size->problem = problem(REASON_PROBE_FAILED, PATH("sizing it as %s failed", owner.text));
+        size->problem = problem(REASON_PROBE_FAILED, MESSAGE("sizing it as %s failed", owner.text));
 }

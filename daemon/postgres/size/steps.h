@@ -1,31 +1,20 @@
-/* The steps of sizing one cluster, for this folder alone. */
+/* What the files of this folder share. All but size_sanitize() is for a child that has become the owner. */
 #pragma once
 
-#include "base/clock.h"
-#include "base/error.h"
-#include "base/file.h"
 #include "postgres/conf/settings.h"
 #include "postgres/find/find.h"
 
-/* All that the size of a cluster's next start depends on. For a child that has become the owner. */
-
 typedef struct {
-    const Location *location;
-    uid_t uid;            /* the owner's */
-    const Words *options; /* hugekeep.conf's */
-    const char *options_place;
-    uint64_t least_shared_buffers_bytes;
-    const char *least_place;
-    const Words *what_if;                  /* NAME=VALUE, over all else */
-    const char *named_binary, *named_conf; /* by root's config or the caller, who vouch for them; or NULL */
-    const char *named_directory;           /* as they spell it, links and all; only an absolute one counts */
-    bool keeps_least;                      /* over those too */
+    const Cluster *cluster;
+    const WhatIf *what_if;
     bool may_run_binary;
-    bool split_extensions;
+    bool split_extensions;      /* also learn what the preloaded libraries take */
     Owner default_owner;        /* runs the binary where the files are root's */
     uint64_t known_fingerprint; /* with this one, nothing is run; 0 for none */
     uint64_t known_bytes;       /* what it was last known to need on huge pages, or 0 */
 } SizeQuery;
+
+/* inputs.c: all that the size of a cluster's next start depends on. */
 
 /* Starts zeroed. */
 typedef struct {
@@ -48,46 +37,22 @@ uint64_t inputs_fingerprint(const Location *location, const SizeInputs *inputs);
 /* Rule 10, for all that the probe runs or loads, and each file that has a say in that. */
 Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs);
 
-/* The command line of a cluster's next start. For a child that has become the owner. */
+/* options.c: the command line of a cluster's next start. */
 
 /* Appends what the next start will be given. `files` is what its config files set, and `known_bytes` the size
  * that it was last known to need on huge pages, or 0. `ret_passing` is set if the running server's own
  * options are left out, as those of a rescue start. */
-int options_next_start(const Location *location, const Settings *files, uint64_t known_bytes,
-                       Settings *options, bool *ret_passing, Error *error);
+int options_next_start(const Cluster *cluster, const Settings *files, uint64_t known_bytes, Settings *options,
+                       bool *ret_passing, Error *error);
 
 /* The absolute directories of the server's LD_LIBRARY_PATH, or NULL. In the probe, a relative one would lead
  * from the scratch directory to a place that anyone can write to. */
-char *options_library_path(const Location *location);
+char *options_library_path(const Cluster *cluster);
 
 /* Appends the files that the functions above read or look for. */
 void options_add_files(const Location *location, Words *paths);
 
-/* Where a server looks for the libraries that it preloads. For a child that has become the owner. */
-
-/* The server takes a name such as ../ext/x from its data directory, and the probe runs in another. If
- * `settings` has such a name, this adds the same list to `options`, with that name made absolute. */
-void libraries_make_absolute(const Location *location, const Settings *settings, Settings *options);
-
-/* Each path that the server may try for one of them, whether a file is there or not. */
-Words libraries_paths(const Location *location, const Settings *settings);
-
-/* The directory that a probe runs in, in place of the real data directory. */
-
-/* Starts zeroed. */
-typedef struct {
-    char path[PATH_BYTES];
-    int lock_fd; /* tells it from one whose probe was killed */
-} Scratch;
-
-/* In $TMPDIR, /tmp or /dev/shm. First removes this user's that killed probes have left there. */
-int scratch_make(Scratch *scratch, Error *error);
-void scratch_remove(Scratch *scratch);
-
-/* Asks a server binary for the size of its segment. It is started on a scratch directory with shared memory
- * refused, and says in its error how much it wanted. For a child that has become the owner.
- * `postgres -C` would take the real postmaster.pid, and can break a start at that moment. It also needs a
- * stopped server of 15 or later, and counts one page too many where the segment is a whole number of them. */
+/* probe.c: the exact size, from the server's own binary. */
 
 #define PROBE_USEC SECONDS(10)
 
@@ -111,7 +76,7 @@ int probe_version(const Probe *probe, unsigned *ret, Error *error);
 /* The pg_resetwal beside a server, which the probe runs for a cluster that is not created yet. */
 Path probe_reset_tool(const char *binary);
 
-/* The next start's segment: from the cluster's own binary, or failing that by estimate. */
+/* segment.c */
 
 /* A Child's `run`, for a zeroed Size and a SizeQuery. */
 void size_as_owner(void *size, const void *query);

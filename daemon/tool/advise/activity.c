@@ -192,7 +192,7 @@ Activity *activities_watch(const Report *report)
                                          .patience_usec = SECONDS(2),
                                          .is_killed_if_late = true };
     }
-    children_run(children, count, (Inheritance){ -1, -1 });
+    children_run(children, count, NO_INHERITANCE);
     FOR_EACH(activity, activities, total)
         activity->own_table_bytes.known = activity->own_table_bytes.value > 0;
     return activities;

@@ -122,7 +122,7 @@ void holders_add(Report *report)
         any_is_used |= pages_in_use(pool) > 0;
     /* Another tree's pools are not held by this machine's processes. */
     if (any_is_used && !*tree_root())
-        children_run(&child, 1, (Inheritance){ -1, -1 });
+        children_run(&child, 1, NO_INHERITANCE);
     if (child.error < 0)
         words_add(&report->warnings,
                   "not every process could be looked at, so some holders are not attributed");
