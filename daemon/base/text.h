@@ -27,8 +27,9 @@ bool text_vprint(char *buffer, size_t buffer_bytes, const char *format, va_list 
 #define SET(buffer, text) text_set(buffer, sizeof(buffer), text)
 #define PRINT(buffer, ...) text_print(buffer, sizeof(buffer), __VA_ARGS__)
 
-/* Words for a person, with room for two paths of the greatest length. What is longer ends with "…". */
-#define MESSAGE_BYTES (3 * PATH_BYTES)
+/* Words for a person, with room for three paths of the greatest length: a remedy can name two clusters by
+ * their data directories, and the file that sets shared_buffers. What is longer ends with "…". */
+#define MESSAGE_BYTES (4 * PATH_BYTES)
 
 typedef struct {
     char text[MESSAGE_BYTES];

@@ -48,11 +48,15 @@ Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ..
     return reason;
 }
 
-Message reason_text(const Reason *reason)
+ReasonText reason_text(const Reason *reason)
 {
-    if (!reason->remedy[0])
-        return message_format("%s", reason->cause);
     /* A cause may end with a sentence of PostgreSQL's, or with a question. */
-    const char *stop = text_ends_with(reason->cause, ".") || text_ends_with(reason->cause, "?") ? "" : ".";
-    return message_format("%s%s %s", reason->cause, stop, reason->remedy);
+    bool has_stop = text_ends_with(reason->cause, ".") || text_ends_with(reason->cause, "?");
+    ReasonText line;
+
+    if (reason->remedy[0])
+        PRINT(line.text, "%s%s %s", reason->cause, has_stop ? "" : ".", reason->remedy);
+    else
+        SET(line.text, reason->cause);
+    return line;
 }

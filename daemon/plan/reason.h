@@ -71,5 +71,9 @@ typedef LIST_OF(Reason) Reasons;
 
 Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ...) PRINTF(3, 4);
 
+typedef struct {
+    char text[2 * MESSAGE_BYTES];
+} ReasonText;
+
 /* The cause and the remedy on one line; "" for REASON_NONE. */
-Message reason_text(const Reason *reason);
+ReasonText reason_text(const Reason *reason);

@@ -142,19 +142,15 @@ static void list_columns(Results *results, const Host *host)
                                                               .name = size_text(pool->page_bytes) };
 }
 
-static Count table_bytes(uint64_t segment_bytes, uint64_t page_bytes)
-{
-    uint64_t bytes = page_table_bytes_for(segment_bytes, page_bytes);
-    return count_if(bytes, bytes);
-}
-
 static void list_page_tables(Results *results, const Report *status)
 {
     FOR_EACH_IN(cluster, status->clusters)
         *ADD_TO(results->page_tables) = (PageTables){
             .cluster = cluster,
-            .small_bytes = table_bytes(cluster->segment_bytes.value, (uint64_t)getpagesize()),
-            .huge_bytes = table_bytes(cluster->segment_bytes.value, cluster->page_bytes.value),
+            .small_bytes = count_unless_zero(
+                page_table_bytes_for(cluster->segment_bytes.value, (uint64_t)getpagesize())),
+            .huge_bytes = count_unless_zero(
+                page_table_bytes_for(cluster->segment_bytes.value, cluster->page_bytes.value)),
         };
 }
 

@@ -69,7 +69,7 @@ static void print_conversion(const ClusterReport *cluster, const Conversion *con
 
     table_add(&table, PLAIN, "%s", cluster->name);
     table_add(&table, PLAIN, "%s", SIZE(conversion->segment_bytes));
-    table_add_size(&table, count_if(conversion->pool_bytes, conversion->pool_bytes));
+    table_add_size(&table, count_unless_zero(conversion->pool_bytes));
     table_add(&table, PLAIN, "%s", SIZE(conversion->touched_bytes));
     table_add(&table, conversion->reason_id ? BAD : GOOD, "%s", SIZE(conversion->moved_bytes));
     table_add(&table, PLAIN, "%s", SIZE(conversion->added_bytes));

@@ -25,7 +25,7 @@ void show_bar(const char *what, uint64_t part, uint64_t whole, const char *count
 
 void warn_user(const char *format, ...)
 {
-    char text[2 * MESSAGE_BYTES]; /* room for a name before a whole message */
+    char text[3 * MESSAGE_BYTES]; /* room for a name, a cause and a remedy */
     va_list arguments;
 
     va_start(arguments, format);

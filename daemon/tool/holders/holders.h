@@ -1,5 +1,5 @@
-/* Who has a pool's pages. A command looks with its caller's rights, so root is told of all, and anyone else
- * of their own. The daemon has no capability for it. */
+/* For `status` and `check`: who has a pool's pages. A command looks with its caller's rights, so root is told
+ * of all, and anyone else of their own. The daemon has no capability for it. */
 #pragma once
 
 #include "report/report.h"
