@@ -13,6 +13,11 @@ static bool runs_or_has_asked(const Verdict *verdict)
     return verdict->is_starting || (verdict->consumer && verdict->consumer->usage.pid);
 }
 
+static bool is_kept_promise(const Claim *claim)
+{
+    return claim->tier == TIER_PROMISED && claim->verdict->record.shortfall == REASON_NONE;
+}
+
 static int compare(const void *first, const void *second)
 {
     const Claim *a = first, *b = second;
@@ -28,6 +33,8 @@ static int compare(const void *first, const void *second)
         { of_a->priority, of_b->priority },
         { a->tier == TIER_PROMISED, b->tier == TIER_PROMISED },
         { a->is_in_pool, b->is_in_pool },
+        /* Where a stranger has left too little for all promises, the same cluster goes without each time. */
+        { is_kept_promise(a), is_kept_promise(b) },
         /* A cluster that fits the hand-set pool starts without hugekeep, so it must not lose its pages to a
            larger one (rule 9). */
         { a->fits_baseline, b->fits_baseline },
@@ -116,7 +123,7 @@ static uint64_t pinned_pages(const Verdict *verdict, size_t p, const Occasion *o
 
 static void add(Claims *claims, const Conditions *conditions, Claim claim)
 {
-    claim.is_in_pool = claim.pages <= claim.verdict->in_pool.in[claim.pool];
+    claim.is_in_pool = claim.tier != TIER_DEMAND && claim.pages <= claim.verdict->in_pool.in[claim.pool];
     claim.fits_baseline = claim.pages <= conditions->ledgers[claim.pool].baseline;
     claims_add(claims, claim);
 }

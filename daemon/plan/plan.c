@@ -102,7 +102,7 @@ static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
     CoverQuery query = { 0 };
 
     for (size_t p = 0; p < conditions->host->pool_count; p++)
-        query.sizes.in[p] = MAX(limits->totals.in[p], limits->sizes.in[p] + conditions->ledgers[p].gained);
+        query.sizes.in[p] = MAX(limits->totals.in[p], tally_size_with_gain(conditions, p));
 
     AUTO_FREE Cover *covers = fit_cover(verdicts, conditions, query);
     for (size_t i = 0; i < verdicts->count; i++)

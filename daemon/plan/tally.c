@@ -30,7 +30,7 @@ static uint64_t largest_within(const Conditions *conditions, size_t p, uint64_t 
  * goes to 121, so that the clusters still have their 100 (rule 5). The limits left room for as much as is
  * still allowed. A gain beyond that, as after a growth that was killed, has to fit them now; and max_memory
  * may have been lowered since. */
-static uint64_t find_size_with_gain(const Conditions *conditions, size_t p)
+uint64_t tally_size_with_gain(const Conditions *conditions, size_t p)
 {
     const Limits *limits = &conditions->intent->limits;
     const Ledger *ledger = &conditions->ledgers[p];
@@ -49,7 +49,7 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     const Ledger *ledger = &conditions->ledgers[p];
     const PoolOutcome *outcome = &intent->outcome.pools[p];
     uint64_t size = pool_persistent(pool), in_use = pool_in_use(pool);
-    uint64_t size_with_gain = find_size_with_gain(conditions, p);
+    uint64_t size_with_gain = tally_size_with_gain(conditions, p);
     uint64_t inherited = MAX(ledger->baseline, MIN(ledger->baseline + ledger->let_in, size_with_gain));
     PoolBounds bounds = {
         .others = ledger->accepted,
@@ -206,8 +206,10 @@ static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const
 }
 
 /* Why the daemon does not grow a pool for this claim until someone asks for it (rule 7); or REASON_NONE. */
-static ReasonId refusal_unattended(const Intent *intent, const Verdict *verdict, const Effect *effect)
+static ReasonId refusal_unattended(const Intent *intent, const Claim *claim, const Effect *effect)
 {
+    const Verdict *verdict = claim->verdict;
+    bool is_optional = effect->exceeds_grant || claim->tier == TIER_SPARE;
     bool was_refused = verdict->record.shortfall == REASON_KERNEL_SHORT && verdict_has_same_need(verdict);
 
     /* The kernel has already failed to supply this need. Each try compacts memory and may drop the page
@@ -218,7 +220,7 @@ static ReasonId refusal_unattended(const Intent *intent, const Verdict *verdict,
      * much again until it restarts. */
     if (effect->grows && verdict_is_on_small_pages(verdict))
         return REASON_HELD_BACK_WHILE_RUNNING;
-    if (effect->exceeds_grant && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
+    if (is_optional && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
         return REASON_HELD_BACK_FOR_MEMORY;
     return REASON_NONE;
 }
@@ -260,8 +262,7 @@ static Refusal find_refusal(const Tally *before, const Tally *after, const Claim
     if (effect.size > bounds->cap)
         return (Refusal){ bounds->cap_reason, size_mul(effect.size - bounds->cap, page_bytes) };
     if (before->has_limits && intent->occasion->growth != GROW_FREELY)
-        refusal = (Refusal){ refusal_unattended(intent, claim->verdict, &effect),
-                             effect.bytes - effect.bytes_before };
+        refusal = (Refusal){ refusal_unattended(intent, claim, &effect), effect.bytes - effect.bytes_before };
     return refusal;
 }
 

@@ -58,7 +58,7 @@ static bool yields_to_crashed(const World *world, const Server *server)
     EACH_SERVER(other)
         EACH_POOL(p)
             if (is_in_doubt(other) && other->at_most.in[p])
-                return is_refused_by_limit(lot_of(world, server));
+                return !lot_of(world, server).covered;
     return false;
 }
 
