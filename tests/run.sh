@@ -1,6 +1,10 @@
 #!/bin/bash
-# Runs cmocka programs, fuzz targets and bats files, JOBS at a time, and counts their TAP lines.
+# Runs cmocka programs, fuzz targets and bats files, and counts their TAP lines.
 # Usage, from the top of the tree: BUILD=/absolute/build tests/run.sh TEST...
+#
+# The system tests that change the pools have to take turns. Everything else runs beside them, JOBS at a time.
+# TAGS=slow keeps the bats tests with that tag, and TAGS='!slow' the others.
+# MAKE_MEANWHILE names test programs that are not built yet, so that the pools need not wait for the compiler.
 # With ALLOWED_SKIPS=FILE, a skip that the file does not list is a failure.
 set -uo pipefail
 export BUILD HUGEKEEP=$BUILD/hugekeep
@@ -27,13 +31,26 @@ ran_as_planned() {
          END { exit ran == 0 || ran < planned }' "$1"
 }
 
+is_system_test() { [[ $1 == *tests/system/*.bats ]]; }
+
+# Without root, or in a container that forbids them, the system tests go without namespaces, one file at a time.
+can_isolate() { unshare --pid --mount --ipc --fork --mount-proc true 2>/dev/null; }
+
+run_bats() {
+    local isolate=()
+    if is_system_test "$1" && can_isolate; then isolate=("${1%/*}/isolate.sh"); fi
+    # A shell has its background jobs ignore these signals, but Ctrl-C has to reach the tests.
+    env --default-signal=INT,QUIT "${isolate[@]}" \
+        bats --tap --timing --print-output-on-failure ${TAGS:+--filter-tags "$TAGS"} "$1"
+}
+
 run_one() {
     local status
     echo "# ${1#*/tests/}"
     case $1 in
-        *.bats) bats --tap --timing --print-output-on-failure "$1" ;;
+        *.bats) run_bats "$1" ;;
         *_fuzz) fuzz "$1" ;;
-        *) CMOCKA_MESSAGE_OUTPUT=TAP "$1" ;;
+        *) env --default-signal=INT,QUIT CMOCKA_MESSAGE_OUTPUT=TAP "$1" ;;
     esac </dev/null 2>&1 | tee "$2"
     status=${PIPESTATUS[0]}
     # A crash or a leak fails the program without failing any one test.
@@ -44,20 +61,54 @@ run_one() {
     fi
 }
 
+# run_all JOBS TEST...: where several run at once, each prints its lines when it has ended.
+run_all() {
+    local test log running=0
+    for test in "${@:2}"; do
+        if ((running++ >= $1)); then wait -n; fi
+        [[ ! -e $logs/interrupted ]] || break
+        log=$(mktemp "$logs/XXXXXX.tap")
+        if $is_side_by_side; then
+            (run_one "$test" "$log" >"$log.out" && flock "$logs" cat "$log.out") &
+        else
+            run_one "$test" "$log" &
+        fi
+    done
+    wait
+}
+
+make_meanwhile() {
+    [[ -n ${MAKE_MEANWHILE:-} ]] || return 0
+    # shellcheck disable=SC2086 # one word a target
+    env --default-signal=INT,QUIT nice make -s -j"$(nproc)" $MAKE_MEANWHILE && return
+    echo "not ok 0 the test programs did not build" | tee "$logs/make.tap"
+    return 1
+}
+
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 touch "$logs/0.tap"
-count=0
+# Where the system tests keep what initdb has made.
+export TEMPLATES=$logs
+
+with_pools=() others=()
 for test in "$@"; do
-    log=$logs/$((++count))
-    if ((${JOBS:-1} == 1)); then
-        run_one "$test" "$log.tap"
-        continue
+    if is_system_test "$test" && grep -q pools_setup "$test" && can_isolate; then
+        with_pools+=("$test")
+    else
+        others+=("$test")
     fi
-    ((count > JOBS)) && wait -n
-    (run_one "$test" "$log.tap" >"$log.out" && flock "$logs" cat "$log.out") &
 done
-wait
+is_side_by_side=false
+if (($# > 1 && (${#with_pools[@]} > 0 || ${JOBS:-1} > 1))); then is_side_by_side=true; fi
+
+trap 'touch "$logs/interrupted"' INT
+# Two files, so that the next test is ready and waiting when one gives up the pools' lock.
+run_all 2 "${with_pools[@]}" &
+{ make_meanwhile && run_all "${JOBS:-1}" "${others[@]}"; } &
+# After Ctrl-C the tests still have to put the pools back.
+until wait; do :; done
+[[ ! -e $logs/interrupted ]] || exit 130
 
 # A skip is "ok 1 NAME # skip REASON" from bats, and "ok 1 # SKIP NAME" or "not ok ..." from cmocka.
 awk -v list="${ALLOWED_SKIPS:-}" '

@@ -1,6 +1,7 @@
-# make test        unit tests, a few seconds of fuzzing, system tests (as root)
+# make test        the unit and system tests that fit into five minutes (as root)
+# make test-slow   the rest of them, and a few seconds of fuzzing
 # make test-unit, make test-system, make test-boot
-#                  one layer; ONLY=NAME keeps the files whose names contain NAME
+#                  one whole layer; ONLY=NAME keeps the files whose names contain NAME
 # make test-matrix what is too slow for CI
 # make fuzz        each fuzz target for FUZZ_SECONDS
 # make lint        formatting, static analysis, compiler warnings
@@ -20,6 +21,9 @@ CHECKS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/kernel_contract_test.c,$(wild
 FUZZERS := $(patsubst %.c,$(BUILD)/fuzzed/%,$(call only,$(wildcard tests/fuzz/*_fuzz.c)))
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 SYSTEM_TESTS := $(call only,$(wildcard tests/system/*.bats))
+QUICK_SYSTEM_TESTS = $(call only,$(shell grep -L '^. bats file_tags=slow' tests/system/*.bats))
+SLOW_SYSTEM_TESTS = $(call only,$(shell grep -l '^. bats .*_tags=slow' tests/system/*.bats))
+SLOW_UNIT_TESTS := $(filter %/history_test,$(UNIT_TESTS))
 BOOT_TESTS := $(call only,$(wildcard tests/boot/*.bats))
 MATRIX_TESTS := $(call only,$(wildcard tests/matrix/*.bats))
 
@@ -45,12 +49,18 @@ $(TOOLS): %: %.o $(BUILD)/daemon.a
 tools: $(TOOLS)
 
 # $(call prepare,LISTS,TARGETS): a make of its own, since the packages must be there before it starts.
-prepare = $(NEED) conf/packages.txt $(1:%=tests/packages/%.txt) && $(MAKE) -s $(2)
+prepare = $(NEED) conf/packages.txt $(1:%=tests/packages/%.txt) && $(MAKE) -s $(PARALLEL) $(2)
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 RUN := BUILD='$(abspath $(BUILD))' tests/run.sh
 
 test:
-	@+$(call prepare,test,all $(TOOLS) $(UNIT_TESTS) $(FUZZERS))
-	@FUZZ_SECONDS=3 $(RUN) $(UNIT_TESTS) $(FUZZERS) $(SYSTEM_TESTS)
+	@+$(call prepare,test,all $(TOOLS))
+	@TAGS='!slow' HISTORIES=1000 MAKE_MEANWHILE='$(UNIT_TESTS)' $(RUN) $(UNIT_TESTS) $(QUICK_SYSTEM_TESTS)
+
+test-slow:
+	@+$(call prepare,test,all $(TOOLS))
+	@TAGS=slow FUZZ_SECONDS=3 MAKE_MEANWHILE='$(SLOW_UNIT_TESTS) $(FUZZERS)' \
+		$(RUN) $(SLOW_SYSTEM_TESTS) $(SLOW_UNIT_TESTS) $(FUZZERS)
 
 check: $(CHECKS)
 	@HISTORIES=500 ALLOWED_SKIPS= $(RUN) $(CHECKS)
@@ -79,5 +89,5 @@ lint:
 	@$(NEED) conf/packages.txt tests/packages/lint.txt
 	@tests/lint.sh $(COMPILE)
 
-.PHONY: tools check test test-unit test-system test-boot test-matrix fuzz lint
+.PHONY: tools check test test-slow test-unit test-system test-boot test-matrix fuzz lint
 include $(wildcard tests/*/*.mk)

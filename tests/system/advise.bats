@@ -31,6 +31,7 @@ connect() {
     eventually sleepers_are "$1"
 }
 
+# bats test_tags=slow
 @test "its page tables are those of /proc, and its forecast is what a restart on huge pages shows" {
     make_cluster db '' 'shared_buffers = 700MB' 'max_connections = 64' 'max_parallel_workers_per_gather = 0' autovacuum=off
     section db | configure
@@ -56,6 +57,7 @@ connect() {
     is "$(advice '[.verdict, .next_command] | join(" ")')" 'worth-it hugekeep check'
 }
 
+# bats test_tags=slow
 @test "a small quiet cluster is not worth it, until new backends keep starting" {
     make_cluster db '' 'shared_buffers = 240MB' 'max_connections = 20'
     section db | configure

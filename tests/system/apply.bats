@@ -2,6 +2,7 @@
 # apply and release, on the real kernel with real servers.
 
 load helpers
+load mishaps
 
 setup() {
     pools_setup
@@ -156,15 +157,7 @@ teardown() { pools_teardown; }
     hugekeep ask --reserve -D "$T/home/a"
     pool_is "$before"
     field_is status "$T/home/a" pages "$before"
-    field_is status default name ""
-}
-
-# Only the runtime directory and the boot's id tell one boot from the next.
-reboot() {
-    rm -r "$HUGEKEEP_RUNTIME_DIR"
-    sed -i 's/"boot_id": "/&old/' "$T/state/state.json"
-    touch -c -d 2001-01-01 "$T/home/a/postmaster.opts"
-    set_pool 0
+    has_no_cluster status default
 }
 
 @test "a hand-started cluster is remembered, and forgotten after a boot without it" {
@@ -173,10 +166,10 @@ reboot() {
     pg a start
     hugekeep apply --state-dir "$T/state"
     pg a stop
-    reboot
+    pretend_reboot
     hugekeep apply --state-dir "$T/state"
     pool_is "$NEED"
-    reboot
+    pretend_reboot
     hugekeep apply --state-dir "$T/state"
     pool_is 0
 }

@@ -37,7 +37,7 @@ syslog_is() { is "$(logged "$T/syslog.log")" "$1"; }
 
 # traced COMMAND: the same for the writes that the kernel saw.
 traced() {
-    strace -f -y -e trace=write -o "$T/calls" "$T/hugekeep" "$1" --config "$T/hugekeep.conf" >/dev/null
+    strace -f -y -e trace=write -o "$T/calls" "$T/hugekeep" "$1" --config "$T/hugekeep.conf" >/dev/null || return
     sed -En "s,.*write\([0-9]+<((/proc)?/sys/[^>]*)>\, \"([^\\\\\"]*).*,\3 \1 root $1,p" "$T/calls"
 }
 
@@ -49,7 +49,7 @@ traced() {
     for file in "$THP" "$SHM_GROUP" nr_hugepages; do contains "$writes" "$file root"; done
     PATIENCE=10 eventually syslog_is "$writes"
 
-    is "$(traced apply)" ''
+    prints_nothing traced apply
     undone=$(traced release)
     contains "$undone" "never $THP"
     PATIENCE=10 eventually syslog_is "$writes"$'\n'"$undone"

@@ -60,8 +60,7 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
         contains "$output" "$text"
     done
     [[ $output =~ big\ +8\.[0-9]GB\ +1[67](\.[0-9])?MB\ +36kB\ +1\.6GB ]]
-    # shellcheck disable=SC2154 # set by run
-    is "$stderr" ""
+    is_empty stderr
     pool_is 0
 }
 
@@ -132,6 +131,7 @@ freeze_on_added_pages() {
     pool_is 0
 }
 
+# bats test_tags=slow
 @test "bench gives its pages back, and says so, when the measurement is killed" {
     limit | configure
     freeze_on_added_pages

@@ -131,6 +131,7 @@ conflict() {
     finds
 }
 
+# bats test_tags=slow
 @test "bad-config, daemon-silent and backing-off" {
     start_daemon
     echo 'max_memory = lots' >>"$T/hugekeep.conf"

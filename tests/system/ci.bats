@@ -15,7 +15,7 @@ setup() {
 afresh() { env -i PATH="${PATH#"$BATS_LIBEXEC":}" "$@"; }
 
 ci_with() {
-    printf 'all tools lint test-boot:\ntest:\n\t@BUILD=build tests/run.sh %s\n' "$1" >Makefile
+    printf 'all tools lint test-boot test-slow:\ntest:\n\t@BUILD=build tests/run.sh %s\n' "$1" >Makefile
     afresh .ci/run
 }
 

@@ -5,21 +5,15 @@
 
 load helpers
 
-THP_SHMEM_2MB=${THP_SHMEM%/*}/hugepages-2048kB/shmem_enabled
-
 setup() {
     pools_setup
-    [[ ! -f $THP_SHMEM_2MB ]] || SAVED_2MB=$(chosen_in "$THP_SHMEM_2MB")
     echo advise >"$THP_SHMEM"
     make_cluster main "$DEBIAN_BIN" "shared_buffers = 64MB" "autovacuum = off"
     section main | configure
     CONVERT=("$T/hugekeep" convert --config "$T/hugekeep.conf" --cluster main)
 }
 
-teardown() {
-    [[ -z ${SAVED_2MB:-} ]] || echo "$SAVED_2MB" >"$THP_SHMEM_2MB"
-    pools_teardown
-}
+teardown() { pools_teardown; }
 
 # A server that has filled a quarter of its buffers.
 start_filled() {
@@ -44,6 +38,7 @@ inject() { strace -qq -o /dev/null -e trace=process_madvise -e "inject=process_m
 thp_bytes() { awk '/^ShmemPmdMapped/ { print $2 * 1024 }' "/proc/$(postmaster main)/smaps_rollup"; }
 all_moved='.complete and .moved_bytes > 0 and .moved_bytes == .touched_bytes and .reason == null'
 
+# bats test_tags=slow
 @test "convert moves a server under load, fails no transaction, and leaves its data whole" {
     export PGHOST=$T/home/main PGUSER=postgres PGDATABASE=postgres
     pg main start
@@ -83,7 +78,7 @@ all_moved='.complete and .moved_bytes > 0 and .moved_bytes == .touched_bytes and
     run -0 --separate-stderr hugekeep convert --cluster 15-main
     [[ $output =~ PAGE\ TABLES\ BEFORE\ +AFTER.15/main\ +7[0-9.]+MB\ +- ]]
     contains "$output" "has not touched"
-    is "$stderr" ""
+    is_empty stderr
     hugekeep convert --cluster "$T/home/main/"
     run -0 script -qec "$T/hugekeep convert --config $T/hugekeep.conf --cluster 15/main" /dev/null
     contains "$output" "converting [#"

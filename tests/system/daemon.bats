@@ -92,6 +92,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     field_is status a next_start_fits true
 }
 
+# bats test_tags=slow
 @test "ask goes by unclaimed pages, and a stopped daemon is given up on" {
     section a "[reserve r]" "size = 20MB" | configure
     start_daemon
@@ -165,6 +166,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     contains "$(call io.hugekeep.Reserve '{"cluster":"a"}' "$OWNER")" '"fits":true'
 }
 
+# bats test_tags=slow
 @test "Debian's Go client talks to the socket, and every reply is as described" {
     [[ -d /usr/share/gocode/src/github.com/varlink/go ]] || skip "needs golang-github-varlink-go-dev"
     GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$BUILD/go-cache \
@@ -180,6 +182,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     client Apply '{}' '.changes == []'
 }
 
+# bats test_tags=slow
 @test "under 1,000 bad clients and in the middle of a growth, another user is answered" {
     (($(awk '/^MemAvailable/ { print $2 }' /proc/meminfo) > 8 << 20)) || skip "needs 8GB of available memory"
     start_daemon
@@ -287,16 +290,17 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
 }
 
 @test "follow: a probe that failed is tried again" {
+    fake_clock
     start_daemon
     append_conf a "shared_buffers = 300MB" "shared_preload_libraries = '$T/late.so'"
     eventually logged late.so
     field_is status a next_start_fits null
     cp "$DEBIAN_BIN/../lib/auto_explain.so" "$T/late.so"
-    # A minute passes.
-    sed -i 's/"retry_usec": [0-9]*/"retry_usec": 1/' "$HUGEKEEP_RUNTIME_DIR/account.json"
+    time_passes 60
     eventually pool_is_planned
 }
 
+# bats test_tags=slow
 @test "a job that began with the old config does not undo an apply" {
     make_cluster db
     printf '#!/bin/sh\n[ ! -e %s ] || { rm %s; sleep 2; }\nexec %s/postgres "$@"\n' "$T"/home/slow{,} "$DEBIAN_BIN" >slow

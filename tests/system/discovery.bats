@@ -142,7 +142,7 @@ in_tree() {
         --pdeathsig KILL "$DEBIAN_BIN/postgres" -D "$T/home/a" &>"$T/contained.log" 3>&- &
     end_later $!
     eventually sql a "select 1"
-    field_is plan "$T/home/a" name ""
+    has_no_cluster plan "$T/home/a"
 }
 
 @test "a stale postmaster.pid is not a running server" {

@@ -96,10 +96,12 @@ interrupted_apply() {
 
 # formats_with GID FLAG...: those in which the plan gives that gid.
 formats_with() {
-    local format
+    local format plan found=()
     for format in json text sysctl cmdline; do
-        if hugekeep plan --format "$format" "${@:2}" | grep -E "shm_group.*\b$1\b" >/dev/null; then echo "$format"; fi
-    done | xargs
+        plan=$(hugekeep plan --format "$format" "${@:2}") || return
+        if grep -qE "shm_group.*\b$1\b" <<<"$plan"; then found+=("$format"); fi
+    done
+    echo "${found[*]}"
 }
 
 @test "a plan for another host gives no gid of this one's" {
@@ -108,8 +110,8 @@ formats_with() {
     for group in auto "$(id -gn "$OWNER")"; do
         section db '[kernel]' "shm_group = $group" | configure
         is "$(formats_with "$gid")" 'json text sysctl cmdline'
-        is "$(formats_with "$gid" --memory 64GB)" ''
-        is "$(formats_with "$gid" --memory 64GB -c shared_buffers=8GB)" ''
+        prints_nothing formats_with "$gid" --memory 64GB
+        prints_nothing formats_with "$gid" --memory 64GB -c shared_buffers=8GB
         is "$(hugekeep plan --memory 64GB --json | jq -c '[has("shm_group_wanted"), .shm_group_wanted]')" '[true,null]'
     done
     section db '[kernel]' 'shm_group = 4242' | configure

@@ -61,6 +61,7 @@ strays_at_most() {
     ((strays <= $1)) || { echo "$strays processes are left" >&2 && return 1; }
 }
 
+# bats test_tags=slow
 @test "a hung mount keeps its cluster's grant and one process at most, and all is well once it answers" {
     serve_beside_a_mount
     before=$(pool)
@@ -84,6 +85,7 @@ strays_at_most() {
     pool_is "$before"
 }
 
+# bats test_tags=slow
 @test "a hung mount is no-answer, and its remedy is about the mount" {
     serve_beside_a_mount
     hang_mounts
@@ -153,8 +155,9 @@ restart_daemon() {
     start_daemon
 }
 
-scratch_is_empty() { is "$(ls -A "$TMPDIR")" ''; }
+scratch_is_empty() { prints_nothing ls -A "$TMPDIR"; }
 
+# bats test_tags=slow
 @test "ask --reserve outlasts a job that is killed" {
     ask_in_mid_probe
     kill_job
@@ -178,6 +181,7 @@ scratch_is_empty() { is "$(ls -A "$TMPDIR")" ''; }
     PATIENCE=10 eventually scratch_is_empty
 }
 
+# bats test_tags=slow
 @test "a killed job's scratch directory is gone after the next probe" {
     ask_in_mid_probe
     kill_job
@@ -187,6 +191,7 @@ scratch_is_empty() { is "$(ls -A "$TMPDIR")" ''; }
 }
 
 @test "a job that stands still is ended at its deadline, and its question is asked again" {
+    fake_clock
     gated_section db '[pool]' 'follow = no' | configure
     start_daemon
     hang_probes
@@ -195,6 +200,10 @@ scratch_is_empty() { is "$(ls -A "$TMPDIR")" ''; }
     PROBE=$(hung_probe)
     kill -STOP "$(job_of_probe)"
     mend_probes
+    # Until SIGTERM, which a stopped job does not heed, and from there to SIGKILL.
+    time_passes 35
+    eventually grep -q 'is not done after' "$T/daemon.log"
+    time_passes 5
     all_asks_succeed
     contains "$(<"$T/daemon.log")" 'is not done after'
 }
@@ -210,6 +219,7 @@ ask_patiently() { timeout 30 "$T/hugekeep" ask --config "$T/hugekeep.conf" --res
     run -0 ask_patiently
 }
 
+# bats test_tags=slow
 @test "ask --reserve does not wait for a stopped daemon where the cluster's pages are in the pool" {
     section db | configure
     start_daemon

@@ -1,5 +1,6 @@
 # Shared by the system tests. Each test has a directory $T, a config, a runtime directory and the machine's
-# pools to itself. Its clusters belong to a stock account that owns no real ones.
+# pools to itself. Its clusters belong to a stock account that owns no real ones. tests/run.sh hides the real ones
+# as well, through isolate.sh.
 # shellcheck disable=SC2034 # the variables are for the tests
 
 bats_require_minimum_version 1.5.0
@@ -9,23 +10,33 @@ NEIGHBOUR=bin
 POOL=/sys/kernel/mm/hugepages/hugepages-2048kB
 THP=/sys/kernel/mm/transparent_hugepage/enabled
 THP_SHMEM=/sys/kernel/mm/transparent_hugepage/shmem_enabled
+THP_SHMEM_2MB=/sys/kernel/mm/transparent_hugepage/hugepages-2048kB/shmem_enabled
 SHM_GROUP=/proc/sys/vm/hugetlb_shm_group
 DEBIAN_BIN=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
 TOOLS=$BUILD/tests/tools
 
-# For a test that leaves the kernel alone.
+# For a test that leaves the kernel alone. It may run beside one that has the pools, so what it starts
+# through `as` is denied huge pages: initdb, for one, would take any that are free.
 sandbox_setup() {
     ((EUID == 0)) || skip "needs root, to act as the clusters' owners"
-    T=$(mktemp -d /tmp/hugekeep-test.XXXXXX)
+    T=$(mktemp -d "${SANDBOXES:-/tmp}/test.XXXXXX")
     chmod 755 "$T"
     install -d -o "$OWNER" -g "$OWNER" "$T/home"
     # A copy, since other users may not be able to reach the build.
     cp "$HUGEKEEP" "$T/"
-    [[ ! -f $BUILD/libhugekeep.so ]] || cp "$BUILD/libhugekeep.so" "$T/"
+    [[ ! -f $BUILD/libhugekeep.so ]] || copy_library
     cd "$T" || return
     export HUGEKEEP_RUNTIME_DIR=$T/run
     STARTED=()
+    WITHOUT_POOLS=("$TOOLS/deny" huge-pages)
     configure </dev/null
+}
+
+# The library knows the host's PID namespace by its fixed number, and is wary in any other. The copy gets the
+# number of the tests' namespace, so that it behaves there as it does on a host.
+copy_library() {
+    cp "$BUILD/libhugekeep.so" "$T/"
+    [[ -z ${IS_ISOLATED:-} ]] || LC_ALL=C sed -i "s/pid:\[4026531836]/$(readlink /proc/self/ns/pid)/" "$T/libhugekeep.so"
 }
 
 sandbox_teardown() {
@@ -48,27 +59,38 @@ sandbox_teardown() {
 pools_setup() {
     ((EUID == 0)) || skip "needs root, to change the pools"
     [[ -w $POOL/nr_hugepages ]] || skip "needs a writable pool of 2MB pages"
+    sandbox_setup
+    WITHOUT_POOLS=()
+    # Whatever the test starts inherits the lock, so the next test waits until all of that has ended.
     exec {LOCK}>/run/lock/hugekeep-tests.lock
     flock "$LOCK"
     local file
     for file in /sys/kernel/mm/hugepages/*/nr_hugepages; do
         (($(<"$file") == 0)) || skip "this machine's huge pages are in service ($file)"
     done
-    SAVED=("$(thp)" "$(<"$SHM_GROUP")" "$(<"$POOL/nr_overcommit_hugepages")" "$(thp_shmem)")
+    UNDO=${POOLS_UNDO:-$T.undo}
+    restoring_script >"$UNDO"
     echo 0 >"$SHM_GROUP"
     echo 0 >"$POOL/nr_overcommit_hugepages"
-    sandbox_setup
+}
+
+# Prints a script that sets the kernel as it is now. isolate.sh runs it for a test that was killed.
+restoring_script() {
+    local file value
+    for file in /sys/kernel/mm/hugepages/*/nr_{,overcommit_}hugepages "$SHM_GROUP" "$THP" "$THP_SHMEM" "$THP_SHMEM_2MB"; do
+        [[ -f $file ]] || continue
+        read -r value <"$file"
+        value=${value#*[}
+        # Some kernels refuse any write to the overcommit of 1GB pages, even of the value that it has.
+        echo "[[ \$(<$file) == ${value%]*} ]] || echo ${value%]*} >$file"
+    done
 }
 
 pools_teardown() {
     sandbox_teardown
-    [[ -n ${SAVED:-} ]] || return 0
-    echo 0 | tee /sys/kernel/mm/hugepages/*/nr_hugepages >/dev/null
-    echo "${SAVED[0]}" >"$THP"
-    echo "${SAVED[1]}" >"$SHM_GROUP"
-    echo 0 | tee /sys/kernel/mm/hugepages/*/nr_overcommit_hugepages &>/dev/null || true
-    echo "${SAVED[2]}" >"$POOL/nr_overcommit_hugepages"
-    echo "${SAVED[3]}" >"$THP_SHMEM"
+    [[ -n ${UNDO:-} ]] || return 0
+    bash "$UNDO"
+    rm "$UNDO"
 }
 
 # Has teardown end this process.
@@ -80,26 +102,40 @@ configure() {
 }
 
 hugekeep() {
-    "$T/hugekeep" --config "$T/hugekeep.conf" "$@"
+    "${WITH_CLOCK[@]}" "$T/hugekeep" --config "$T/hugekeep.conf" "$@"
 }
 
 as() {
     local user=$1
     shift
-    setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
+    "${WITHOUT_POOLS[@]}" setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
 }
 
 # Polls, so that a test waits for an event and never for a time.
 eventually() {
-    local deadline=$((SECONDS + ${PATIENCE:-60}))
+    local deadline=$((SECONDS + ${PATIENCE:-60})) pauses=(0.01 0.02 0.04 0.05 0.1) tries=0
     until "$@" &>/dev/null; do
         ((SECONDS < deadline)) || { "$@"; return; }
-        sleep 0.1
+        sleep "${pauses[tries++]:-0.1}"
     done
 }
 
+# is GOT EXPECTED: never for nothing, since that is also what a command prints when it crashes.
 is() {
+    [[ -n $2 ]] || { echo "got '$1', and the expected value is empty; see prints_nothing" >&2; return 1; }
     [[ $1 == "$2" ]] || { echo "got '$1', expected '$2'" >&2; return 1; }
+}
+
+# prints_nothing COMMAND...: and succeeds, in each part of its pipelines.
+prints_nothing() {
+    local printed
+    printed=$(set -o pipefail && "$@") || { echo "'$*' failed with $?" >&2; return 1; }
+    [[ -z $printed ]] || { echo "'$*' printed: $printed" >&2; return 1; }
+}
+
+# is_empty output|stderr: of the last `run`, whose exit code the test has checked.
+is_empty() {
+    [[ -z ${!1?} ]] || { echo "the $1 is: ${!1}" >&2; return 1; }
 }
 
 contains() {
@@ -123,6 +159,11 @@ field() {
 
 field_is() { is "$(field "$1" "$2" "$3")" "$4"; }
 
+# has_no_cluster COMMAND NAME
+has_no_cluster() {
+    is "$(hugekeep "$1" --json 2>/dev/null | jq --arg name "$2" 'any(.clusters[]; .name == $name)')" false
+}
+
 # Every directory of server programs that is installed.
 all_bins() {
     local bin
@@ -134,10 +175,12 @@ all_bins() {
 # make_cluster NAME [BIN] [SETTING...]: a stopped cluster in $T/home/NAME. initdb runs once for each BIN.
 make_cluster() {
     local data=$T/home/$1 bin=${2:-$DEBIAN_BIN}
-    local template=$BATS_RUN_TMPDIR/initdb${bin//\//-}
+    local template=${TEMPLATES:-$BATS_RUN_TMPDIR}/initdb${bin//\//-}
     if [[ ! -d $template ]]; then
         as "$OWNER" "$bin/initdb" -N -A trust -U postgres --locale=C -D "$data" >/dev/null
-        cp -a "$data" "$template"
+        # Another file's test may be making the same one, and only a whole one is to be found.
+        cp -a "$data" "$template.${T##*.}"
+        mv -T "$template.${T##*.}" "$template" 2>/dev/null || [[ -d $template ]]
     else
         cp -a "$template" "$data"
     fi
@@ -172,7 +215,7 @@ crash_backend() {
 }
 
 start_daemon() {
-    "$T/hugekeep" serve --config "$T/hugekeep.conf" "$@" >>"$T/daemon.log" 2>&1 3>&- &
+    "${WITH_CLOCK[@]}" "$T/hugekeep" serve --config "$T/hugekeep.conf" "$@" >>"$T/daemon.log" 2>&1 3>&- &
     DAEMON=$!
     eventually daemon_has_applied
 }
@@ -187,6 +230,23 @@ stop_daemon() {
     if kill -CONT "$DAEMON" 2>/dev/null && kill "$DAEMON"; then wait "$DAEMON" || true; fi
     DAEMON=
 }
+
+# From here on, `start_daemon` and `hugekeep` go by a clock that `time_passes` can move.
+fake_clock() {
+    cc -shared -fPIC -D_GNU_SOURCE -o "$T/clock.so" "$BATS_TEST_DIRNAME/fake_clock.c"
+    WITH_CLOCK=(env "LD_PRELOAD=$T/clock.so")
+    SKIPPED=0
+    time_passes 0
+}
+
+# time_passes SECONDS: up to 255 in all. The file is written in place, since the daemon has it mapped.
+time_passes() {
+    SKIPPED=$((SKIPPED + $1))
+    ((SKIPPED <= 255)) && printf %b "\\x$(printf %x "$SKIPPED")" 1<>"$T/clock.so.skipped"
+}
+
+# What the daemon is not told of, it sees when it looks of its own accord, every 20 seconds.
+next_tick() { time_passes 20; }
 
 # call METHOD [PARAMETERS] [USER]: the daemon's reply.
 call() {

@@ -81,7 +81,7 @@ small_host() {
     segment_mb=$(as "$OWNER" "$DEBIAN_BIN/postgres" -D "$T/home/main" -C shared_memory_size)
     pages_mb=$(((segment_mb + 1) / 2 * 2))
     run -0 --separate-stderr resources -D "$T/home/main" --postgres "$DEBIAN_BIN/postgres"
-    is "$stderr" ''
+    is_empty stderr
     is "$(limit hugepages-2Mi)" "${pages_mb}Mi"
     is "$(limit memory)" "$((pages_mb + (segment_mb + 3) / 4))Mi"
     contains "$output" "# and ${pages_mb}Mi for the segment, since newer nodes count huge pages as memory"
@@ -111,7 +111,7 @@ small_host() {
             small_host "$lines"
             run -0 --separate-stderr resources --root "$T/host" "$@"
             is "$output" "$expected"
-            is "$stderr" ''
+            is_empty stderr
         done
     done
     contains "$expected" 'hugepages-16Gi: '
@@ -145,10 +145,10 @@ END
 
 @test "kubernetes: what cannot be sized prints no resources, and says why" {
     run -2 --separate-stderr resources -c shared_buffers=lots
-    is "$output" ''
+    is_empty output
     contains "$stderr" shared_buffers
     run -2 --separate-stderr resources -c huge_page_size=3MB
-    is "$output" ''
+    is_empty output
     contains "$stderr" 'which no node offers'
     printf '[discovery]\nenabled = no\n' | configure
     run -2 --separate-stderr resources
@@ -172,6 +172,7 @@ END
     is "$(grep -ho '[^ ]*/hugekeep:.*' "$MANIFESTS"/*.yaml | sort -u)" "$IMAGE"
 }
 
+# bats test_tags=slow
 @test "kubernetes: the API server accepts the printed resources, and refuses them when spoilt" {
     needs_api_server
     set -- -c shared_buffers=3GB -c huge_pages=on
@@ -188,6 +189,7 @@ END
     contains "$output" 'not positive integer multiple'
 }
 
+# bats test_tags=slow
 @test "kubernetes: a cluster's name stays in its comment" {
     needs_api_server
     local name=$'a"\n    tty: true\xc2\x85    tty: true\xe2\x80\xa8    tty: true\r    tty: true #\x7f\xff'
@@ -199,6 +201,7 @@ END
     is "$(printf '# \xe2\x80\xa8    tty: true\n' | admit | jq '.spec.containers[0].tty')" true
 }
 
+# bats test_tags=slow
 @test "kubernetes: the API server accepts the DaemonSet and its pod, and refuses a misspelt field" {
     needs_api_server
     kubectl apply --validate=strict --warnings-as-errors -f "$MANIFESTS/daemonset.yaml"
@@ -213,6 +216,7 @@ END
     contains "$output" 'unknown field'
 }
 
+# bats test_tags=slow
 @test "kubernetes: the example pod meets the restricted security standard" {
     needs_api_server
     kubectl create namespace strict
@@ -223,6 +227,7 @@ END
     kubectl -n strict create --validate=strict --warnings-as-errors -f "$MANIFESTS/postgres.yaml"
 }
 
+# bats test_tags=slow
 @test "kubernetes: the image builds, its hugekeep runs, and its library loads" {
     needs_image
     local container
@@ -234,6 +239,7 @@ END
     run ! buildah run "$container" sh -c 'command -v gcc'
 }
 
+# bats test_tags=slow
 @test "kubernetes: the DaemonSet's init container turns the ConfigMap into a sysctl, unless it cannot fit" {
     needs_api_server
     needs_image

@@ -50,7 +50,8 @@ alike() { [[ $1 ]] && diff <(sort -u <<<"$1") <(sort -u <<<"$2"); }
     ((count > 0))
 }
 
-# A released key or id may have such a word, and then stands in backquotes or in bold.
+# A released key or id may have such a word, and then stands in backquotes or in bold. It may also stand in a
+# comment of the socket's description, which is a string that starts with "# ".
 # shellcheck disable=SC2016 # the backquotes are Markdown's
 @test "the glossary has a dozen terms at most, and messages and pages do not use the code's words for them" {
     local words='\b(grant(s|ed)?|unclaimed|keeper|dormant|allowance|consumer|promised?)\b'
@@ -58,5 +59,5 @@ alike() { [[ $1 ]] && diff <(sort -u <<<"$1") <(sort -u <<<"$2"); }
     mapfile -t pages < <(printf '%s\n' docs/*.{md,scd} | grep -v 'architecture\|contributing')
     (($(grep -c '^| \*\*' docs/glossary.md) <= 12))
     run -1 grep -niP "$words" <(sed -E 's/`[^`]*`//g; s/\*[a-z_]+\*//g' README.md conf/hugekeep.conf "${pages[@]}")
-    run -1 grep -iP "$words" <(grep -rhoP --include='*.c' --exclude=description.c '^(?!\s*(/?\*|#))[^"]*\K"[^"]* [^"]*"' daemon)
+    run -1 grep -iP "$words" <(grep -rhoP --include='*.c' '^(?!\s*(/?\*|#|"# ))[^"]*\K"[^"]* [^"]*"' daemon)
 }

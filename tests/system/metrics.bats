@@ -103,6 +103,7 @@ is_harmless() {
     cmp before textfile/hugekeep.prom
 }
 
+# bats test_tags=slow
 @test "Prometheus scrapes them through node_exporter, and its alerts see them" {
     needs_prometheus
     tree_pool 2048 3 3
@@ -119,6 +120,7 @@ is_harmless() {
         "$(printf '15/%s\n' 'a"b\x5cc|d=1 '\' 'e\xff\x1b[0m\x0d\x07\xc2\x9b\xe2\x80\xae' 'f\x0ag' 'f\x5cx0ag')"
 }
 
+# bats test_tags=slow
 @test "each query of the dashboard gets data from Prometheus" {
     needs_prometheus
     make_cluster db '' 'shared_buffers = 1MB'

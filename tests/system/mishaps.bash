@@ -43,10 +43,15 @@ mend_probes() { rm -f "$T/probes-hang"; }
 # Prints the pid of a probe, once one hangs.
 hung_probe() { eventually test -s "$T/home/hung-probe" && cat "$T/home/hung-probe"; }
 
-# Once the daemon and the servers have stopped. The runtime directory is the state directory too.
+# Once the daemon and the servers have stopped. The kernel has a new boot id, and the runtime directory is
+# emptied of all but the files that belong in the state directory, which in most tests is the same one.
 pretend_reboot() {
+    local id
+    [[ -n ${NAMESPACE:-} ]] || private_mounts
+    id=$(mktemp "$T/boot-id.XXXXXX")
+    install -m 444 <(cat /proc/sys/kernel/random/uuid) "$id"
+    inside mount --bind "$id" /proc/sys/kernel/random/boot_id
     find "$HUGEKEEP_RUNTIME_DIR" -mindepth 1 ! -name state.json ! -name 'last-good*.json' -delete
-    sed -i 's/"boot_id": *"/&old/' "$HUGEKEEP_RUNTIME_DIR/state.json"
     touch -c -d 2001-01-01 "$T"/home/*/postmaster.opts
     set_pool 0
 }

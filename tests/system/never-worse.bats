@@ -127,6 +127,7 @@ account_is_lost_by() {
 empty_the_account() {
     : >"$HUGEKEEP_RUNTIME_DIR/account.json"
     finds
+    next_tick
     eventually test -s "$HUGEKEEP_RUNTIME_DIR/account.json"
 }
 
@@ -137,6 +138,7 @@ delete_the_account_and_apply() {
 }
 
 @test "an account that is emptied under the daemon comes back" {
+    fake_clock
     account_is_lost_by empty_the_account
 }
 
@@ -155,6 +157,7 @@ delete_the_account_and_apply() {
     contains "$output" 'account.json was deleted'
 }
 
+# bats test_tags=slow
 @test "a Reserve that began with the old config does not undo an apply" {
     gated_section a '[reserve vm]' 'size = 100MB' | configure
     start_daemon

@@ -161,6 +161,7 @@ restore() {
     done
 }
 
+# bats test_tags=slow
 @test "a pool that is lowered through another /proc is repaired without waiting for the tick" {
     start_daemon
     pg db start
@@ -292,6 +293,7 @@ go_back_to_pending() {
     look_twice
 }
 
+# bats test_tags=slow
 @test "another user who maps the allowance stays within max_memory, and keeps nothing" {
     stranger_takes_the_room
     look_twice
@@ -321,6 +323,7 @@ go_back_to_pending() {
     on_huge_pages db
 }
 
+# bats test_tags=slow
 @test "a daemon that stops leaves no allowance, and what another user took goes back at the next plan" {
     for next in start_daemon 'hugekeep apply' 'hugekeep release'; do
         stranger_takes_the_room
@@ -363,6 +366,7 @@ go_back_to_pending() {
     has_settled
 }
 
+# bats test_tags=slow
 @test "a cluster that was refused gets no allowance with which to take its neighbour's pages" {
     make_cluster two '' 'shared_buffers = 64MB'
     { section db && section two '[pool]' 'max_memory = 200MB'; } | configure

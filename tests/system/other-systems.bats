@@ -13,6 +13,7 @@ teardown() { pools_teardown; }
 newest_needed() { readelf -V "$1" | grep -oP "Name: $2_\K[0-9.]+" | sort -V | tail -n 1; }
 is_at_most() { is "$(printf '%s\n' "$1" "$2" | sort -V | tail -n 1)" "$2"; }
 
+# bats test_tags=slow
 @test "gcc 8 with glibc 2.28 builds it, it needs no systemd after 239, and it serves a cluster" {
     [[ -d /opt/hugekeep-test/gcc-8 ]] || skip "needs conda-forge's gcc 8"
     local out
@@ -28,6 +29,7 @@ is_at_most() { is "$(printf '%s\n' "$1" "$2" | sort -V | tail -n 1)" "$2"; }
     finds
 }
 
+# bats test_tags=slow
 @test "the library builds for musl, and gets a program of musl's its pages or a fallback" {
     type musl-gcc &>/dev/null || skip "needs musl-gcc"
     cp "$("$TOP/tests/cross/build.sh" musl)"/{postgres,libhugekeep.so} "$T/"
@@ -43,6 +45,7 @@ is_at_most() { is "$(printf '%s\n' "$1" "$2" | sort -V | tail -n 1)" "$2"; }
     contains "$output" 'of the 20 pages that it needs) and'
 }
 
+# bats test_tags=slow
 @test "tree: it builds for arm64" {
     type aarch64-linux-gnu-gcc mmdebstrap &>/dev/null || skip "needs a compiler for arm64, and mmdebstrap"
     local out

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Real Patroni and etcd, with huge_pages = on and nothing that asks: the daemon has to follow by itself.
 # REPEATS=20 bootstraps 20 times, and restarts beside a new daemon 20 times.
+# bats file_tags=slow
 
 load helpers
 load mishaps

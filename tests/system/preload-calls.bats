@@ -30,11 +30,12 @@ library_sources() {
 @test "calls: the library has no way to a system call that is not on the list" {
     local numbers
     contains "$(imported_functions | xargs)" ' madvise '
-    is "$(comm -23 <(imported_functions) <(listed_functions))" ''
+    prints_nothing comm -23 <(imported_functions) <(listed_functions)
 
     numbers=$(library_sources | xargs -d '\n' grep -hoP '\bsyscall\(\K[^,)]*' | sort -u)
     is "$numbers" "$(listed_functions | grep ^SYS_)"
-    run -1 grep -P '\t(syscall|svc)\b' <(objdump -d libhugekeep.so)
+    objdump -d libhugekeep.so >code
+    run -1 grep -P '\t(syscall|svc)\b' code
 }
 
 @test "calls: the manual has the same list" {
@@ -67,7 +68,7 @@ calls_with() {
     start_daemon
     HUGEKEEP_TUNE=1 HUGEKEEP_TOUCH=always calls_with "LD_PRELOAD=$T/libhugekeep.so" >tuned
     added=$(comm -13 plain tuned)
-    is "$(comm -23 - <(listed_calls) <<<"$added")" ''
+    prints_nothing comm -23 - <(listed_calls) <<<"$added"
     is "$(grep -cxE 'connect|getresuid|mremap|shmdt' <<<"$added")" 4
 }
 

@@ -10,7 +10,8 @@ teardown() { sandbox_teardown; }
     is "$(objdump -p libhugekeep.so | awk '$1 == "NEEDED" && $2 !~ /^ld/ { print $2 }')" libc.so.6
     is "$(nm -Dj --defined-only libhugekeep.so | xargs)" 'mmap mmap64 shmget'
     # It has _exit(), for a backend that is in exit() already.
-    run -1 grep -wE 'abort|exit|__assert_fail' <(nm -Du libhugekeep.so)
+    nm -Du libhugekeep.so >imported
+    run -1 grep -wE 'abort|exit|__assert_fail' imported
 }
 
 @test "library: needs no glibc after 2.28" {

@@ -4,22 +4,13 @@
 load helpers
 load preload
 
-SIZED_SHMEM=${THP_SHMEM%/*}/hugepages-2048kB/shmem_enabled
-
 setup() {
     pools_setup
     cp "$TOOLS/map_pages" "$T/postgres"
     echo advise >"$THP_SHMEM"
-    if [[ -e $SIZED_SHMEM ]]; then
-        SAVED_SIZED=$(chosen_in "$SIZED_SHMEM")
-        echo inherit >"$SIZED_SHMEM"
-    fi
+    [[ ! -e $THP_SHMEM_2MB ]] || echo inherit >"$THP_SHMEM_2MB"
 }
-
-teardown() {
-    [[ -z ${SAVED_SIZED:-} ]] || echo "$SAVED_SIZED" >"$SIZED_SHMEM"
-    pools_teardown
-}
+teardown() { pools_teardown; }
 
 # mock_answer REPLY: a daemon that grows nothing and gives this reply to an Ask. It notes its calls in $T/calls.
 mock_answer() {
@@ -42,6 +33,8 @@ with_directory() {
     mkdir -p "$T/run"
     unshare --mount sh -c 'mount --bind "$0" "$0" && exec "$@"' "$T/run" "$@"
 }
+
+make_account() { hugekeep apply && [[ -f $T/run/account.json ]]; }
 
 # try_pages PAGES [WRAPPER...]: sets $taken to the pool pages that a request of that size ends up with.
 try_pages() {
@@ -92,6 +85,7 @@ lives_on() {
     rm "$T/home/$1.log"
 }
 
+# bats test_tags=slow
 @test "fallback: every major runs mixed and all on THP, through a crash, and leaves nothing behind" {
     local bin name=0
     set_pool 6
@@ -287,7 +281,7 @@ END
 @test "fallback: an answer without a count takes no pages where there is an account" {
     local reply
     set_pool 11
-    install -D /dev/null "$T/run/account.json"
+    make_account
     for reply in '{"error":"io.hugekeep.PermissionDenied"}' '{"parameters":{"reason":"\"unclaimed\":11"}}' \
         "$(offer null)" "$(offer -1)" "$(offer 1e99)" "$(offer nan)" '{"unclaimed":'; do
         mock_answer "$reply"
@@ -298,7 +292,7 @@ END
 
 @test "fallback: a daemon that did not answer is not waited for again" {
     set_pool 11
-    install -D /dev/null "$T/run/account.json"
+    make_account
     mock_daemon "echo >>$T/connections; cat >/dev/null"
     HUGEKEEP_TIMEOUT=0.3 try_pages 12
     is "$taken" 0
@@ -352,11 +346,11 @@ stays_small() {
     ((transparent >= 11))
     contains "$stderr" '24.0MB on transparent huge pages'
     # Older kernels have only the global switch.
-    [[ -e $SIZED_SHMEM ]] || return 0
+    [[ -e $THP_SHMEM_2MB ]] || return 0
 
-    echo never >"$SIZED_SHMEM"
-    stays_small "$SIZED_SHMEM is never; write inherit to it"
-    echo advise >"$SIZED_SHMEM"
+    echo never >"$THP_SHMEM_2MB"
+    stays_small "$THP_SHMEM_2MB is never; write inherit to it"
+    echo advise >"$THP_SHMEM_2MB"
     echo never >"$THP_SHMEM"
     try_pages 12
     ((transparent >= 11))

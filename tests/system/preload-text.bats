@@ -4,7 +4,8 @@
 load helpers
 
 setup() {
-    pools_setup
+    # On disk, since the kernel treats code on tmpfs differently.
+    SANDBOXES=/tmp pools_setup
     echo madvise >"$THP"
 }
 
@@ -74,7 +75,7 @@ with_overcommit() {
 @test "text: no copy is made where each fork may be charged for it" {
     local command=("$T/hugekeep" exec --huge-text "$DEBIAN_BIN/postgres" --describe-config)
     run -0 --separate-stderr with_overcommit 1 "${command[@]}"
-    is "$stderr" ''
+    is_empty stderr
     run -0 --separate-stderr with_overcommit 2 "${command[@]}"
     contains "$stderr" 'stays on small pages: vm.overcommit_memory is 2, and each backend would be charged'
     # As under ProcSubset=pid.
@@ -102,7 +103,7 @@ END
 
 @test "text: runs that end at once are left alone" {
     run -0 --separate-stderr hugekeep exec --huge-text "$TOOLS/deny" thp "$DEBIAN_BIN/postgres" -V
-    is "$stderr" ''
+    is_empty stderr
 }
 
 @test "text: an aligned binary on tmpfs keeps its file, and so its symbols" {

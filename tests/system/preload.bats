@@ -12,6 +12,7 @@ setup() {
 
 teardown() { pools_teardown; }
 
+# bats test_tags=slow
 @test "library: every major starts on an empty pool, with all its code on huge pages, and recovers from a crash" {
     local bin name=0
     # Before the daemon, since initdb's own servers would map what it allows on demand.
@@ -38,6 +39,7 @@ teardown() { pools_teardown; }
     done
 }
 
+# bats test_tags=slow
 @test "library: every major works when tuned, with its code on huge pages, and tells an error from a crash" {
     local bin name=0
     export HUGEKEEP_TUNE=1
@@ -60,10 +62,12 @@ teardown() { pools_teardown; }
 }
 
 @test "library: initdb and its children work, on pages that go back afterwards" {
+    fake_clock
     start_daemon
     HUGEKEEP_TOUCH=always run -0 preloaded --huge-text -- "$DEBIAN_BIN/initdb" -N -A trust --locale=C -D "$T/home/new"
     [[ $output != *hugekeep:* ]]
     grep 'nr_hugepages: 0 -> ' "$T/daemon.log"
+    next_tick
     eventually pool_is 0
 }
 
@@ -120,6 +124,7 @@ teardown() { pools_teardown; }
     contains "$output" 'did not answer in time'
 }
 
+# bats test_tags=slow
 @test "library: a crash recovery whose pages are there does not wait for a frozen daemon" {
     make_cluster main "" 'shared_buffers = 16MB'
     start_daemon
@@ -164,6 +169,7 @@ mock_slow_daemon() {
     pool_is 80
 }
 
+# bats test_tags=slow
 @test "library: a start waits for pages that go while it asks" {
     set_pool 2
     mock_slow_daemon 2 "mkdir $T/first 2>/dev/null && echo 0 >$POOL/nr_hugepages && cat >/dev/null && exit"
@@ -179,6 +185,7 @@ map_on_nodes_with() {
     unshare --mount sh -c 'mount --bind nodes /sys/devices/system/node && exec ./hugekeep exec ./postgres mmap 2'
 }
 
+# bats test_tags=slow
 @test "library: a start waits for pages that are on nodes which it may not use" {
     set_pool 2
     mock_slow_daemon 2

@@ -151,8 +151,8 @@ troubled_tree() {
     still_offers json
 
     # And none of them has gained a second type.
-    is "$(awk 'NF == 3 && NR == FNR { type[$1, $2] = $3 } NF == 3 && ($1, $2) in type && type[$1, $2] != $3' \
-        <(cat "$DATA"/*/json.txt) "$T/facts")" ''
+    prints_nothing awk 'NF == 3 && NR == FNR { type[$1, $2] = $3 } NF == 3 && ($1, $2) in type && type[$1, $2] != $3' \
+        <(cat "$DATA"/*/json.txt) "$T/facts"
 }
 
 # ids SCENE: the findings, and the reasons of plan and status, on the tree as it is.

@@ -31,6 +31,7 @@ outwait_a_witness() {
     eventually pool_is $((size - $(hugekeep plan -D "$T/home/witness" -c huge_pages=on --json | jq '.clusters[0].pages')))
 }
 
+# bats test_tags=slow
 @test "a lowered shared_buffers goes back after the restart, and not under the running server" {
     start_daemon
     pg db start
@@ -43,6 +44,7 @@ outwait_a_witness() {
     crash_backend db
 }
 
+# bats test_tags=slow
 @test "an ALTER SYSTEM that is reset gives its pages back" {
     start_daemon
     pg db start
@@ -97,15 +99,19 @@ outwait_a_witness() {
 }
 
 @test "a data directory that is deleted gives its pages back, and gets them again when it is restored" {
+    fake_clock
     start_daemon
     mv "$T/home/db" "$T/aside"
+    next_tick
     eventually pool_is 0
     hugekeep apply
     pool_is 0
     mv "$T/aside" "$T/home/db"
+    next_tick
     eventually pool_is "$BEFORE"
 }
 
+# bats test_tags=slow
 @test "a data directory that is only unmounted keeps its pages" {
     mkdir "$T/a disk" "$T/platter"
     mv "$T/home/db" "$T/platter/"

@@ -72,6 +72,7 @@ memory_of() {
 
 stack_of() { grep -F '[stack]' "/proc/$1/maps"; }
 
+# bats test_tags=slow
 @test "the server has neither root's memory nor its layout, also once the program's file is gone" {
     { section a && echo '# secret-of-the-config'; } | configure
     SECRET=secret-of-the-environment start_daemon
@@ -79,7 +80,9 @@ stack_of() { grep -F '[stack]' "/proc/$1/maps"; }
     rm "$T/hugekeep"
     for _ in first replacement; do
         server=$(server_pid)
-        is "$(memory_of "$server" | grep -ac secret-of-the)" 0
+        memory_of "$server" >memory
+        [[ -s memory ]]
+        is "$(grep -ac secret-of-the memory)" 0
         [[ $(stack_of "$server") != "$(stack_of "$DAEMON")" ]]
         is "$(<"/proc/$server/comm") $(stat -c %U "/proc/$server/mem")" 'hugekeep root'
         kill -KILL "$server"
@@ -88,6 +91,7 @@ stack_of() { grep -F '[stack]' "/proc/$1/maps"; }
 }
 
 @test "with the runtime directory deleted, a second daemon and a release are refused, and it comes back" {
+    fake_clock
     start_daemon
     kill -STOP "$DAEMON"
     rm -r "$RUN"
@@ -95,6 +99,7 @@ stack_of() { grep -F '[stack]' "/proc/$1/maps"; }
     contains "$output" "process $DAEMON"
     run -3 hugekeep release
     kill -CONT "$DAEMON"
+    next_tick
 
     eventually daemon_has_applied
     is "$(<"$RUN/hugekeep.pid")" "$DAEMON"
@@ -134,6 +139,7 @@ activate() {
     grep -q "making another" "$T/daemon.log"
 }
 
+# bats test_tags=slow
 @test "the watch on a directory that is no longer included goes, and the others stay" {
     mkdir "$T/conf.d"
     append_conf a "include_dir '$T/conf.d'"

@@ -131,7 +131,7 @@ check_major() {
     contains "$(TMPDIR=$T/scratch sized -D "$T/home/a" --postgres "$T/postgres")" exact
     is "$(<"$T/home/ran-as")" "$OWNER"
     is "$(find "$T/home/a" -printf '%p %T@ %C@ %s\n')" "$before"
-    is "$(ls -A "$T/scratch")" ""
+    prints_nothing ls -A "$T/scratch"
 }
 
 # server_whose_version COMMAND: runs that when it is asked for its version.

@@ -36,11 +36,12 @@ start_with_views() {
         load_views "$name"
         is "$(monitor "$name" 'select name, backing, next_start_fits from hugekeep.cluster')" "$name|pool|t"
         is "$(monitor "$name" 'select total, available from hugekeep.pools where page_bytes = 2097152')" "$(pool)|0"
-        is "$(monitor "$name" "select id from hugekeep.findings where id <> 'conflicting-setting'")" ''
+        prints_nothing monitor "$name" "select id from hugekeep.findings where id <> 'conflicting-setting'"
         pg "$name" stop
     done
 }
 
+# bats test_tags=slow
 @test "another cluster's name breaks them in no encoding, and its controls are spelled out" {
     local bin name=db encoding other=$'\xe8\xc3\xa9\\u0100\e\n\xe2\x80\xae' shown
     mkdir "$T/home/$other"

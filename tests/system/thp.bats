@@ -84,8 +84,8 @@ backing_is() {
     finds
     pg db stop
 
-    # A pool that is set by hand, and no one's grant.
-    rm "$HUGEKEEP_RUNTIME_DIR/account.json"
+    # A pool that is set by hand, and no one's grant: there is no account in this directory.
+    HUGEKEEP_RUNTIME_DIR=$T/other-run
     set_pool $((pages - 3))
     start_with_library
     backing_is mixed false

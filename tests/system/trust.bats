@@ -4,7 +4,7 @@
 load helpers
 
 setup() {
-    pools_setup
+    if [[ $BATS_TEST_DESCRIPTION == pools:* ]]; then pools_setup; else sandbox_setup; fi
     # The marks that a stranger's program and library leave.
     install -d -m 1777 "$T/marks"
     install -d -o "$NEIGHBOUR" "$T/theirs"
@@ -17,7 +17,7 @@ setup() {
 
 teardown() { pools_teardown; }
 
-nothing_ran() { is "$(ls "$T/marks")" ""; }
+nothing_ran() { prints_nothing ls "$T/marks"; }
 
 # refused WORDS [FLAG...]: the cluster is sized without its server, and the reason has these words.
 refused() {
@@ -30,7 +30,7 @@ refused() {
 
 is_exact() { is "$(hugekeep plan --json -D "$T/home/a" "$@" | jq -r '.clusters[0].sizing')" exact; }
 
-@test "a remembered directory that another user makes again is a stranger's cluster" {
+@test "pools: a remembered directory that another user makes again is a stranger's cluster" {
     chmod 777 "$T/home"
     pg a start
     hugekeep apply

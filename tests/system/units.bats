@@ -44,7 +44,7 @@ packaged_unit() {
 # serves "NAME:MEGABYTES"...: exactly these are to have pages, with that shared_buffers.
 serves() {
     is "$(hugekeep plan --root "$TREE" --json 2>/dev/null | jq -enr 'input.clusters
-        | map(select(.granted) | "\(.name):\(.shared_buffers_bytes / 1048576)") | sort | join(" ")')" "$*"
+        | map(select(.granted) | "\(.name):\(.shared_buffers_bytes / 1048576)") | sort | "[\(join(" "))]"')" "[$*]"
 }
 
 reason_of() { field plan "$1" reason --root "$TREE"; }
@@ -134,7 +134,7 @@ END
     serves /data/pg:128
     service $ETC/postgresql-16.service ExecStart=/usr/local/bin/start-db
     serves $PACKAGED:128
-    is "$(units .name)" ''
+    prints_nothing units .name
 }
 
 @test "tree: an enabled unit wakes a Debian cluster that start.conf does not start" {
@@ -313,7 +313,7 @@ live_unit() {
 @test "a unit's user cannot name another user's cluster" {
     chmod 755 "$T/home/db"
     live_unit "User=$NEIGHBOUR" "ExecStart=$DEBIAN_BIN/postgres -D $T/home/db -B 8192"
-    field_is plan "$T/home/db" name ''
+    has_no_cluster plan "$T/home/db"
     section db | configure
     field_is plan db shared_buffers_bytes $((16 << 20))
     contains "$(units .problem)" "holds no cluster of the unit's user"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Major upgrades on a host with room for one cluster.
+# bats file_tags=slow
 
 load helpers
 

@@ -10,6 +10,7 @@ teardown() { pools_teardown; }
 fitted() { hugekeep plan --json "$@" 2>/dev/null | jq -en 'input.clusters[] | select(.what_if).shared_buffers_bytes / 1048576'; }
 one_of() { REPLY=${*:RANDOM % $# + 1:1}; }
 
+# bats test_tags=slow
 @test "fit: the server starts at that value with exactly that pool, and not with 1MB more" {
     local bins round pages megabytes options settings
     mapfile -t bins < <(all_bins)
@@ -67,7 +68,7 @@ is_the_most() {
 
 @test "fit: where nothing fits it exits 1, and says what takes the room" {
     run -1 --separate-stderr hugekeep plan --fit 64MB -c max_locks_per_transaction=5000
-    is "$output" ''
+    is_empty output
     # shellcheck disable=SC2154 # run sets it
     contains "$stderr" max_locks_per_transaction
     run -1 hugekeep plan --fit 64MB -c wal_buffers=100MB

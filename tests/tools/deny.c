@@ -22,6 +22,9 @@ static int deny(const char *what)
     else if (text_equal(what, "writable-code"))
         r = refuse_protection(filter, SCMP_ACT_KILL_PROCESS, SCMP_SYS(mprotect), PROT_WRITE | PROT_EXEC) |
             refuse_protection(filter, SCMP_ACT_KILL_PROCESS, SCMP_SYS(mmap), PROT_WRITE | PROT_EXEC);
+    else if (text_equal(what, "huge-pages"))
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOMEM), SCMP_SYS(mmap), 1,
+                             SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_HUGETLB, MAP_HUGETLB));
     else
         r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), seccomp_syscall_resolve_name(what), 0);
     return r < 0 ? r : seccomp_load(filter);
@@ -30,7 +33,7 @@ static int deny(const char *what)
 int main(int argc, char **argv)
 {
     if (argc < 3 || deny(argv[1]) < 0) {
-        fputs("usage: deny thp|making-code|writable-code|SYSTEM_CALL COMMAND...\n", stderr);
+        fputs("usage: deny thp|making-code|writable-code|huge-pages|SYSTEM_CALL COMMAND...\n", stderr);
         return 2;
     }
     execvp(argv[2], argv + 2);
