@@ -16,16 +16,13 @@ Limits limits_read(const Host *host, const Policy *policy)
 {
     Limits limits = { .max_memory_bytes = amount_bytes(policy->max_memory, host->memory_bytes) };
     uint64_t keep_bytes = amount_bytes(policy->keep_available, host->memory_bytes);
-    Pages counted = { 0 };
 
     for (size_t p = 0; p < host->pool_count; p++) {
         limits.totals.in[p] = host->pools[p].total;
         limits.sizes.in[p] = pool_persistent(&host->pools[p]);
         limits.overcommits.in[p] = host->pools[p].overcommit;
-        /* A write to one node can leave surplus pages that are free. No plan can count on their memory. */
-        counted.in[p] = pool_total_at(&host->pools[p], limits.sizes.in[p]);
     }
-    uint64_t pools_bytes = host_bytes_of(host, &counted);
+    uint64_t pools_bytes = host_bytes_of(host, &limits.totals);
     uint64_t usable_bytes = size_add(pools_bytes, host->available_bytes);
 
     limits.available_bytes = size_sub(usable_bytes, keep_bytes);

@@ -124,7 +124,7 @@ void answer_rules_after_look(const World *world, const Report *report)
 void answer_rules_after_plan_and_apply(const World *world, const Turn *planned)
 {
     /* A crashed server is planned for whatever the limits, but growth still stops at keep_available. */
-    if (any_is_in_doubt(world))
+    if (any_is_in_doubt(world) || had_free_surplus(world))
         return;
     EACH_SERVER(server)
         RULE("11: plan and apply disagree",

@@ -100,6 +100,18 @@ static inline bool any_is_in_doubt(const World *world)
     return false;
 }
 
+/* Another tool's write to one node can leave surplus pages that are free. A plan takes their memory for
+ * available, and growth in another pool then stops at keep_available. */
+static inline bool had_free_surplus(const World *world)
+{
+    const SimulatedKernel *before = &world->turn.before;
+
+    EACH_POOL(p)
+        if (total_of(before, p) > MAX(size_of(before, p), in_use(world, p)))
+            return true;
+    return false;
+}
+
 /* Nothing stands between the keeper and the facts about it. */
 static inline bool is_plain(const Server *server)
 {

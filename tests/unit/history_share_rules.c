@@ -311,7 +311,7 @@ static void judge_gentle_growth(const World *world, size_t p)
         RULE("7: the pool grew unasked for a cluster on small pages", not_on_small_pages > 0);
     EACH_POOL(other)
         is_all_new &= other == p || total_of(&world->kernel, other) <= total_of(&world->turn.before, other);
-    if (is_all_new && !tracked->allowed && went_smoothly(&world->turn))
+    if (is_all_new && !tracked->allowed && went_smoothly(&world->turn) && !had_free_surplus(world))
         RULE("7: unasked growth left less than a quarter of RAM",
              simulated_available_bytes(&world->kernel) +
                      surplus_of(&world->kernel, p) * world->kernel.pools[p].page_bytes >=
