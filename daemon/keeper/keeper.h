@@ -7,8 +7,6 @@
 #pragma once
 
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "base/error.h"
 #include "config/config.h"
@@ -26,7 +24,7 @@
 typedef struct {
     const char *runtime_directory;
     const char *state_directory; /* of state.json; if NULL, only this boot's account is read */
-    bool has_own_config;         /* it was given with --config, and has a last good copy of its own */
+    bool has_own_config;         /* the config is from --config, and has a last good copy of its own */
 } Places;
 
 /* The locks that serialise the writers. A pass that takes both takes them in this order. */
@@ -72,14 +70,15 @@ typedef struct {
  * The clusters are looked at before any lock is taken, so any number of passes may run side by side. */
 int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error);
 
+/* What local_run() needs to set the keeper up for this machine. */
 typedef struct {
     const Config *config;
     const char *config_error; /* what is wrong with the files, if `config` is the last good one */
     const char *config_file;  /* of --config, or NULL */
     Places places;
     const int *account_copy_fd;        /* in the daemon, its copy of the account; else NULL */
-    WhatIf what_if;                    /* for OCCASION_PLAN */
-    const int *watch_fd;               /* see SourceOptions */
+    WhatIf what_if;                    /* the flags of the `plan` command */
+    const int *watch_fd;               /* an inotify instance for the sources to add watches to; or NULL */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */
 } LocalKeeper;

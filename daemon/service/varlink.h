@@ -45,7 +45,7 @@ char *varlink_text(json_t *reply);
  * error's code, which is -EIO for Failed, and puts its message in `error`. */
 int varlink_error_code(const json_t *reply, Error *error);
 
-/* An error of org.varlink.service, with its one parameter. */
+/* Makes one of Varlink's standard errors, such as InvalidParameter. Each of them has one parameter. */
 json_t *varlink_standard_error(const char *name, const char *parameter, const char *value);
 
 #define VARLINK_CALL_BYTES_MAX ((size_t)64 << 10) /* including the NUL that ends it */

@@ -27,7 +27,7 @@ typedef struct {
     Config config;
     Error config_error; /* empty while the config is good */
     bool is_stopping;
-    bool is_to_check_runtime; /* for files that were deleted from the runtime directory */
+    bool is_to_check_runtime; /* a tick or a reload asks to put deleted runtime files back */
     sd_event *event;
     Readiness readiness;
     Runtime runtime;

@@ -63,7 +63,7 @@ static bool is_reachable(const struct sockaddr_un *address)
 static void take_activated_socket(Runtime *runtime)
 {
     struct sockaddr_un address = { 0 };
-    socklen_t address_bytes = sizeof address - 1; /* so the path keeps its NUL */
+    socklen_t address_bytes = sizeof address - 1; /* one byte less, so that the path always ends with a NUL */
     AUTO_CLOSE int fd = find_activated_socket();
 
     if (fd < 0)

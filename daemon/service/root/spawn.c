@@ -67,7 +67,7 @@ int caller_identify(int connection_fd, int listen_fd, uid_t server_uid, Caller *
 
 #define RESTART_AFTER_KILL_USEC SECONDS(1)
 #define RESTART_AFTER_FAILURE_USEC SECONDS(10) /* a server that failed would most likely fail again */
-#define EXIT_NOT_RUN 127                       /* the exit code of the dynamic loader, too */
+#define EXIT_NOT_RUN 127                       /* when exec fails; the dynamic loader exits with it too */
 
 /* Turns a forked process into the socket's server, by running this program anew. A mere fork would keep
  * root's heap, with the config in it, and root's addresses, which a fault in the server could give away.

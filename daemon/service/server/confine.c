@@ -24,7 +24,7 @@ static const char *const ALLOWED[] = {
     "recv", "recvfrom", "send", "sendto", "getsockopt",
     /* Waiting for clients, and their deadlines. */
     "poll", "ppoll", "ppoll_time64", "clock_gettime", "clock_gettime64", "gettimeofday",
-    /* The libraries' own needs. */
+    /* What libc and jansson need for memory, locks, signals and exiting. */
     "brk", "munmap", "mremap", "madvise", "futex", "futex_time64", "getrandom", "getpid", "gettid", "geteuid",
     "geteuid32", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "exit", "exit_group",
 };
@@ -90,7 +90,7 @@ int confine_server(int listen_fd, int channel_fd)
     FOR_EACH(row, conditions, ARRAY_SIZE(conditions))
         if (r == 0)
             r = allow(filter, row->name, &SCMP_CMP(row->argument, SCMP_CMP_MASKED_EQ, row->mask, row->value));
-    /* A call that this architecture lacks has a negative number. */
+    /* Only some architectures have socketcall(). On the others, libseccomp gives it a negative number. */
     if (r == 0 && SCMP_SYS(socketcall) >= 0)
         r = refuse_socketcall();
     if (r == 0)

@@ -9,7 +9,7 @@
 #include "service/server/parts.h"
 #include "service/server/server.h"
 
-#define SPARE_DESCRIPTORS 32 /* beside those of the clients and of the pools' counters */
+#define SPARE_DESCRIPTORS 32 /* kept for uses other than the clients and the pools' counters */
 
 typedef struct {
     Connections connections;
