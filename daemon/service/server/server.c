@@ -22,6 +22,7 @@ typedef struct {
     /* The reply to GetPools for the counters in `host`, or NULL. It is kept while they stay the same, since
      * writing the JSON costs more than reading them. */
     char *pools_reply;
+    char pools_call[96]; /* the text of the last call of GetPools */
 } Server;
 
 static int read_counters(Server *server, Error *error)
@@ -111,7 +112,15 @@ static void on_message(void *context, Connection *connection, const char *messag
     Server *server = context;
     Call call;
 
+    /* A client that polls GetPools repeats its call byte for byte. Parsing that again would be a large part
+     * of the cost of the answer. */
+    if (*message && text_equal(message, server->pools_call)) {
+        answer_pools(server, connection);
+        return;
+    }
     call_parse(message, &call);
+    if (call.kind == CALL_POOLS && !call.oneway && strlen(message) < sizeof server->pools_call)
+        SET(server->pools_call, message);
     connection->oneway = call.oneway;
     connection->ending = call.kind == CALL_BROKEN;
     if (call.kind == CALL_POOLS)
