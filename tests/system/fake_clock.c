@@ -7,12 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/timerfd.h>
+#include <systemd/sd-event.h>
 #include <time.h>
 #include <unistd.h>
 
 static __typeof__(clock_gettime) *real_clock_gettime;
-static __typeof__(timerfd_settime) *real_timerfd_settime;
 static const volatile unsigned char *skipped_seconds;
 
 /* A job that is under way when the clock moves would otherwise give up on its probe. */
@@ -30,7 +29,6 @@ __attribute__((constructor)) static void load(void)
     Dl_info self;
 
     real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
-    real_timerfd_settime = dlsym(RTLD_NEXT, "timerfd_settime");
     if (!dladdr(&real_clock_gettime, &self))
         abort();
     snprintf(path, sizeof path, "%s.skipped", self.dli_fname);
@@ -54,12 +52,11 @@ int clock_gettime(clockid_t clock, struct timespec *ret)
     return r;
 }
 
-/* The kernel's timers keep the real time. So each rings every 20 ms instead, and sd-event then reads the
- * clock to see what is due. */
-int timerfd_settime(int fd, int flags, const struct itimerspec *wanted, struct itimerspec *old)
+/* The daemon sleeps here until the next thing is due, and the kernel counts that sleep in real time. So it is
+ * woken every 20 ms to read the clock. */
+int sd_event_run(sd_event *event, uint64_t timeout_usec)
 {
-    const struct timespec step = { .tv_nsec = 20000000 };
+    __typeof__(sd_event_run) *real_sd_event_run = dlsym(RTLD_NEXT, "sd_event_run");
 
-    (void)flags, (void)wanted;
-    return real_timerfd_settime(fd, 0, &(struct itimerspec){ step, step }, old);
+    return real_sd_event_run(event, timeout_usec < 20000 ? timeout_usec : 20000);
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# The table of PostgreSQL's setting names, against the real servers.# bats file_tags=slow
+# The table of PostgreSQL's setting names, against the real servers.
+# bats file_tags=slow
 
 load helpers
 

@@ -145,6 +145,7 @@ restore() {
     eventually has_settled
 }
 
+# bats test_tags=slow
 @test "a backend's crash right after the pool was lowered is survived" {
     append_conf db 'shared_buffers = 128MB'
     for _ in $(repeats); do
@@ -354,6 +355,7 @@ go_back_to_pending() {
     run -1 timeout 10 setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" "$(need)"
 }
 
+# bats test_tags=slow
 @test "what a cluster's request took into the pool of another user's pages goes back when they are unmapped" {
     stranger_takes_the_room
     go_back_to_pending

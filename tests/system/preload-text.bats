@@ -31,6 +31,7 @@ SHOW_CODE='awk "/^[0-9a-f]+-/ { if (found) exit; found = / r-xp /; name = \$6 }
     found && /Huge|PmdMapped/ { huge += \$2 } END { print name, huge }" /proc/$PPID/smaps'
 ALIGNED=-Wl,-z,separate-code,-z,max-page-size=2097152
 
+# bats test_tags=slow
 @test "text: all of it is covered wherever ASLR puts it, in backends too, and is never writable" {
     make_cluster main
     local round places=()

@@ -71,6 +71,7 @@ teardown() { pools_teardown; }
     eventually pool_is 0
 }
 
+# bats test_tags=slow
 @test "library: io_uring's mappings pass through" {
     local bin=/opt/hugekeep-test/postgresql-18/bin
     [[ -x $bin/postgres ]] || skip "needs PostgreSQL 18"
@@ -159,6 +160,7 @@ mock_slow_daemon() {
     done"
 }
 
+# bats test_tags=slow
 @test "library: a start waits for pages that are promised to another process" {
     make_cluster main "" 'shared_buffers = 32MB' 'huge_pages = on'
     set_pool 40
