@@ -107,6 +107,14 @@ static char *how_to_remove(const Preset *preset)
     const char *packaged = text_after(preset->file, "/etc/") ? NULL : strstr(preset->file, "/lib/");
     const char *then = preset->source == PRESET_TUNED ? " Then restart tuned." : "";
 
+    if (preset->source == PRESET_COMMAND_LINE && preset->section[0]) {
+        Message copy = { "" };
+        if (packaged)
+            copy = message_format(", in a copy at /etc%s", packaged + strlen("/lib"));
+        return text_format(
+            "Take `%s=` out of line %u of %s%s. Then restart tuned, and reboot when it suits you.",
+            preset->key, preset->line, preset->file, copy.text);
+    }
     if (preset->source == PRESET_COMMAND_LINE)
         return text_format("Take `%s=` off the kernel command line (GRUB_CMDLINE_LINUX in /etc/default/grub, "
                            "or grubby), and reboot when it suits you.",

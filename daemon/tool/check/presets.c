@@ -199,14 +199,11 @@ static uint64_t sum_of_nodes(char *counts)
     return sum;
 }
 
-static void read_command_line(Presets *presets)
+/* Takes a kernel command line, which it overwrites. */
+static void take_arguments(Reader *reader, char *text)
 {
-    Reader reader = { presets, PRESET_COMMAND_LINE, "/proc/cmdline", 1, presets->count };
-    AUTO_FREE char *text = NULL;
     uint64_t page_bytes = 0;
 
-    if (file_read(TREE(reader.file), &text, NULL) < 0)
-        return;
     for (char *cursor = text, *key; (key = strsep(&cursor, " \t\n")) && !text_equal(key, "--");) {
         char *value = cut_value(key);
         if (!value)
@@ -218,18 +215,27 @@ static void read_command_line(Presets *presets)
             if (size_parse(value, &page_bytes) < 0)
                 page_bytes = strtoull(value, NULL, 0);
         } else if (text_equal(key, "hugepages")) {
-            add(&reader, key, page_bytes ? kernel_pool_path(page_bytes, ALL_NODES).text : NR_HUGEPAGES_PATH,
+            add(reader, key, page_bytes ? kernel_pool_path(page_bytes, ALL_NODES).text : NR_HUGEPAGES_PATH,
                 MESSAGE("%" PRIu64, sum_of_nodes(value)));
         } else if (text_equal(key, "transparent_hugepage")) {
-            add(&reader, key, THP_PATH, value);
+            add(reader, key, THP_PATH, value);
         } else if (text_equal(key, "transparent_hugepage_shmem")) {
-            add(&reader, key, THP_SHMEM_PATH, value);
+            add(reader, key, THP_SHMEM_PATH, value);
         } else if (text_after(key, "sysctl.") || text_after(key, "sysctl/")) {
-            Preset *preset = add_sysctl(&reader, key + strlen("sysctl."), value);
+            Preset *preset = add_sysctl(reader, key + strlen("sysctl."), value);
             if (preset)
                 SET(preset->key, key);
         }
     }
+}
+
+static void read_command_line(Presets *presets)
+{
+    Reader reader = { presets, PRESET_COMMAND_LINE, "/proc/cmdline", 1, presets->count };
+    AUTO_FREE char *text = NULL;
+
+    if (file_read(TREE(reader.file), &text, NULL) == 0)
+        take_arguments(&reader, text);
 }
 
 typedef struct {
@@ -251,6 +257,27 @@ static const char *tuned_value(const TunedProfile *profile, const char *section,
 static bool is_yes(const char *value)
 {
     return text_equal(value, "true") || text_equal(value, "True") || text_equal(value, "1");
+}
+
+/* An argument that the kernel was booted with, and that this line of a [bootloader] section adds, is to be
+ * taken out here. The line's variables are not expanded, so with one in it any value counts. */
+static void attribute_arguments(const Reader *reader, const TunedOption *option)
+{
+    AUTO_FREE char *text = text_copy(option->value + (option->value[0] == '+'));
+    CLEANUP(presets_free) Presets added = { 0 };
+
+    take_arguments(&(Reader){ &added, PRESET_COMMAND_LINE, .file = reader->file }, text);
+    FOR_EACH_IN(booted, *reader->presets)
+        FOR_EACH_IN(argument, added) {
+            bool is_same =
+                text_equal(booted->target, argument->target) && text_equal(booted->value, argument->value);
+            bool may_be_same = text_equal(booted->key, argument->key) && strstr(option->value, "${");
+            if (booted->source != PRESET_COMMAND_LINE || !(is_same || may_be_same))
+                continue;
+            SET(booted->section, option->section);
+            SET(booted->file, reader->file);
+            booted->line = option->line;
+        }
 }
 
 static void take_tuned_profile(Reader *reader, const TunedProfile *profile)
@@ -279,6 +306,9 @@ static void take_tuned_profile(Reader *reader, const TunedProfile *profile)
         else if (text_equal(type, "vm") && (text_equal(option->key, "transparent_hugepages") ||
                                             text_equal(option->key, "transparent_hugepage")))
             preset = add(reader, option->key, THP_PATH, option->value);
+        else if (text_equal(type, "bootloader") && text_after(option->key, "cmdline") &&
+                 option->value[0] != '-')
+            attribute_arguments(reader, option);
         if (preset)
             SET(preset->section, section);
     }

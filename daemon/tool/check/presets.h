@@ -22,7 +22,7 @@ typedef struct {
     char key[128];       /* as it is spelled there */
     char value[64];
     char target[128]; /* the kernel's file */
-    char section[64]; /* in a tuned profile */
+    char section[64]; /* in a tuned profile; also for a kernel argument that one adds */
     char file[PATH_BYTES];
     unsigned line;
 } Preset;
