@@ -89,7 +89,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	_/var/lib/hugekeep_, or the runtime directory where one is given.
 
 *--root* _directory_
-	Look at another tree's /etc, /var, /usr, /proc and /sys. No binary is run.
+	Look at another tree's /etc, /var, /usr, /proc and /sys. Its links lead to its
+	own files, also those with an absolute target. No binary is run.
 
 *--format* _format_, *--json*
 	Print *text* or *json*. *plan* also has *cmdline*, *sysctl* and
@@ -285,8 +286,9 @@ as root.
 	Something else sets a pool, THP or the group to another value. Remove the
 	named line. hugekeep reads sysctl.d, sysctl.conf, tuned's active profiles,
 	tmpfiles.d, sysfs.conf, sysfs.d and the kernel command line. It names only
-	the lines that take effect, so removing one can uncover another. It does
-	not see scripts or units.
+	the lines that take effect, so removing one can uncover another. For a
+	kernel argument from a tuned profile, it names the profile. It does not see
+	scripts or units.
 
 ## hugekeep itself
 
@@ -307,6 +309,11 @@ as root.
 *daemon-silent*
 	The daemon did not answer in 5 s. Read its journal, and restart it. The
 	pool stays as it is.
+
+*daemon-stopped*
+	The service is enabled, but no daemon runs. Start it, and read its journal
+	for why it had stopped. To run without a daemon, disable the service. This
+	is not judged under *--root*, or for another runtime directory.
 
 *switched-off*
 	The kernel command line has hugekeep=off.

@@ -1,7 +1,8 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <sys/sysmacros.h>
 
@@ -84,6 +85,52 @@ const char *tree_root(void)
     return root;
 }
 
+Path tree_path(const char *path)
+{
+    if (!root[0])
+        return path_format("%s", path);
+
+    Path reached = path_format("%s", root), rest = path_format("%s", path);
+    bool has_absolute_link = false;
+    int links = 0;
+
+    for (Path name = path_take_name(&rest); name.text[0]; name = path_take_name(&rest)) {
+        Path entry = path_format("%s/%s", reached.text, name.text), target = { "" };
+        if (!entry.text[0])
+            return entry;
+        if (text_equal(name.text, ".") || text_equal(name.text, "..")) {
+            if (name.text[1] && !text_equal(reached.text, root))
+                reached = path_parent(reached.text);
+            continue;
+        }
+        if (readlink(entry.text, target.text, sizeof target.text - 1) < 0) {
+            reached = entry;
+            continue;
+        }
+        /* The kernel can tell of a loop only where it would stay in the tree. */
+        has_absolute_link |= target.text[0] == '/';
+        if (++links > PATH_LINKS_MAX)
+            return has_absolute_link ? (Path){ "" } : entry;
+        rest = path_format("%s%s", target.text, rest.text);
+        /* Such a link masks a file, also in a tree that has no /dev. */
+        if (!rest.text[0] || text_equal(rest.text, "/dev/null"))
+            return rest;
+        if (target.text[0] == '/')
+            SET(reached.text, root);
+    }
+    return reached;
+}
+
+Path tree_link_path(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    if (!root[0] || !slash)
+        return tree_path(path);
+    Path parent = tree_path(path_parent(path).text);
+    return parent.text[0] ? path_format("%s%s", parent.text, slash) : parent;
+}
+
 Path tree_canonical(const char *path)
 {
     AUTO_FREE char *real = realpath(TREE(path), NULL);
@@ -100,19 +147,34 @@ Path tree_canonical(const char *path)
     return path_format("%s%s", parent.text[1] ? parent.text : "", slash);
 }
 
+/* Not glob(), which would follow a link out of the tree. */
+static void glob_below(Words *paths, const char *reached, Path rest)
+{
+    Path name = path_take_name(&rest);
+    struct dirent **entries = NULL;
+    struct stat status;
+
+    if (!name.text[0]) {
+        if (lstat(TREE_LINK(reached), &status) == 0)
+            words_add(paths, reached);
+        return;
+    }
+    if (!strpbrk(name.text, "*?[\\")) {
+        glob_below(paths, PATH("%s/%s", reached, name.text), rest);
+        return;
+    }
+    int count = scandir(TREE(PATH("%s/", reached)), &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        if (fnmatch(name.text, entry->d_name, FNM_PERIOD) == 0)
+            glob_below(paths, PATH("%s/%s", reached, entry->d_name), rest);
+    }
+    free(entries);
+}
+
 void tree_glob(Words *paths, const char *pattern)
 {
-    char escaped[2 * sizeof root] = "", *out = escaped;
-    glob_t found;
-
-    for (const char *in = root; *in; *out++ = *in++)
-        if (strchr("*?[\\", *in))
-            *out++ = '\\';
-    if (glob(PATH("%s%s", escaped, pattern), 0, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        words_add(paths, found.gl_pathv[i] + strlen(root));
-    globfree(&found);
+    glob_below(paths, "", path_format("%s", pattern));
 }
 
 static int open_regular(const char *path)

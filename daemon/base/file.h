@@ -35,7 +35,14 @@ bool words_join(char *buffer, size_t buffer_bytes, const Words *words);
 /* Paths are kept and shown as the examined system knows them; TREE() is applied where one is opened. */
 void tree_set_root(const char *directory);
 const char *tree_root(void); /* "" for the running system */
-#define TREE(path) PATH("%s%s", tree_root(), path)
+
+/* The path to open. Its links are followed as the examined system would, so none leads out of the tree. */
+Path tree_path(const char *path);
+#define TREE(path) (tree_path(path).text)
+
+/* The same for readlink() and lstat(): a link at its end is not followed. */
+Path tree_link_path(const char *path);
+#define TREE_LINK(path) (tree_link_path(path).text)
 
 /* With symbolic links resolved, as far as the path exists. */
 Path tree_canonical(const char *path);

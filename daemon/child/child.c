@@ -46,7 +46,7 @@ static struct {
     Progress *progress;
     Owner *reported; /* NULL once it has given up root */
     uint64_t patience_usec, deadline_usec;
-} self;
+} self = { .inheritance = { .locks_fd = -1, .watch_fd = -1 } };
 
 int children_open_locks(const char *runtime_directory)
 {

@@ -11,7 +11,8 @@
  * lead to such a link, so its target is walked name by name too. */
 static Owner walk(const char *path)
 {
-    Path rest = path_format("%s", path);
+    /* In another tree, the kernel must not be left a link or a ".." that leads out of it. */
+    Path rest = path_format("%s", *tree_root() ? text_after(TREE(path), tree_root()) ?: "" : path);
     AUTO_CLOSE int at_fd = open(TREE("/"), O_PATH);
     Owner found = { 0 };
     struct stat status;

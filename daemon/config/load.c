@@ -40,7 +40,7 @@ static int add_first(Config *config, const char *name, Error *error)
     FOR_EACH(directory, DIRECTORIES, ARRAY_SIZE(DIRECTORIES)) {
         Path path = path_format("%s/%s", *directory, name);
         struct stat status;
-        if (lstat(TREE(path.text), &status) == 0 || !is_absent(errno))
+        if (lstat(TREE_LINK(path.text), &status) == 0 || !is_absent(errno))
             return add_file(config, path.text, TREE(path.text), error);
     }
     return 0;

@@ -30,8 +30,8 @@ typedef LIST_OF(UnitFiles) UnitList;
 UnitList unit_path_list(const Words *wanted);
 void unit_list_free(UnitList *list);
 
-/* Like file_read(), for a path in the tree: a link to an absolute path stays inside it. */
-int unit_path_read(const char *path, char **ret_text);
+/* And not masked. */
+bool unit_path_is_enabled(const char *name);
 
 /* unit_file.c: what a unit's file and drop-ins say under [Service], with their specifiers expanded. */
 

@@ -14,7 +14,7 @@ static bool mentions_server(const UnitFiles *unit)
 {
     FOR_EACH_IN(path, unit->files) {
         AUTO_FREE char *text = NULL;
-        if (unit_path_read(*path, &text) == 0 && text_mentions_server(text))
+        if (file_read(TREE(*path), &text, NULL) == 0 && text_mentions_server(text))
             return true;
     }
     return text_mentions_server(unit->name);

@@ -40,7 +40,7 @@ Words sysconfig_alpine_command(const Words *variables)
 {
     char programs[PATH_BYTES] = "";
 
-    (void)!readlink(TREE(ALPINE_PROGRAMS), programs, sizeof programs - 1);
+    (void)!readlink(TREE_LINK(ALPINE_PROGRAMS), programs, sizeof programs - 1);
     const char *linked = text_after(basename(programs), "postgresql");
     const char *version = value_or(variables, "pg_version", linked ? linked : UNTOLD);
     Path usual = path_format("/var/lib/postgresql/%s/data", version);

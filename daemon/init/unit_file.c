@@ -133,7 +133,7 @@ int unit_file_read(UnitFile *unit, const char *name, const Words *paths, const c
 
     FOR_EACH_IN(path, *paths) {
         AUTO_FREE char *text = NULL;
-        int r = unit_path_read(*path, &text);
+        int r = file_read(TREE(*path), &text, NULL);
         if (r == 0) {
             unit_file_apply(unit, name, *path, text);
         } else if (r != -ENOENT) {

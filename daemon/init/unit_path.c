@@ -53,25 +53,9 @@ static Path link_target(const char *path)
 {
     Path target = { "" };
 
-    if (readlink(TREE(path), target.text, sizeof target.text - 1) < 0 || target.text[0] == '/')
+    if (readlink(TREE_LINK(path), target.text, sizeof target.text - 1) < 0 || target.text[0] == '/')
         return target;
     return path_format("%s/%s", path_parent(path).text, target.text);
-}
-
-int unit_path_read(const char *path, char **ret_text)
-{
-    Path reached = path_format("%s", path);
-
-    if (!*tree_root())
-        return file_read(path, ret_text, NULL);
-    for (int links = 0; links < LINKS_MAX; links++) {
-        Path next = link_target(reached.text);
-        if (!next.text[0])
-            break;
-        reached = next;
-    }
-    return file_read(text_equal(reached.text, "/dev/null") ? reached.text : TREE(reached.text), ret_text,
-                     NULL);
 }
 
 /* systemd writes below /run all day, so only /etc is watched. */
@@ -328,6 +312,14 @@ UnitList unit_path_list(const Words *wanted)
     if (list.count)
         qsort(list.items, list.count, sizeof *list.items, compare_units);
     return list;
+}
+
+bool unit_path_is_enabled(const char *name)
+{
+    CLEANUP(index_free) Index index = read_index();
+    bool is_masked = false;
+
+    return find_entry(&index, name, &is_masked) && !is_masked && words_have(&index.enabled, name);
 }
 
 void unit_list_free(UnitList *list)

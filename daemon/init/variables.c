@@ -81,7 +81,7 @@ static void read_input(const ListedUnit *listed, Input *input, bool only_roots_o
         AUTO_FREE char *text = NULL;
         watch_directory_of(*path);
         words_add(&variables->files, *path);
-        int r = unit_path_read(*path, &text);
+        int r = file_read(TREE(*path), &text, NULL);
         if (r == 0)
             words_add(&input->texts, text);
         else if (!input->is_optional || (r != -ENOENT && r != -ENOTDIR && r != -EISDIR))

@@ -18,7 +18,8 @@
 #include "plan/state.h"
 #include "report/report.h"
 
-#define ACCOUNT_FILE "account.json" /* in the runtime directory */
+#define RUNTIME_DIRECTORY "/run/hugekeep" /* the service's */
+#define ACCOUNT_FILE "account.json"       /* in the runtime directory */
 
 /* Where the keeper's own files are. */
 typedef struct {

@@ -19,7 +19,7 @@ enum {
 
 Path proc_path(pid_t pid, const char *name)
 {
-    return path_format("%s/proc/%d/%s", tree_root(), pid, name);
+    return tree_link_path(PATH("/proc/%d/%s", pid, name));
 }
 
 Pids processes_list(void)

@@ -3,6 +3,7 @@
 
 load helpers
 load check
+load mishaps
 
 setup() { tree_or_pools_setup; }
 teardown() { pools_teardown; }
@@ -230,6 +231,89 @@ conflict() {
     finds
     put /proc/cmdline 'ro hugekeep=off'
     finds switched-off
+}
+
+@test "tree: conflicting-setting names the tuned profile that a kernel argument comes from" {
+    local stock=/usr/lib/tuned/base/tuned.conf site=/etc/tuned/site/tuned.conf
+    put $stock '[bootloader]' 'cmdline_db=+quiet transparent_hugepage=never'
+    put $site '[main]' include=base '[bootloader]' 'cmdline=-ro transparent_hugepage=never'
+    put /etc/tuned/active_profile site
+    finds
+    put /proc/cmdline 'ro transparent_hugepage=never'
+    finds conflicting-setting
+    contains "$(finding conflicting-setting remedy)" "line 2 of $stock, in a copy at /etc/tuned/base/tuned.conf."
+    put /proc/cmdline 'ro transparent_hugepage=always'
+    contains "$(finding conflicting-setting message)" /proc/cmdline:1
+
+    put /proc/cmdline 'ro hugepagesz=2M hugepages=7'
+    # shellcheck disable=SC2016 # the variable is tuned's
+    for pages in 7 '${pages}'; do
+        put $site '[bootloader]' "cmdline=hugepagesz=2M hugepages=$pages"
+        contains "$(finding conflicting-setting message)" "$site:2: sets hugepages to 7"
+        contains "$(finding conflicting-setting remedy)" "Take \`hugepages=\` out of line 2 of $site. Then restart tuned"
+    done
+}
+
+@test "tree: a link with an absolute target leads to the tree's file, wherever it is on the way" {
+    local path moved=0
+    tree_cluster "include_dir = '/etc/db'"
+    put /etc/db/size.conf 'shared_buffers = 1GB'
+    put /etc/sysctl.d/pool.conf 'vm.nr_hugepages = 5'
+    put /etc/systemd/system/db.service '[Service]' 'EnvironmentFile=/etc/env/*/db' ExecStart=/usr/bin/postgres
+    put /etc/systemd/system/multi-user.target.wants/db.service
+    put /etc/env/all/db PGDATA=/db
+    put /etc/hugekeep/hugekeep.conf '[kernel]' 'shm_group = keep' '[cluster db]' 'data_directory = /db'
+    seen() {
+        { "$T/hugekeep" check --root "$TREE" --json || true; } | jq -enc 'input.findings | map(.id)'
+        "$T/hugekeep" status --root "$TREE" --json | jq -enc 'input | (.clusters | map(.pages, .managed)), .units[].cluster'
+    }
+    before=$(seen)
+    contains "$before" '["conflicting-setting","next-start-short","unit-uncovered"]'
+    mkdir "$TREE/moved"
+    for path in /db/{PG_VERSION,postgresql.conf} /db /etc/{db/size.conf,db,sysctl.d/pool.conf,sysctl.d,env/all} \
+        /etc/hugekeep{/hugekeep.conf,} /etc/systemd/system{/db.service,/multi-user.target.wants,} /etc /proc/meminfo /sys; do
+        mv "$TREE$path" "$TREE/moved/$((++moved))"
+        ln -s "/moved/$moved" "$TREE$path"
+        is "$path: $(seen)" "$path: $before"
+    done
+}
+
+@test "daemon-stopped, for the enabled service alone" {
+    local units=/etc/systemd/system
+    private_mounts
+    mkdir -p "$T"/host/{run/systemd/system,units/multi-user.target.wants}
+    inside mount --bind "$T/host/run" /run
+    inside mount --bind "$T/host/units" $units
+    printf '[kernel]\nthp = keep\nthp_shmem = keep\n' | configure
+    echo '[Service]' >"$T/host/units/hugekeep.service"
+    HUGEKEEP_RUNTIME_DIR='' finds
+    ln -s $units/hugekeep.service "$T/host/units/multi-user.target.wants/"
+    finds
+    HUGEKEEP_RUNTIME_DIR=/run/hugekeep/ finds daemon-stopped
+    HUGEKEEP_RUNTIME_DIR='' finds daemon-stopped
+    is "$(HUGEKEEP_RUNTIME_DIR='' quoted daemon-stopped systemctl)" 'systemctl start hugekeep'
+
+    HUGEKEEP_RUNTIME_DIR=$T/host/run/hugekeep start_daemon --runtime-dir /run/hugekeep
+    HUGEKEEP_RUNTIME_DIR='' finds
+    stop_daemon
+    HUGEKEEP_RUNTIME_DIR='' finds daemon-stopped
+
+    (
+        make_tree
+        cp -a "$T/host/run" "$TREE/"
+        mkdir -p "$TREE/etc/systemd"
+        cp -a "$T/host/units" "$TREE$units"
+        HUGEKEEP_RUNTIME_DIR='' finds
+    )
+    ln -sf /dev/null "$T/host/units/hugekeep.service"
+    HUGEKEEP_RUNTIME_DIR='' finds
+
+    # Without systemd, the init script's link counts.
+    rmdir "$T/host/run/systemd/system"
+    inside mount -t tmpfs tmpfs /etc/rc2.d
+    HUGEKEEP_RUNTIME_DIR='' finds
+    inside ln -s ../init.d/hugekeep /etc/rc2.d/S01hugekeep
+    is "$(HUGEKEEP_RUNTIME_DIR='' quoted daemon-stopped /etc)" '/etc/init.d/hugekeep start'
 }
 
 @test "tree: rounding-waste" {

@@ -232,6 +232,31 @@ static void files_live_in_a_movable_tree(void **state)
     assert_int_equal(remove(tree), 0);
 }
 
+static void no_link_leads_out_of_the_tree(void **state)
+{
+    static const char *const links[][2] = {
+        { "/absolute", "/etc" }, { "/climbing", "../../../etc" }, { "/mask", "/dev/null" }, { "/etc", "/usr" }
+    };
+    char tree[] = "/tmp/hugekeep-XXXXXX";
+
+    (void)state;
+    tree_set_root(must(mkdtemp(tree)));
+    FOR_EACH(link, links, ARRAY_SIZE(links))
+        assert_int_equal(symlink((*link)[1], TREE_LINK((*link)[0])), 0);
+    assert_string_equal(TREE("/absolute/bin"), PATH("%s/usr/bin", tree));
+    assert_string_equal(TREE("/climbing/./bin"), PATH("%s/usr/bin", tree));
+    assert_string_equal(TREE_LINK("/../absolute"), PATH("%s/absolute", tree));
+    assert_string_equal(TREE("/mask"), "/dev/null");
+
+    assert_int_equal(symlink("/etc", TREE_LINK("/usr")), 0);
+    assert_false(file_exists(TREE("/etc/passwd")));
+
+    assert_int_equal(remove(TREE_LINK("/usr")), 0);
+    FOR_EACH(link, links, ARRAY_SIZE(links))
+        assert_int_equal(remove(TREE_LINK((*link)[0])), 0);
+    assert_int_equal(remove(tree), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -245,6 +270,7 @@ int main(void)
         cmocka_unit_test(what_is_cut_says_so),
         cmocka_unit_test(small_lookups),
         cmocka_unit_test(files_live_in_a_movable_tree),
+        cmocka_unit_test(no_link_leads_out_of_the_tree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -332,6 +332,19 @@ static void free_pages_expose_a_cluster_that_is_not_ours(void **state)
     assert_finds("");
 }
 
+static void an_enabled_service_without_a_daemon_is_told_once(void **state)
+{
+    (void)state;
+    context.start_command = "start it";
+    assert_finds("daemon-stopped:warning");
+    assert_has(FIRST.remedy, "`start it`");
+    context.switched_off = true;
+    assert_finds("switched-off:warning");
+    context.switched_off = false;
+    SET(report.daemon_error, "it gave no answer");
+    assert_finds("daemon-silent:warning");
+}
+
 static void a_foreign_group_is_found(void **state)
 {
     (void)state;
@@ -475,6 +488,7 @@ int main(void)
         TEST(free_pages_expose_a_cluster_that_is_not_ours),
         TEST(a_unit_is_covered_by_pages_that_are_ready_or_on_demand),
         TEST(a_unit_whose_cluster_is_not_known_is_uncovered),
+        TEST(an_enabled_service_without_a_daemon_is_told_once),
         TEST(a_foreign_group_is_found),
         TEST(a_rescue_start_is_not_mended_by_a_restart),
         TEST(a_numa_binding_names_its_nodes),

@@ -297,7 +297,7 @@ static void a_linked_unit_is_read_inside_the_tree(void **state)
     put("/opt/other.service", NULL);
     put(ETC "/a.service", "/opt/other.service");
     assert_string_equal(list_units().text, "a.service " ETC "/a.service|");
-    assert_int_equal(unit_path_read(ETC "/a.service", &text), 0);
+    assert_int_equal(file_read(TREE(ETC "/a.service"), &text, NULL), 0);
     assert_string_equal(text, "/opt/other.service");
 }
 

@@ -175,7 +175,7 @@ typedef struct {
 
 static int read_text(Reader *reader, const char *path, unsigned depth, char *text, size_t bytes);
 
-/* Resolves "." and ".." by their spelling, as PostgreSQL does, so that no path climbs out of the tree. */
+/* Resolves "." and ".." by their spelling, as PostgreSQL does. */
 static Path path_tidy(const char *path)
 {
     Path parts = path_format("%s", path), tidy = { "" };
@@ -208,11 +208,11 @@ static void note_file(Settings *settings, const char *path)
 
     words_add(&settings->paths, path);
     settings_add_directory(settings, path_parent(path).text);
-    if (*tree_root() || lstat(path, &status) < 0 || !S_ISLNK(status.st_mode))
+    if (lstat(TREE_LINK(path), &status) < 0 || !S_ISLNK(status.st_mode))
         return;
-    AUTO_FREE char *target = realpath(path, NULL);
-    if (target && !text_equal(target, "/dev/null"))
-        settings_add_directory(settings, path_parent(target).text);
+    Path target = tree_canonical(path);
+    if (!text_equal(target.text, "/dev/null"))
+        settings_add_directory(settings, path_parent(target.text).text);
 }
 
 static const char *remedy_for(int r)
@@ -386,7 +386,7 @@ static int read_setting(Reader *reader, const Place *place, const char *name, co
     if (strlen(joined) >= PATH_BYTES)
         return REFUSE(reader, place, "the path is longer than %d bytes; shorten it", PATH_BYTES - 1);
     /* PostgreSQL leaves an absolute path to the kernel, for which ".." after a link is another place. */
-    Path path = *value == '/' && !*tree_root() ? path_format("%s", value) : path_tidy(joined);
+    Path path = *value == '/' ? path_format("%s", value) : path_tidy(joined);
     return directory ? include_directory(reader, place, path.text)
                      : include_file(reader, place, path.text, optional);
 }

@@ -188,7 +188,7 @@ static void check_absence_as_owner(void *result, const void *argument)
     struct stat status;
 
     child_lock_place(identity->data_directory, identity->owner.uid);
-    *(bool *)result = lstat(TREE(identity->data_directory), &status) < 0 && errno == ENOENT;
+    *(bool *)result = lstat(TREE_LINK(identity->data_directory), &status) < 0 && errno == ENOENT;
 }
 
 /* A directory also seems absent while its disk is not mounted. So it counts as gone only where its path is on

@@ -4,7 +4,7 @@
 
 static Path in_data(const Location *location, const char *name)
 {
-    return path_format("%s%s/%s", tree_root(), location->data_directory, name);
+    return tree_path(PATH("%s/%s", location->data_directory, name));
 }
 
 /* All of a stranger's places count as one, so that no user can collect many stuck children. */
@@ -33,7 +33,7 @@ static void start_from_process(Location *location, const Cluster *cluster)
     lock_place(cluster, location->data_directory);
     location->problem = process_confirm_directory(location->usage.pid, location->data_directory);
     if (location->problem < 0 ||
-        readlink(TREE(PATH("/proc/%d/exe", location->usage.pid)), binary, sizeof binary - 1) < 0)
+        readlink(proc_path(location->usage.pid, "exe").text, binary, sizeof binary - 1) < 0)
         return;
     /* After a package upgrade, the next start runs the new file of that name. */
     if (text_ends_with(binary, " (deleted)"))

@@ -208,7 +208,7 @@ static void find_binary(const Reading *reading, Start *start)
         return;
 
     /* pg_ctl looks beside its real file. A link that others could have made is not to choose the binary. */
-    if (reading->server.is_beside_binary && trust_check(program.text).id == REASON_NONE)
+    if (reading->server.is_beside_binary && (*tree_root() || trust_check(program.text).id == REASON_NONE))
         program = tree_canonical(program.text);
     if (reading->server.is_beside_binary)
         program = server_beside(program.text);

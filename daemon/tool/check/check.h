@@ -25,6 +25,7 @@ typedef enum {
     FINDING_SWITCHED_OFF,
     FINDING_BAD_CONFIG,
     FINDING_DAEMON_SILENT,
+    FINDING_DAEMON_STOPPED,
     FINDING_UNSEEN,
     FINDING_CONFLICTING_SETTING,
     FINDING_BACKING_OFF,
@@ -69,7 +70,9 @@ typedef struct {
     const char *config_file; /* the one that remedies name */
     Presets presets;
     bool switched_off; /* hugekeep=off is on the kernel command line */
-    bool is_root;      /* the caller */
+    const char
+        *start_command; /* of the service, if that is enabled and is the daemon that was asked; or NULL */
+    bool is_root;       /* the caller */
 } CheckContext;
 
 /* The findings point into the report. */

@@ -7,6 +7,7 @@ const char *finding_name(FindingId id)
         [FINDING_SWITCHED_OFF] = "switched-off",
         [FINDING_BAD_CONFIG] = "bad-config",
         [FINDING_DAEMON_SILENT] = "daemon-silent",
+        [FINDING_DAEMON_STOPPED] = "daemon-stopped",
         [FINDING_UNSEEN] = "unseen",
         [FINDING_CONFLICTING_SETTING] = "conflicting-setting",
         [FINDING_BACKING_OFF] = "backing-off",

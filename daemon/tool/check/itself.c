@@ -29,6 +29,15 @@ static void find_daemon_silent(Findings *findings, const Report *report)
                       "and the servers alone."));
 }
 
+static void find_daemon_stopped(Findings *findings, const Report *report, const CheckContext *context)
+{
+    if (context->start_command && !report->daemon && !report->daemon_error[0] && !context->switched_off)
+        findings_add(findings, FINDING_DAEMON_STOPPED, SEVERITY_WARNING, NULL,
+                     text_copy("the hugekeep service is enabled, but its daemon is not running, so the pool "
+                               "follows no change"),
+                     text_format("Run `%s`.", context->start_command));
+}
+
 static void find_backing_off(Findings *findings, const Report *report)
 {
     if (report->backing_off)
@@ -61,5 +70,6 @@ void check_itself(Findings *findings, const Report *report, const CheckContext *
         add_problem(findings, problem, check_is_unprivileged(report, context));
     find_bad_config(findings, report);
     find_daemon_silent(findings, report);
+    find_daemon_stopped(findings, report, context);
     find_backing_off(findings, report);
 }

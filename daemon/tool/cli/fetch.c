@@ -1,6 +1,7 @@
 #include "tool/cli/fetch.h"
 
 #include "base/clock.h"
+#include "init/init.h"
 #include "keeper/keeper.h"
 #include "kernel/kernel.h"
 #include "service/service.h"
@@ -90,6 +91,28 @@ static bool any_lacks_for_a_holder(const Report *report)
     return false;
 }
 
+static bool any_matches(const char *pattern)
+{
+    CLEANUP(words_free) Words paths = { 0 };
+
+    tree_glob(&paths, pattern);
+    return paths.count;
+}
+
+/* NULL unless the service is enabled. Another tree need not be running, and a daemon with a runtime directory
+ * of its own is not the service's. */
+static const char *find_start_command(const Options *options)
+{
+    if (*tree_root() || !text_equal(tree_canonical(options->places.runtime_directory).text,
+                                    tree_canonical(RUNTIME_DIRECTORY).text))
+        return NULL;
+    if (file_exists("/run/systemd/system"))
+        return unit_path_is_enabled("hugekeep.service") ? "systemctl start hugekeep" : NULL;
+    if (any_matches("/etc/runlevels/*/hugekeep") || any_matches("/etc/rc[2-5].d/S??hugekeep"))
+        return "/etc/init.d/hugekeep start";
+    return NULL;
+}
+
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
 {
     int r = fetch_status(options, ret, error);
@@ -103,6 +126,7 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
     CheckContext context = {
         .config_file = options->config_file ? options->config_file : "/etc/hugekeep/hugekeep.conf",
         .switched_off = kernel_says_off(kernel_real()),
+        .start_command = ret->daemon ? NULL : find_start_command(options),
         .is_root = geteuid() == 0,
     };
     presets_find(&context.presets);

@@ -294,7 +294,7 @@ static int choose_places(Options *options)
         places->state_directory = places->runtime_directory ? places->runtime_directory
                                                             : keep_path(options, TREE("/var/lib/hugekeep"));
     if (!places->runtime_directory)
-        places->runtime_directory = keep_path(options, TREE("/run/hugekeep"));
+        places->runtime_directory = keep_path(options, TREE(RUNTIME_DIRECTORY));
     return EXIT_UNDECIDED;
 }
 
