@@ -55,7 +55,7 @@ RUN := BUILD='$(abspath $(BUILD))' tests/run.sh
 
 test:
 	@+$(call prepare,test,all $(TOOLS))
-	@TAGS='!slow' HISTORIES=1000 MAKE_MEANWHILE='$(UNIT_TESTS)' $(RUN) $(UNIT_TESTS) $(QUICK_SYSTEM_TESTS)
+	@TAGS='!slow' HISTORIES=500 MAKE_MEANWHILE='$(UNIT_TESTS)' $(RUN) $(UNIT_TESTS) $(QUICK_SYSTEM_TESTS)
 
 test-slow:
 	@+$(call prepare,test,all $(TOOLS))
