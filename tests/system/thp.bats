@@ -85,7 +85,7 @@ backing_is() {
     pg db stop
 
     # A pool that is set by hand, and no one's grant: there is no account in this directory.
-    HUGEKEEP_RUNTIME_DIR=$T/other-run
+    export HUGEKEEP_RUNTIME_DIR=$T/other-run
     set_pool $((pages - 3))
     start_with_library
     backing_is mixed false
