@@ -85,7 +85,8 @@ The size is that of the next start. These are read in order, and later ones win.
 A past command line counts only where it needs more, since pg_ctl restart
 repeats it and pg_ctl start does not. So a rescue start with -c
 huge_pages=off does not cost a cluster its pages. Under Patroni, the pending
-values count.
+values count, and a limit that was lowered counts with its old value until the
+next start.
 
 hugekeep refuses a config file that is a FIFO or a device, or that has over
 16MB. One cluster's config may have 1,000 includes and 64MB in all.
@@ -132,6 +133,23 @@ pg_prewarm, pg_wait_sampling, pgaudit, pglogical, plpgsql and repmgr.
 
 Any other extension gets 64MB and a warning. If it takes more, set
 *extension_overhead*.
+
+# THE FORECAST
+
+*status*, *check*, *ask*, *plan*, the metrics and the SQL views show one value
+for each cluster's next start: *pool*, *on-demand*, *no-pool* or *fails*. It is
+for a start that begins now and does not ask. One that asks can only do better.
+
+It goes by what the kernel would do. So it says pool for a start that would take
+a stopped neighbour's pages, and *check* reports that. It says fails where a
+cgroup's limit would kill the server later, and where the kernel would refuse the
+segment in ordinary memory too. Under on-demand, a fragmented host can still fall
+short.
+
+It covers the settings and libraries that the server reads before it maps its
+segment. It does not cover pg_hba.conf, certificates, a port that is taken, a
+full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
+the running server, or from the caller of *ask*.
 
 # STARTS THAT ASK
 

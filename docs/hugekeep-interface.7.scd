@@ -23,6 +23,11 @@ whose names do not say it all.
 *pages*, *page_bytes*, *rounding_bytes*
 	What its next start needs, and what rounding up to whole pages wastes.
 
+*next_start*, *next_start_fails*
+	What its next start would come to: pool, on-demand, no-pool or fails. See
+	THE FORECAST in *hugekeep-clusters*(7). The second is true exactly for fails.
+	The answer of *ask*, and *clusters* in that of *check*, have the first too.
+
 *next_start_fits*, *lacking_pages*
 	The pool holds those pages for it now, or how many it lacks. Where a
 	limit is in the way, that is what it lacks beyond the limit.
@@ -30,15 +35,12 @@ whose names do not say it all.
 *next_start_on_demand*
 	It does not fit, but the kernel may make the rest on demand.
 
-*next_start_fails*
-	Its config or its missing data is sure to stop its next start.
-
 *granted*, *fits_after_apply*
 	Its pages would be set aside after *apply*. A plan has the first, and a
 	status the second.
 
-*managed*, *wants_pages*
-	It is hugekeep's to serve, and it is to have pages now.
+*managed*, *due*, *wants_pages*
+	It is hugekeep's to serve; it runs or starts at boot; it is to have pages now.
 
 *backing*, *on_huge_pages*
 	What its server is on: pool, mixed, thp or small. mixed is partly on the
@@ -173,7 +175,7 @@ with hugekeep\_. What is not known has no sample.
 *cluster_running*, *cluster_wants_huge_pages*, *cluster_on_huge_pages*, *cluster_next_start_fits*, *cluster_next_start_on_demand*
 	1 or 0, by cluster.
 
-*cluster_backing*
+*cluster_backing*, *cluster_next_start*
 	1 for what a running server is on, and 0 for the other three.
 
 *cluster_segment_bytes*, *cluster_needed_bytes*, *cluster_mapped_bytes*

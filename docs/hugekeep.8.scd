@@ -150,6 +150,12 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--timeout* _seconds_
 	Wait no longer than this. The default is 60.
 
+## status, check and advise
+
+*--cluster* _name_
+	Keep to this cluster, and to what bears on it. It is named as for *ask*.
+	*check* then also judges a cluster that does not start at boot.
+
 ## serve
 
 *--daemonize*
@@ -208,8 +214,8 @@ as root.
 *next-start-short*
 	The pool does not hold what the cluster's next start needs. Its config
 	grew, the pool shrank, or a limit, a neighbour or another holder is in the
-	way. Mend what the message names, and apply. It is critical under
-	huge_pages = on, unless the pages may be made on demand.
+	way. Mend what the message names, and apply. It is critical where the start
+	fails, and under huge_pages = on unless the pages may be made on demand.
 
 *fell-back*
 	The server runs outside the pool, or only partly on it. Restart it once its

@@ -50,12 +50,12 @@ FROM (SELECT hugekeep.read_json(string_agg(line, '')) AS status FROM hugekeep.st
 CREATE OR REPLACE VIEW hugekeep.cluster AS
 SELECT name, backing, on_huge_pages, mapped_pages, page_table_bytes, huge_pages, segment_bytes, page_bytes, pages,
        next_start_fits, next_start_on_demand, reason_id, reason,
-       (fell_back ->> 'time')::timestamptz AS fell_back_time, fell_back ->> 'reason' AS fell_back_reason
+       (fell_back ->> 'time')::timestamptz AS fell_back_time, fell_back ->> 'reason' AS fell_back_reason, next_start
 FROM (SELECT hugekeep.read_json(string_agg(line, '')) AS status FROM hugekeep.status_lines) AS answer,
      json_to_recordset(status -> 'clusters') AS cluster (
          name text, pid integer, backing text, on_huge_pages boolean, mapped_pages bigint, page_table_bytes bigint,
          huge_pages text, segment_bytes bigint, page_bytes bigint, pages bigint, next_start_fits boolean,
-         next_start_on_demand boolean, reason_id text, reason text, fell_back json)
+         next_start_on_demand boolean, reason_id text, reason text, fell_back json, next_start text)
 WHERE pid = (SELECT pid FROM hugekeep.postmaster);
 
 -- No rows means that all is well, so a host that could not be looked at is a row too.

@@ -173,6 +173,8 @@ static void read_overcommit(Kernel *kernel, Host *host)
 
     read_number(kernel, "/proc/sys/vm/overcommit_memory", &mode);
     host->strict_overcommit = mode == 2;
+    if (mode == 1)
+        host->largest_mapping_bytes = UINT64_MAX;
     if (!host->strict_overcommit)
         return;
     read_number(kernel, "/proc/sys/vm/overcommit_kbytes", &fixed_kb);
@@ -250,6 +252,7 @@ int kernel_read_host(Kernel *kernel, Host *ret, Error *error)
         .commit_limit_bytes = KiB(field_number(meminfo.text, "CommitLimit")),
         .committed_bytes = KiB(field_number(meminfo.text, "Committed_AS")),
     };
+    ret->largest_mapping_bytes = ret->memory_bytes + KiB(field_number(meminfo.text, "SwapTotal"));
     read_overcommit(kernel, ret);
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         kernel_read_knob(kernel, knob, &ret->knobs[knob]);

@@ -70,7 +70,8 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     const Consumer *consumer = verdict->consumer;
 
     if (!verdict->has_pool)
-        return (Fit){ .reason = verdict->skipped };
+        return (Fit){ .reason = verdict->skipped,
+                      .next_start = forecast_next_start(host, verdict, &(Attempt){ 0 }, &(Fit){ 0 }) };
 
     size_t p = verdict->pool, i = (size_t)(verdict - views->verdicts->items);
     Attempt attempt = { p, verdict->pages, verdict->mapped.in[p], .cover = views->now[i] };
@@ -97,12 +98,13 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
         fit.fits = false;
         fit.reason = explain_short_pool(views, verdict, &fit.reason);
         fit.on_demand =
-            verdict_may_start(verdict) && views->on_demand[i].covered && host->pools[p].overcommit;
+            verdict_may_start(verdict) && views->on_demand[i].covered && fit_may_use_demand(host, &attempt);
     }
     fit.lacking = MIN(fit.lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (fit.on_demand)
         SET(fit.reason.cause,
             MESSAGE("%s; a start now depends on pages that the kernel makes on demand", fit.reason.cause));
+    fit.next_start = forecast_next_start(host, verdict, &attempt, &fit);
     return fit;
 }
 

@@ -70,6 +70,15 @@ typedef struct {
 /* Why a size that is served is in doubt; REASON_NONE if it is not. */
 Reason explain_doubt(const Size *size);
 
+/* What a cluster's next start would come to. */
+typedef enum {
+    NEXT_START_UNKNOWN,
+    NEXT_START_POOL,
+    NEXT_START_ON_DEMAND, /* on the pool, if the kernel finds the pages that it is allowed to make */
+    NEXT_START_NO_POOL,   /* it starts, outside the pool or only partly on it */
+    NEXT_START_FAILS
+} NextStart;
+
 /* What a cluster's running server has mapped. */
 typedef struct {
     pid_t pid;                      /* 0: stopped */

@@ -82,6 +82,22 @@ static PoolNode sum_of_nodes(const Pool *pool, NodeSet nodes)
     return sum;
 }
 
+uint64_t fit_usable_on_nodes(const Pool *pool, const Attempt *attempt)
+{
+    PoolNode local = sum_of_nodes(pool, attempt->nodes);
+
+    return MIN(local.free + attempt->own_pages, local.total);
+}
+
+/* The kernel makes those pages on the node where the process happens to run, and then refuses the mapping if
+ * the process is bound to another. */
+bool fit_may_use_demand(const Host *host, const Attempt *attempt)
+{
+    bool is_bound = attempt->nodes && (host_nodes(host) & ~attempt->nodes);
+
+    return host->pools[attempt->pool].overcommit && !is_bound;
+}
+
 static uint64_t allowed_by_cgroup(const Attempt *attempt, uint64_t page_bytes)
 {
     const CgroupLimit *cgroup = attempt->cgroup;
@@ -97,7 +113,7 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
     const Pool *pool = &host->pools[attempt->pool];
     PoolNode local = sum_of_nodes(pool, attempt->nodes);
     uint64_t pages = attempt->pages, allowed = allowed_by_cgroup(attempt, pool->page_bytes);
-    uint64_t usable_locally = MIN(local.free + attempt->own_pages, local.total);
+    uint64_t usable_locally = fit_usable_on_nodes(pool, attempt);
     uint64_t claimed = size_sub(pool_available(pool), attempt->cover.unclaimed);
     Fit fit = { .available = MIN(pool_available(pool), local.free),
                 .unclaimed = MIN(attempt->cover.unclaimed, local.free),

@@ -41,6 +41,8 @@ typedef struct {
 
 typedef struct {
     uint64_t memory_bytes, available_bytes;
+    uint64_t
+        largest_mapping_bytes; /* of small pages, unless overcommit is strict: RAM and swap, or no limit */
     bool strict_overcommit;
     uint64_t commit_limit_bytes, committed_bytes;
     unsigned commit_percent; /* how much of a pool comes off CommitLimit */

@@ -76,6 +76,18 @@ typedef struct {
 
 Fit fit_attempt(const Host *host, const Attempt *attempt);
 
+/* The pages that it could have on the NUMA nodes that it may use. */
+uint64_t fit_usable_on_nodes(const Pool *pool, const Attempt *attempt);
+
+/* Whether pages that the kernel makes on demand would serve it. */
+bool fit_may_use_demand(const Host *host, const Attempt *attempt);
+
+/* forecast.c */
+
+/* `fit` is what came of the attempt. For a cluster that would use no pool, both are zero. */
+NextStart forecast_next_start(const Host *host, const Verdict *verdict, const Attempt *attempt,
+                              const Fit *fit);
+
 /* allowance.c */
 
 /* The tally has weighed every claim. `sizes` are the largest that the pools will have, and `lost` is what

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t lacking;   /* beyond what the pool has for it, or what a limit in its way leaves */
     bool on_demand;     /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
     Reason reason;
+    NextStart next_start; /* only for a cluster */
 } Fit;
 
 typedef struct Verdict {

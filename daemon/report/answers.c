@@ -29,6 +29,7 @@ static Answer answer_for_cluster(const Host *host, const Verdict *verdict, Fit f
                       .unclaimed = fit.unclaimed,
                       .granted_pages = has_pool ? verdict->grant.in[verdict->pool] : 0,
                       .reason = fit.reason,
+                      .next_start = fit.next_start,
                       .sizing = verdict->size.sizing };
 
     SET(answer.warning, reason_text(&doubt).text);

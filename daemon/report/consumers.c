@@ -33,14 +33,6 @@ static Reason reason_for(const Verdict *verdict, const Intent *intent)
     return verdict->wants_pages ? explain_doubt(&verdict->size) : verdict->skipped;
 }
 
-/* With huge_pages = on there is no fallback, and PostgreSQL refuses that with a System V segment. */
-static bool next_start_fails(const Verdict *verdict)
-{
-    const Size *size = &verdict->size;
-    return verdict->is_due &&
-           (size->start_fails || (size->memory.sysv && size->memory.huge_pages == HUGE_PAGES_ON));
-}
-
 static void describe_next_start(ClusterReport *report, const Verdict *verdict, const Host *host)
 {
     static const ModeReport modes[] = {
@@ -70,7 +62,6 @@ static void describe_next_start(ClusterReport *report, const Verdict *verdict, c
     report->pages = count_if(verdict->has_pool, verdict->pages);
     report->rounding_bytes = count_if(
         verdict->pages, size_sub(size_mul(verdict->pages, page_bytes), size->segment_bytes + extra_bytes));
-    report->next_start_fails = next_start_fails(verdict);
     report->next_start_fits = truth_if(wants_a_pool && !fit_is_stale, verdict->now.fits);
     report->lacking_pages = verdict->now.lacking;
     report->next_start_on_demand = verdict->now.on_demand;
@@ -151,6 +142,7 @@ static ClusterReport cluster_report(const Verdict *verdict, const Host *host, co
         .version = count_unless_zero(verdict->size.version ? verdict->size.version : consumer->size.version),
         .managed = consumer->is_managed,
         .wants_pages = verdict->wants_pages,
+        .due = truth_if(true, verdict->is_due),
         .what_if = consumer->is_imagined,
         .reason = reason_for(verdict, intent),
         .running = truth_if(usage->pid || !consumer->is_unseen, usage->pid),
@@ -174,6 +166,10 @@ static ClusterReport cluster_report(const Verdict *verdict, const Host *host, co
     SET(report.name, consumer->identity.name);
     SET(report.data_directory, consumer->identity.data_directory);
     describe_next_start(&report, verdict, host);
+    /* Of another host, only the memory is known. */
+    report.next_start =
+        intent->memory_bytes && !verdict->size.start_fails ? NEXT_START_UNKNOWN : verdict->now.next_start;
+    report.next_start_fails = report.next_start == NEXT_START_FAILS;
     return report;
 }
 

@@ -41,6 +41,12 @@ const char *const BACKING_NAMES[] = {
     [BACKING_POOL] = "pool", [BACKING_MIXED] = "mixed", [BACKING_THP] = "thp", [BACKING_SMALL] = "small", NULL
 };
 
+const char *const NEXT_START_NAMES[] = { [NEXT_START_POOL] = "pool",
+                                         [NEXT_START_ON_DEMAND] = "on-demand",
+                                         [NEXT_START_NO_POOL] = "no-pool",
+                                         [NEXT_START_FAILS] = "fails",
+                                         NULL };
+
 static const char *const HOLDER_KINDS[] = { [HOLDER_MAPPING] = "mapping",
                                             [HOLDER_SYSV] = "sysv",
                                             [HOLDER_FILE] = "file",
@@ -181,6 +187,7 @@ static const Field CLUSTER_FIELDS[] = {
     { ALL, MEMBER(rounding_bytes) },
     { ALL, MEMBER(managed) },
     REASON_ROWS,
+    { ALL, CHOICE("next_start", next_start, NEXT_START_NAMES) },
     { ALL, MEMBER(next_start_fails) },
     { ALL, MEMBER(has_passing_options) },
     { PLAN, MEMBER(what_if) },
@@ -195,6 +202,7 @@ static const Field CLUSTER_FIELDS[] = {
     { STATUS, MEMBER(mapped_page_bytes) },
     { STATUS, MEMBER(mapped_pages) },
     { STATUS, MEMBER(wants_pages) },
+    { STATUS, MEMBER(due) },
     { STATUS, MEMBER(next_start_fits) },
     { STATUS, MEMBER(lacking_pages) },
     { STATUS, MEMBER(next_start_on_demand) },
@@ -264,6 +272,7 @@ static const Field ANSWER_FIELDS[] = {
     REASON_ROWS,
     { ALL, CHOICE("sizing", sizing, SIZINGS) },
     { ALL, MEMBER(warning) },
+    { ALL, CHOICE("next_start", next_start, NEXT_START_NAMES) },
 };
 const Shape ANSWER_SHAPE = { ROWS(ANSWER_FIELDS) };
 #undef IN

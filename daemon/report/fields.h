@@ -29,4 +29,6 @@ char *describe_answer(void);
 /* "exact", "estimate" and "last"; NULL for SIZING_NONE. */
 const char *sizing_name(Sizing sizing);
 
-extern const char *const BACKING_NAMES[]; /* from BACKING_POOL on, ended by NULL */
+/* Each has NULL for the unknown value, and ends with NULL. */
+extern const char *const BACKING_NAMES[];
+extern const char *const NEXT_START_NAMES[];

@@ -130,6 +130,7 @@ typedef struct {
     Count version;
     bool managed;     /* it is hugekeep's to serve */
     bool wants_pages; /* and it is to have pages now */
+    Truth due;        /* it runs, or starts at boot */
     bool what_if;     /* the flags of `plan` are about it */
     Reason reason;    /* why it has none (in a status) or gets none (in a plan); else its sizing problem */
 
@@ -144,9 +145,10 @@ typedef struct {
     char largest_rest[128]; /* of what is neither buffers nor extensions */
     uint64_t extension_overhead_bytes;
     Count page_bytes, pages, rounding_bytes;
-    bool next_start_fails;  /* it is due to start, and its config or its missing data is sure to stop that */
-    Truth next_start_fits;  /* the kernel holds its pages now, where it may use them */
-    uint64_t lacking_pages; /* beyond what the pool has for it, or what a limit in its way leaves */
+    NextStart next_start;
+    bool next_start_fails;     /* that is NEXT_START_FAILS */
+    Truth next_start_fits;     /* the kernel holds its pages now, where it may use them */
+    uint64_t lacking_pages;    /* beyond what the pool has for it, or what a limit in its way leaves */
     bool next_start_on_demand; /* it does not, but the kernel may make the rest during the start */
     bool fits_after_apply;     /* the pool would hold them; a plan calls this `granted` */
 
@@ -192,6 +194,7 @@ typedef struct {
     Count pages, page_bytes;
     uint64_t available, unclaimed, granted_pages;
     Reason reason;               /* why it does not fit */
+    NextStart next_start;        /* of a cluster */
     Sizing sizing;               /* of a cluster */
     char warning[MESSAGE_BYTES]; /* why that size is in doubt */
 } Answer;
@@ -253,6 +256,9 @@ const PoolReport *report_find_pool(const Report *report, uint64_t page_bytes);
 
 /* The cluster that the flags of `plan` are about, or NULL. */
 const ClusterReport *report_find_what_if(const Report *report);
+
+/* The one of that name, data directory, unit, or instance of Debian's unit ("15-main"); or NULL. */
+const ClusterReport *report_find_cluster(const Report *report, const char *name);
 
 /* Only the kernel's counters, for GetPools. */
 Report report_of_pools(const Host *host);

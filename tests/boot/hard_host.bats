@@ -207,6 +207,17 @@ lacks_finding() {
     lacks_finding numa-short
 }
 
+@test "NUMA: a server that is bound to one node is not told that it gets pages on demand" {
+    configure "$(cluster small 'shared_buffers = 32MB' 'huge_pages = try')"
+    guest pg small start taskset -c 0 numactl -m 1
+    guest sysctl -q vm.nr_overcommit_hugepages=100
+    is "$(guest hugekeep status --json | jq -r '.clusters[0].next_start')" no-pool
+    guest pg small stop
+    guest pg small start taskset -c 0 numactl -m 1
+    guest sysctl -q vm.nr_overcommit_hugepages=0
+    run ! guest page_size_of small
+}
+
 @test "NUMA: a caller's binding places its own pages, and not those that grow for another cluster" {
     configure '[pool]' 'follow = no' "$(cluster small 'shared_buffers = 32MB')" "$(cluster large 'shared_buffers = 400MB')"
     guest start_daemon
@@ -237,6 +248,18 @@ lacks_finding() {
     json_is '.reserves[0].reason_id' '"keep-available"'
     is "$(nodes)" '0 0'
     guest grep -x 'oom_kill 0' /proc/vmstat
+}
+
+@test "memory: a segment that the kernel will not promise is forecast to fail, and does" {
+    configure "$(cluster large 'shared_buffers = 8GB' 'huge_pages = try')"
+    is "$(guest hugekeep status --json | jq -r '.clusters[0].next_start')" fails
+    run ! guest pg large start
+
+    configure "$(cluster large 'shared_buffers = 1GB' 'huge_pages = try')"
+    is "$(guest hugekeep status --json | jq -r '.clusters[0].next_start')" no-pool
+    guest sysctl -q vm.overcommit_memory=2 vm.overcommit_ratio=20
+    is "$(guest hugekeep status --json | jq -r '.clusters[0].next_start')" fails
+    run ! guest pg large start
 }
 
 @test "memory: a short growth climbs the ladder, logs each gain, and gives back what serves no one" {

@@ -197,7 +197,7 @@ static void a_start_that_is_sure_to_fail_is_critical(void **state)
     assert_finds("stale-size:warning");
     assert_string_equal(FIRST.remedy, REMEDY);
 
-    db->sizing_problem.id = REASON_PROBE_FAILED;
+    db->sizing_problem.id = REASON_CONFIG_ERROR;
     db->huge_pages = MODE_OFF;
     want_no_pages(REASON_HUGE_PAGES_OFF);
     assert_finds("");

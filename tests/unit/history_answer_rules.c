@@ -107,6 +107,22 @@ static void judge_on_demand(const World *world, const ClusterReport *cluster)
          restarts_on(roomy_kernel(world), server, need));
 }
 
+/* The forecast is for one start, with all else as it is. */
+static void judge_forecast(const World *world, const ClusterReport *cluster)
+{
+    const Server *server = server_of(world, cluster);
+    Need need = { lot_of(world, server).need.pool, cluster->pages.value };
+
+    if (!cluster->next_start || !need.pages || !is_plain(server))
+        return;
+    if (cluster->next_start == NEXT_START_POOL)
+        RULE("11: a start was forecast to be on the pool, and is not",
+             restarts_on(bare_kernel(world), server, need));
+    else
+        RULE("11: the forecast is wrong about pages on demand",
+             restarts_on(roomy_kernel(world), server, need) == (cluster->next_start == NEXT_START_ON_DEMAND));
+}
+
 void answer_rules_after_look(const World *world, const Report *report)
 {
     RULE("11: a look wrote something", !world->turn.writes && !world->turn.saves);
@@ -114,9 +130,11 @@ void answer_rules_after_look(const World *world, const Report *report)
         return;
     start_all_that_fit(world, report);
     judge_findings(world, report);
-    FOR_EACH_IN(cluster, report->clusters)
+    FOR_EACH_IN(cluster, report->clusters) {
         if (cluster->next_start_on_demand)
             judge_on_demand(world, cluster);
+        judge_forecast(world, cluster);
+    }
     FOR_EACH_IN(answer, report->answers)
         judge_answer(world, answer);
 }

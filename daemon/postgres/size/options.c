@@ -44,14 +44,13 @@ static void add_patroni_limits(const Location *location, const Settings *files, 
         const Setting *next = settings_find(&pending, old->name) ? settings_find(&pending, old->name) : old;
         settings_add(options, next->name, next->value, next->place);
     }
-    /* A standby keeps its old limits until the primary has lowered its own. */
-    if (file_exists(TREE(PATH("%s/standby.signal", location->data_directory))) ||
-        file_exists(TREE(PATH("%s/recovery.conf", location->data_directory))))
-        FOR_EACH(old, last->items, last->count) {
-            const Setting *next = settings_find(options, old->name);
-            if (text_after(old->name, "max_") && strtol(old->value, NULL, 10) > strtol(next->value, NULL, 10))
-                settings_add(options, old->name, old->value, old->place);
-        }
+    /* A standby keeps its old limits until the primary has lowered its own. After a stop or a crash, Patroni
+     * brings a leader up as a standby too. */
+    FOR_EACH_IN(old, *last) {
+        const Setting *next = settings_find(options, old->name);
+        if (text_after(old->name, "max_") && strtol(old->value, NULL, 10) > strtol(next->value, NULL, 10))
+            settings_add(options, old->name, old->value, old->place);
+    }
     if (location->usage.pid)
         return;
 
@@ -108,9 +107,10 @@ static int add_pg_ctl_options(const Location *location, Settings *options, Error
 }
 
 /* Whether the running server's command line is for this run only. An administrator may start it once with
- * -c huge_pages=off, and that must not cost the next ordinary start its pages. So a command line that lowers
- * the need is left out: always on Debian, whose tools never repeat one, and elsewhere if the cluster was
- * known to need more. */
+ * -c huge_pages=off, and that must not cost the next ordinary start its pages. So a command line that turns
+ * huge pages off is left out. One that only lowers the need may be how the server always runs. It is left out
+ * where the ordinary start could not do without its pages, where the cluster was known to need more, and on
+ * Debian, whose tools never repeat a command line. */
 static bool is_passing(const Location *location, const Settings *files, const Settings *options,
                        const Settings *last, uint64_t known_bytes)
 {
@@ -118,9 +118,15 @@ static bool is_passing(const Location *location, const Settings *files, const Se
 
     settings_add_all(&with, options);
     settings_add_all(&with, last);
-    uint64_t weight = weight_with(location, files, &with);
-    if (weight >= weight_with(location, files, options))
+    uint64_t weight = weight_with(location, files, &with),
+             ordinary_weight = weight_with(location, files, options);
+    if (weight >= ordinary_weight)
         return false;
+
+    MemorySettings memory = { 0 };
+    settings_memory(files, location->version, &memory, NULL);
+    if ((weight < SIZE_BYTES_MAX && ordinary_weight >= SIZE_BYTES_MAX) || memory.huge_pages == HUGE_PAGES_ON)
+        return true;
     return layout_is_debian_conf(location->conf) || (known_bytes && known_bytes + SIZE_BYTES_MAX > weight);
 }
 

@@ -67,7 +67,8 @@ void findings_free(Findings *findings);
 
 /* What the findings need to know beyond the Report. The command gathers it. */
 typedef struct {
-    const char *config_file; /* the one that remedies name */
+    const char *config_file;   /* the one that remedies name */
+    const ClusterReport *only; /* in the report: leave out what does not bear on this one; or NULL */
     Presets presets;
     bool switched_off; /* hugekeep=off is on the kernel command line */
     const char

@@ -13,6 +13,9 @@ void check_sizing(Findings *findings, const Report *report, const CheckContext *
 /* A cluster and the pool: its running server, and its next start. */
 void check_clusters(Findings *findings, const Report *report, const CheckContext *context);
 
+/* After all others: a next start that fails, and has no critical finding yet. */
+void check_failing_starts(Findings *findings, const Report *report, const CheckContext *context);
+
 /* The units that start servers. */
 void check_units(Findings *findings, const Report *report, const CheckContext *context);
 
@@ -47,20 +50,30 @@ static inline bool next_start_is_short_for(const ClusterReport *cluster, ReasonI
     return cluster->wants_pages && cluster->next_start_fits == TRUTH_NO && cluster->reason.id == reason;
 }
 
-/* With huge_pages = on there is no fallback, so a short pool is an outage. */
+/* A start that fails is an outage, and under huge_pages = on so is one that only may. */
 static inline Severity severity_without_pages(const ClusterReport *cluster)
 {
-    if (cluster->huge_pages == MODE_ON)
+    if (cluster->huge_pages == MODE_ON || cluster->next_start_fails)
         return SEVERITY_CRITICAL;
     return SEVERITY_WARNING;
 }
 
-/* To follow "its next start". */
+/* What becomes of a start that gets no huge pages. To follow "its next start". */
 static inline const char *fate_without_pages(const ClusterReport *cluster)
 {
     if (cluster->huge_pages == MODE_ON)
         return "will fail, since it has huge_pages = on";
+    if (cluster->next_start_fails)
+        return "will fail, since the kernel would refuse that much ordinary memory too";
     return "will be on small pages";
+}
+
+/* Its config or its missing data would stop its next start, whatever the pool holds. */
+static inline bool fails_by_its_files(const ClusterReport *cluster)
+{
+    ReasonId problem = cluster->sizing_problem.id;
+
+    return cluster->next_start_fails && (problem == REASON_CONFIG_ERROR || problem == REASON_MISSING);
 }
 
 static inline uint64_t next_start_bytes(const ClusterReport *cluster)

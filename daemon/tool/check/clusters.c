@@ -110,13 +110,21 @@ static bool next_start_goes_without(const ClusterReport *cluster)
     case REASON_SYSV:
         /* With shared_memory_type = sysv, huge_pages = try is the administrator's choice of small pages.
          * Under `on`, PostgreSQL refuses to start. */
-        return cluster->next_start_fails && cluster->huge_pages == MODE_ON;
+        return cluster->due != TRUTH_NO && cluster->huge_pages == MODE_ON;
     case REASON_NO_PAGE_SIZE:
     case REASON_NO_HUGETLB:
         return cluster->next_start_fits == TRUTH_NO;
     default:
         return cluster->wants_pages && cluster->next_start_fits == TRUTH_NO;
     }
+}
+
+/* The kernel does not keep a server from the free pages of a neighbour that is stopped. */
+static const char *fate_when_short(const ClusterReport *cluster)
+{
+    if (cluster->next_start == NEXT_START_POOL || cluster->next_start == NEXT_START_ON_DEMAND)
+        return "would take pages that are meant for others";
+    return fate_without_pages(cluster);
 }
 
 static void find_next_start_short(Findings *findings, const Report *report, const ClusterReport *cluster,
@@ -137,7 +145,7 @@ static void find_next_start_short(Findings *findings, const Report *report, cons
                      remedy_of(&reason));
     else
         findings_add(findings, FINDING_NEXT_START_SHORT, severity_without_pages(cluster), cluster,
-                     text_format("%sits next start %s: %s", doubt, fate_without_pages(cluster), reason.cause),
+                     text_format("%sits next start %s: %s", doubt, fate_when_short(cluster), reason.cause),
                      remedy_of(&reason));
 }
 
@@ -201,5 +209,38 @@ void check_clusters(Findings *findings, const Report *report, const CheckContext
         find_next_start_short(findings, report, cluster, context);
         find_fell_back(findings, cluster);
         find_rounding_waste(findings, report, cluster);
+    }
+}
+
+static bool has_critical_finding(const Findings *findings, const ClusterReport *cluster)
+{
+    FOR_EACH_IN(finding, *findings)
+        if (finding->cluster == cluster && finding->severity == SEVERITY_CRITICAL)
+            return true;
+    return false;
+}
+
+static Reason why_start_fails(const ClusterReport *cluster)
+{
+    if (fails_by_its_files(cluster))
+        return cluster->sizing_problem;
+    if (cluster->huge_pages == MODE_ON)
+        return reason_make(cluster->reason.id, cluster->reason.remedy,
+                           "it has huge_pages = on, and no pages are there for it: %s",
+                           cluster->reason.cause);
+    return reason_make(REASON_POOL_SHORT, "Lower shared_buffers, or give the host more memory.",
+                       "the kernel would refuse its %s of shared memory", SIZE(cluster->segment_bytes.value));
+}
+
+/* A cluster that is not due to start counts only where the caller has named it, and so is about to. */
+void check_failing_starts(Findings *findings, const Report *report, const CheckContext *context)
+{
+    FOR_EACH_IN(cluster, report->clusters) {
+        bool matters = cluster->due != TRUTH_NO || cluster == context->only;
+        if (!cluster->next_start_fails || !matters || has_critical_finding(findings, cluster))
+            continue;
+        Reason reason = why_start_fails(cluster);
+        findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_CRITICAL, cluster,
+                     text_format("its next start will fail: %s", reason.cause), remedy_of(&reason));
     }
 }

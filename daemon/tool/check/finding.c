@@ -83,6 +83,35 @@ char *remedy_of(const Reason *reason)
     return text_copy(reason->remedy[0] ? reason->remedy : "Mend that. Then run " RUN_APPLY ".");
 }
 
+/* A finding that names no cluster bears on each, if it can change what a next start finds. */
+static bool bears_on(const Finding *finding, const ClusterReport *cluster)
+{
+    switch (finding->id) {
+    case FINDING_UNIT_UNCOVERED:
+    case FINDING_RESERVE_SHORT:
+    case FINDING_IDLE_PAGES:
+    case FINDING_CGROUP_LIMIT:
+        return finding->cluster == cluster;
+    default:
+        return !finding->cluster || finding->cluster == cluster;
+    }
+}
+
+static void keep_those_for(Findings *findings, const ClusterReport *cluster)
+{
+    size_t kept = 0;
+
+    FOR_EACH_IN(finding, *findings) {
+        if (bears_on(finding, cluster)) {
+            findings->items[kept++] = *finding;
+        } else {
+            free(finding->message);
+            free(finding->remedy);
+        }
+    }
+    findings->count = kept;
+}
+
 Findings check_report(const Report *report, const CheckContext *context)
 {
     Findings findings = { 0 };
@@ -94,5 +123,8 @@ Findings check_report(const Report *report, const CheckContext *context)
     check_cgroups(&findings, report);
     check_pools(&findings, report, context);
     check_knobs(&findings, report, context);
+    check_failing_starts(&findings, report, context);
+    if (context->only)
+        keep_those_for(&findings, context->only);
     return findings;
 }

@@ -10,7 +10,7 @@ static bool could_not_look(ReasonId problem)
  * serve, or that is dormant. */
 static bool size_matters(const ClusterReport *cluster)
 {
-    if (cluster->wants_pages || cluster->next_start_fails)
+    if (cluster->wants_pages || (cluster->due != TRUTH_NO && fails_by_its_files(cluster)))
         return true;
     if (cluster->sizing == SIZING_NONE)
         return cluster->managed && cluster->reason.id == cluster->sizing_problem.id;
@@ -36,7 +36,7 @@ static void add_problem(Findings *findings, const ClusterReport *cluster)
     const char *fate = "";
     Severity severity = SEVERITY_WARNING;
 
-    if (cluster->next_start_fails) {
+    if (fails_by_its_files(cluster)) {
         fate = "its next start will fail, and ";
         severity = SEVERITY_CRITICAL;
     }

@@ -1,19 +1,6 @@
 /* Findings on the units that start servers. */
 #include "tool/check/checks.h"
 
-/* Any user can run a server that gets the same name as another cluster. Of several, this is the one that is
- * served. */
-static const ClusterReport *find_cluster(const Report *report, const char *name)
-{
-    const ClusterReport *found = NULL;
-
-    FOR_EACH_IN(cluster, report->clusters)
-        if (name[0] && text_equal(cluster->name, name) && (!found || cluster->managed))
-            found = cluster;
-    return found;
-}
-
-/* Whether a unit can start this cluster without asking first: it will find its pages, or wants none. */
 static bool is_covered(const ClusterReport *cluster)
 {
     ReasonId reason = cluster->reason.id;
@@ -70,7 +57,7 @@ static bool is_out_of_sight(const Unit *unit, const ClusterReport *cluster)
 void check_units(Findings *findings, const Report *report, const CheckContext *context)
 {
     FOR_EACH_IN(unit, report->units) {
-        const ClusterReport *cluster = find_cluster(report, unit->cluster);
+        const ClusterReport *cluster = report_find_cluster(report, unit->cluster);
 
         if (unit->asks || (cluster && is_covered(cluster)))
             continue;

@@ -75,6 +75,8 @@ int command_advise(const Options *options)
     Error error;
 
     int r = fetch_status(options, &report, &error);
+    if (r == 0)
+        r = keep_named_cluster(options, &report, &error);
     if (r < 0)
         return fail_with(r, &error);
     if (!report.daemon && report.config_error[0])

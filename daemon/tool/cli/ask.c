@@ -112,6 +112,8 @@ static void print_answer(Format format, const Answer *answer)
                SIZE(answer->page_bytes.value));
     else
         print_line("does not fit", reason_text(&answer->reason).text);
+    if (format != FORMAT_JSON && answer->next_start)
+        print_line("next start", NEXT_START_NAMES[answer->next_start]);
     if (answer->warning[0])
         warn_user("warning: %s", answer->warning);
 }

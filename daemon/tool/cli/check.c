@@ -1,5 +1,6 @@
 /* hugekeep check, a monitoring plugin: one line with the worst severity and perfdata, then each finding with
  * its remedy. */
+#include "report/fields.h"
 #include "report/json.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
@@ -83,7 +84,7 @@ static void print_perfdata(const Report *report, const Findings *findings, Clust
     putchar('\n');
 }
 
-static void print_text(const Report *report, const Findings *findings)
+static void print_text(const Options *options, const Report *report, const Findings *findings)
 {
     static const char *const words[] = { "OK", "WARNING", "CRITICAL", "UNKNOWN" };
     ClusterCounts counts = count_clusters(report);
@@ -93,6 +94,8 @@ static void print_text(const Report *report, const Findings *findings)
         print_first_findings(findings);
     else
         print_all_is_well(counts);
+    if (options->cluster && report->clusters.items->next_start)
+        printf("; next start: %s", NEXT_START_NAMES[report->clusters.items->next_start]);
     print_perfdata(report, findings, counts);
     FOR_EACH_IN(finding, *findings) {
         printf("\n%s (%s)\n  ", finding_name(finding->id), severity_name(finding->severity));
@@ -113,20 +116,24 @@ static json_t *finding_to_json(const Finding *finding)
 }
 
 /* `error` may be NULL. */
-static json_t *findings_to_json(Severity worst, const Findings *findings, const char *error)
+static json_t *findings_to_json(Severity worst, const Report *report, const Findings *findings,
+                                const char *error)
 {
-    json_t *array = json_array();
+    json_t *array = json_array(), *clusters = json_array();
 
     FOR_EACH_IN(finding, *findings)
         json_array_append_new(array, finding_to_json(finding));
-    return json_pack("{ss so so}", "status", severity_name(worst), "findings", array, "error",
-                     json_text(error));
+    FOR_EACH_IN(cluster, report->clusters)
+        json_array_append_new(clusters, json_pack("{so so}", "name", json_text(cluster->name), "next_start",
+                                                  json_text(NEXT_START_NAMES[cluster->next_start])));
+    return json_pack("{ss so so so}", "status", severity_name(worst), "findings", array, "clusters", clusters,
+                     "error", json_text(error));
 }
 
 static int tell_failure(Format format, const Error *error)
 {
     if (format == FORMAT_JSON) {
-        print_json(findings_to_json(SEVERITY_UNKNOWN, &(Findings){ 0 }, error->text));
+        print_json(findings_to_json(SEVERITY_UNKNOWN, &(Report){ 0 }, &(Findings){ 0 }, error->text));
     } else {
         print_safely(MESSAGE("HUGEKEEP UNKNOWN - %s", error->text));
         putchar('\n');
@@ -143,8 +150,8 @@ int command_check(const Options *options)
     if (fetch_findings(options, &report, &findings, &error) < 0)
         return tell_failure(options->format, &error);
     if (options->format == FORMAT_JSON)
-        print_json(findings_to_json(findings_worst(&findings), &findings, NULL));
+        print_json(findings_to_json(findings_worst(&findings), &report, &findings, NULL));
     else
-        print_text(&report, &findings);
+        print_text(options, &report, &findings);
     return (int)findings_worst(&findings);
 }

@@ -71,6 +71,40 @@ int fetch_status(const Options *options, Report *ret, Error *error)
     return r;
 }
 
+/* The cluster of --cluster, or NULL without that flag. */
+static int find_named(const Options *options, const Report *report, const ClusterReport **ret, Error *error)
+{
+    const char *name = options->cluster;
+
+    *ret = name ? report_find_cluster(report, name[0] == '/' ? tree_canonical(name).text : name) : NULL;
+    if (name && !*ret)
+        return error_set(error, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them", name);
+    return 0;
+}
+
+/* The pools stay, with their holders, since the cluster shares them. */
+static void keep_only(Report *report, const ClusterReport *cluster)
+{
+    size_t units = 0;
+
+    FOR_EACH_IN(unit, report->units)
+        if (text_equal(unit->cluster, cluster->name))
+            report->units.items[units++] = *unit;
+    report->units.count = units;
+    memmove(report->clusters.items, cluster, sizeof *cluster);
+    report->clusters.count = 1;
+}
+
+int keep_named_cluster(const Options *options, Report *report, Error *error)
+{
+    const ClusterReport *only = NULL;
+
+    int r = find_named(options, report, &only, error);
+    if (only)
+        keep_only(report, only);
+    return r;
+}
+
 static void check_config_file(const Options *options, Report *report)
 {
     CLEANUP(config_free) Config config = { 0 };
@@ -115,7 +149,11 @@ static const char *find_start_command(const Options *options)
 
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
 {
+    const ClusterReport *only = NULL;
+
     int r = fetch_status(options, ret, error);
+    if (r == 0)
+        r = find_named(options, ret, &only, error);
     if (r < 0)
         return r;
     if (ret->daemon && !ret->config_error[0])
@@ -125,6 +163,7 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
 
     CheckContext context = {
         .config_file = options->config_file ? options->config_file : "/etc/hugekeep/hugekeep.conf",
+        .only = only,
         .switched_off = kernel_says_off(kernel_real()),
         .start_command = ret->daemon ? NULL : find_start_command(options),
         .is_root = geteuid() == 0,
@@ -132,5 +171,11 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
     presets_find(&context.presets);
     *ret_findings = check_report(ret, &context);
     presets_free(&context.presets);
+    if (!only)
+        return 0;
+    keep_only(ret, only);
+    FOR_EACH_IN(finding, *ret_findings)
+        if (finding->cluster)
+            finding->cluster = ret->clusters.items;
     return 0;
 }

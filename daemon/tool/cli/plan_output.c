@@ -117,8 +117,12 @@ static void plan_print_text(const Report *report, bool is_done)
     print_pools(report);
     if (!is_done) {
         print_lack_of_clusters(report);
-        FOR_EACH_IN(cluster, report->clusters)
+        FOR_EACH_IN(cluster, report->clusters) {
             print_source(cluster);
+            if (cluster->next_start && !report->alone)
+                print_line(cluster->name, MESSAGE("next start, with the pool as it is now: %s",
+                                                  NEXT_START_NAMES[cluster->next_start]));
+        }
     }
     print_reasons(report);
     print_changes(report, is_done);

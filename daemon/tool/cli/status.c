@@ -18,6 +18,16 @@ static void add_truth(Table *table, const ClusterReport *cluster, Truth truth, c
         table_add(table, PLAIN, "-");
 }
 
+static void add_next_start(Table *table, const ClusterReport *cluster)
+{
+    NextStart next = cluster->next_start;
+    Tone tone = next == NEXT_START_POOL ? GOOD : PLAIN;
+
+    if (next == NEXT_START_FAILS || (next == NEXT_START_NO_POOL && cluster->wants_pages))
+        tone = BAD;
+    table_add(table, tone, "%s", next ? NEXT_START_NAMES[next] : "-");
+}
+
 static Message what_instead(const ClusterReport *cluster)
 {
     if (cluster->backing == BACKING_MIXED)
@@ -39,12 +49,7 @@ static void print_clusters(const Report *report)
         table_add_size(&table, cluster->segment_bytes);
         cell_pages(&table, cluster->pages, cluster->page_bytes);
         cell_sizing(&table, cluster->sizing);
-        if (cluster->next_start_fails)
-            table_add(&table, BAD, "fails");
-        else if (cluster->next_start_on_demand)
-            table_add(&table, PLAIN, "on demand");
-        else
-            add_truth(&table, cluster, cluster->next_start_fits, "fits", "short");
+        add_next_start(&table, cluster);
         add_truth(&table, cluster, cluster->on_huge_pages, yes.text, what_instead(cluster).text);
     }
     table_print(&table);
@@ -205,9 +210,12 @@ int command_status(const Options *options)
     if (options->format == FORMAT_PROMETHEUS)
         return print_metrics(options);
     int r = fetch_status(options, &report, &error);
+    if (r == 0) {
+        holders_add(&report);
+        r = keep_named_cluster(options, &report, &error);
+    }
     if (r < 0)
         return fail_with(r, &error);
-    holders_add(&report);
     if (options->format == FORMAT_JSON)
         print_json(report_to_json(&report, VIEW_STATUS | VIEW_HOLDERS));
     else

@@ -150,19 +150,30 @@ static void print_samples(const Report *report)
             print_cluster_sample(cluster_sample(cluster, metric), cluster);
 }
 
-static void print_backings(const Report *report)
+/* A series for each of the names, of which the chosen one is 1. There is none where nothing is known. */
+static void print_choice(const ClusterReport *cluster, const char *label, const char *const *names,
+                         unsigned chosen)
+{
+    if (!chosen)
+        return;
+    for (unsigned choice = 1; names[choice]; choice++) {
+        printf("hugekeep_cluster_%s", label);
+        print_label("{", "cluster", cluster->name);
+        print_label(",", label, names[choice]);
+        printf("} %d\n", choice == chosen);
+    }
+}
+
+static void print_choices(const Report *report)
 {
     print_head("cluster_backing",
                "1 for the pages that the running cluster is on: pool, mixed, thp or small.");
-    FOR_EACH_IN(cluster, report->clusters) {
-        if (!cluster->backing)
-            continue;
-        for (Backing backing = BACKING_POOL; BACKING_NAMES[backing]; backing++) {
-            print_label("hugekeep_cluster_backing{", "cluster", cluster->name);
-            print_label(",", "backing", BACKING_NAMES[backing]);
-            printf("} %d\n", backing == cluster->backing);
-        }
-    }
+    FOR_EACH_IN(cluster, report->clusters)
+        print_choice(cluster, "backing", BACKING_NAMES, cluster->backing);
+    print_head("cluster_next_start",
+               "1 for what its next start would come to: pool, on-demand, no-pool or fails.");
+    FOR_EACH_IN(cluster, report->clusters)
+        print_choice(cluster, "next_start", NEXT_START_NAMES, cluster->next_start);
 }
 
 static size_t count_same_labels(const Finding *findings, size_t count, const Finding *like)
@@ -203,5 +214,5 @@ void status_print_prometheus(const Report *report, const Findings *findings)
     printf("hugekeep_check_status %d\n", (int)findings_worst(findings));
     print_findings(findings);
     print_samples(report);
-    print_backings(report);
+    print_choices(report);
 }
