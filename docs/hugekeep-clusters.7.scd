@@ -249,7 +249,10 @@ and so does a pool that was there before hugekeep.
 
 On a NUMA host the kernel reserves pages for the whole machine. hugekeep
 counts the free pages of a cluster's nodes, and cannot know where other
-holders' untouched pages will land.
+holders' untouched pages will land. Pages on demand all come from one node, and
+a server that is bound to some nodes cannot count on them. The next *apply*
+spreads those that are free, unless the pool was set by hand or a server has been
+bound in this boot.
 
 # SEE ALSO
 

@@ -93,8 +93,9 @@ Counts are in pages.
 	What clusters and reserves need, what nothing needs, and what the kernel
 	may still make.
 
-*returning*
-	Of the idle pages, those that the daemon will give back by itself.
+*returning*, *uneven*
+	Of the idle pages, those that the daemon will give back by itself; and what
+	some NUMA nodes have beyond an even share.
 
 *holders*
 	Only in *hugekeep status*. Each has *pages*, and a *kind* of mapping, sysv,
@@ -118,6 +119,9 @@ Counts are in pages.
 *units*
 	The enabled units that start a server. With *asks*, one asks for its pages
 	first.
+
+*observing*
+	The daemon has *observe = yes*.
 
 *on_demand_withheld_for*
 	The server for whose sake no pages are made on demand.
@@ -176,7 +180,8 @@ with hugekeep\_. What is not known has no sample.
 	1 or 0, by cluster.
 
 *cluster_backing*, *cluster_next_start*
-	1 for what a running server is on, and 0 for the other three.
+	1 for what a running server is on, or what its next start would come to, and
+	0 for the other three.
 
 *cluster_segment_bytes*, *cluster_needed_bytes*, *cluster_mapped_bytes*
 	Its next start's segment, that in whole pages, and what it has now.

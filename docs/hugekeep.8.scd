@@ -269,6 +269,10 @@ as root.
 	give back after *return_after* do not count. Apply. For pages that hugekeep
 	did not add, first set *adopt = yes*, or give them a reserve.
 
+*numa-uneven*
+	Over a quarter of a pool is on some NUMA nodes beyond their share, as after a
+	start on demand. Stop the cluster, apply, and start it.
+
 *over-limit*
 	The pools are larger than *max_memory*. Set *adopt = yes* or raise the
 	limit, and apply.

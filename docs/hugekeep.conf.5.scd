@@ -64,6 +64,11 @@ A file may have 1MB, and there may be 1024 sections of a kind.
 	Grow when a cluster's config changes, and repair what other tools change.
 	The default is *yes*.
 
+*observe* = *no* | *yes*
+	With *yes*, the daemon writes nothing to the kernel, and logs what it would do.
+	It answers a request to reserve as a question. Root's *hugekeep apply* still
+	applies. A daemon that is switched to *yes* first stops allowing pages on demand.
+
 *return_after* = _duration_ | *never*
 	How long the daemon waits before it gives back pages that a cluster no longer
 	needs, such as 30s, 15min or 2h. The default is 15min. With *never*, they stay

@@ -40,6 +40,7 @@ static const Key KEYS[] = {
     { "keep_available", "5%", &TYPE_AMOUNT, SECTION_POOL, GLOBAL(policy.keep_available), 0 },
     { "adopt", "no", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.adopt), 0 },
     { "follow", "yes", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.follow), 0 },
+    { "observe", "no", &TYPE_BOOLEAN, SECTION_POOL, GLOBAL(policy.observe), 0 },
     { "return_after", "15min", &TYPE_WAIT, SECTION_POOL, GLOBAL(policy.return_after_usec), 0 },
     { "on_demand", "pending", &TYPE_ON_DEMAND, SECTION_POOL, GLOBAL(policy.on_demand), 0 },
     { "drop_caches", "starting", &TYPE_DROP_CACHES, SECTION_POOL, GLOBAL(policy.drop_caches), 0 },

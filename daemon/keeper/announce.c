@@ -73,3 +73,47 @@ void announce(Notify *notify, const Plan *plan, const Host *host, const Report *
     FOR_EACH_IN(text, report->errors)
         tell(notify, LOG_ERR, *text);
 }
+
+static Words describe_trial(const Plan *plan, const Host *host)
+{
+    Words lines = { 0 };
+
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        const char *name = verdict->record.identity.name;
+        if (verdict->covered && verdict->need > verdict->in_pool.in[verdict->pool])
+            words_add_format(&lines, "would set aside %" PRIu64 " pages of %s for %s", verdict->need,
+                             SIZE(verdict_page_bytes(verdict, host)), name);
+        else if (verdict->need && !verdict->covered)
+            words_add_format(&lines, "would not set pages aside for %s (%s)", name,
+                             REASON_IDS[verdict->share.shortfall]);
+    }
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Pool *pool = &host->pools[p];
+        if (plan->pools[p].resize)
+            words_add_format(&lines, "would set the pool of %s from %" PRIu64 " to %" PRIu64 " pages",
+                             SIZE(pool->page_bytes), pool_persistent(pool), plan->pools[p].target);
+        /* How many moves with the available memory, and would fill the log. */
+        if (plan->allowances.of[p].pages)
+            words_add_format(&lines, "would let the kernel make pages of %s on demand",
+                             SIZE(pool->page_bytes));
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (plan->knobs[knob].write.text[0])
+            words_add_format(&lines, "would set %s from %s to %s", kernel_knob_path(knob),
+                             host->knobs[knob].text, plan->knobs[knob].write.text);
+    return lines;
+}
+
+uint64_t announce_trial(Notify *notify, const Plan *plan, const Host *host, uint64_t logged)
+{
+    CLEANUP(words_free) Words lines = describe_trial(plan, host);
+    uint64_t hash = HASH_START;
+
+    FOR_EACH_IN(line, lines)
+        hash = hash_text(hash, *line);
+    hash >>= 1;
+    if (hash != logged || plan->occasion.growth == GROW_FREELY)
+        FOR_EACH_IN(line, lines)
+            tell(notify, LOG_NOTICE, MESSAGE("observing (%s): %s", plan->occasion.name, *line));
+    return hash;
+}

@@ -1,7 +1,5 @@
 #include "keeper/pass.h"
 
-#include "plan/spread.h"
-
 static void set_knob(Writer *writer, Knob knob, const KnobPlan *planned, Outcome *outcome)
 {
     const char *path = kernel_knob_path(knob);
@@ -64,23 +62,23 @@ static void grow(Writer *writer, const Plan *plan, size_t p, Pool *pool, PoolOut
     outcome->growth = stop == STOP_DONE ? outcome->growth : stop;
 }
 
-/* Moves a pool's unused pages to the NUMA nodes that the config names. Each step first adds some pages on
- * those nodes, and then removes as many elsewhere, so the pool never has fewer than its target. It stops
- * at the first step that fails or moves nothing. */
-static void move_into_nodes(Writer *writer, const Plan *plan, size_t p, Pool *pool)
+/* Moves a pool's unused pages to other NUMA nodes. Each step first adds some pages there, and then removes as
+ * many where they were, so the pool never has fewer than its target. It stops at the first step that fails or
+ * moves nothing. */
+static void move_between_nodes(Writer *writer, const Plan *plan, size_t p, Pool *pool)
 {
     const PoolPlan *planned = &plan->pools[p];
-    uint64_t left = planned->misplaced, baseline = planned->ledger.baseline;
+    const Ledger *ledger = &planned->ledger;
 
-    for (bool goes_on = true; goes_on && left;) {
-        uint64_t pages = planned->target + MIN(planned->move_step, left);
-        goes_on = pool_grow(writer, pool, goal_for(plan, p, pages, plan->nodes)) == STOP_DONE;
-        goes_on &= pool_shrink(writer, pool, planned->target, plan->nodes,
-                               spread_misplaced(pool, plan->nodes, baseline));
+    for (Move move = planned->move; move.pages;) {
+        uint64_t step = MIN(planned->move_step, move.pages);
+        Stop stop = pool_grow(writer, pool, goal_for(plan, p, planned->target + step, move.into));
+        bool has_shrunk = pool_shrink(writer, pool, planned->target, ~move.from, step);
 
-        uint64_t still = spread_misplaced(pool, plan->nodes, baseline);
-        goes_on &= still < left;
-        left = still;
+        Move next = spread_find_move(pool, plan->nodes, ledger->baseline, ledger->has_demand_pages);
+        if (stop != STOP_DONE || !has_shrunk || next.pages >= move.pages)
+            return;
+        move = next;
     }
 }
 
@@ -119,7 +117,7 @@ bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, 
         if (planned->target >= pool_persistent(pool))
             continue;
         outcome->pools[p].cannot_shrink =
-            !pool_shrink(writer, pool, planned->target, plan->nodes, planned->misplaced);
+            !pool_shrink(writer, pool, planned->target, plan->nodes, planned->move.pages);
         if (pool_persistent(pool) != planned->target)
             return false;
     }
@@ -141,7 +139,7 @@ void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome 
         /* This pool is read again, since another pool's growth may have taken seconds. */
         kernel_read_pool(writer->inner, &pool);
         if (planned->move_step) {
-            move_into_nodes(writer, plan, p, &pool);
+            move_between_nodes(writer, plan, p, &pool);
             outcome->pools[p].has_moved = true;
         } else {
             grow(writer, plan, p, &pool, &outcome->pools[p]);

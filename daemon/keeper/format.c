@@ -95,6 +95,8 @@ static const Field LEDGER_FIELDS[] = {
     FIELD(Ledger, "let_in", FIELD_COUNT, let_in),
     FIELD(Ledger, "taken", FIELD_COUNT, taken),
     FIELD(Ledger, "gained", FIELD_COUNT, gained),
+    FIELD(Ledger, "has_demand_pages", FIELD_FLAG, has_demand_pages),
+    FIELD(Ledger, "has_bound_user", FIELD_FLAG, has_bound_user),
     { 0 },
 };
 
@@ -111,6 +113,7 @@ static const Field ALLOWANCE_FIELDS[] = {
 static const Field STATE_FIELDS[] = {
     FIELD(State, "changed_usec", FIELD_COUNT, changed_usec),
     FIELD(State, "applied_usec", FIELD_COUNT, applied_usec),
+    FIELD(State, "logged_trial", FIELD_COUNT, logged_trial),
     { 0 },
 };
 

@@ -80,11 +80,24 @@ static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Inte
     return look_again(keeper, intent, inputs, error);
 }
 
-static int save_result(const Keeper *keeper, const Plan *plan, Inputs *inputs, Error *error)
+/* Under `observe = yes`, makes the plan that the daemon would have carried out otherwise, and logs it.
+ * Returns the hash to remember, so that the same plan is not logged at every pass. */
+static uint64_t log_trial(const Keeper *keeper, const Inputs *inputs, Intent intent)
+{
+    intent.policy.observe = false;
+    CLEANUP(plan_free) Plan plan = plan_make(&inputs->consumers, &inputs->host, &inputs->state, &intent);
+
+    return announce_trial(keeper->notify, &plan, &inputs->host, inputs->state.logged_trial);
+}
+
+static int save_result(const Keeper *keeper, const Plan *plan, const Intent *intent, Inputs *inputs,
+                       Error *error)
 {
     CLEANUP(state_free) State state = state_after_writes(plan, &inputs->host, &inputs->state);
     Error problem;
 
+    if (plan->occasion.only_observes && plan->occasion.serves_needs && keeper->notify)
+        state.logged_trial = log_trial(keeper, inputs, *intent);
     int r = keeper->store->save_account(keeper->store, &inputs->host, &state, error);
     if (r < 0 || plan->occasion.is_urgent)
         return r;
@@ -131,7 +144,7 @@ static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report
         plan_free(&plan);
         plan = make_plan(inputs, &intent);
     }
-    r = save_result(keeper, &plan, inputs, error);
+    r = save_result(keeper, &plan, &intent, inputs, error);
     if (r < 0)
         return r;
 

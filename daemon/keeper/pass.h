@@ -86,3 +86,7 @@ void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome 
  * of a boot, it tells of every consumer. Otherwise it tells only of those that asked, and of what is new. */
 void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report,
               bool is_first_of_boot);
+
+/* Logs what a plan would write, and for whom, unless that has the hash `logged` and no one has asked. Returns
+ * the hash to pass next time. */
+uint64_t announce_trial(Notify *notify, const Plan *plan, const Host *host, uint64_t logged);

@@ -198,6 +198,9 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
     case REASON_HELD_BACK_WHILE_RUNNING:
         return reason_make(shortfall, later, "%s; held back while it runs on small pages", need.text);
     case REASON_NOT_FOLLOWING:
+        if (conditions->intent->policy.observe)
+            return reason_make(shortfall, "To have them set aside once, run " RUN_APPLY ".",
+                               "%s; the daemon adds none, since it has `observe = yes`", need.text);
         return reason_make(shortfall, later, "%s; held back, since %s", need.text,
                            conditions->intent->policy.follow ? "another tool keeps changing the pool"
                                                              : "`follow` is off");

@@ -93,9 +93,7 @@ uint64_t fit_usable_on_nodes(const Pool *pool, const Attempt *attempt)
  * the process is bound to another. */
 bool fit_may_use_demand(const Host *host, const Attempt *attempt)
 {
-    bool is_bound = attempt->nodes && (host_nodes(host) & ~attempt->nodes);
-
-    return host->pools[attempt->pool].overcommit && !is_bound;
+    return host->pools[attempt->pool].overcommit && !host_is_bound(host, attempt->nodes);
 }
 
 static uint64_t allowed_by_cgroup(const Attempt *attempt, uint64_t page_bytes)

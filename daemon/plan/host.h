@@ -105,6 +105,12 @@ static inline int host_find_pool(const Host *host, uint64_t page_bytes)
 /* The NUMA nodes that have pools. */
 NodeSet host_nodes(const Host *host);
 
+/* Whether those nodes leave out one of the host's. 0 stands for all. */
+static inline bool host_is_bound(const Host *host, NodeSet nodes)
+{
+    return nodes && (host_nodes(host) & ~nodes);
+}
+
 /* The mode that holds for transparent huge pages of thp_bytes. */
 const char *host_thp_mode(const Host *host, Knob knob);
 

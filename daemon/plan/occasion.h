@@ -36,6 +36,7 @@ typedef struct {
     bool only_withdraws;  /* with no allowance open, it has nothing to do */
     bool is_urgent;       /* it races a server's start: no cluster is looked at, and only allowances rise */
     bool notes_change;    /* some cluster's files have changed */
+    bool only_observes;   /* in no row: plan.c sets it, for the daemon's passes under `observe = yes` */
 } Occasion;
 
 extern const Occasion OCCASION_APPLY;       /* the apply command, the Apply method, a reload */

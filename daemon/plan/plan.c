@@ -1,7 +1,6 @@
 /* plan_make(), step by step. Each step's rules are in the file that it calls. */
 #include "plan/plan.h"
 
-#include "plan/spread.h"
 #include "plan/steps.h"
 
 /* What the occasion allows */
@@ -11,16 +10,22 @@
 static Occasion narrow_occasion(Occasion occasion, const Intent *intent, const State *state, bool is_boot)
 {
     const Policy *policy = &intent->policy;
+    bool is_roots_apply = occasion_is_whole_plan(&occasion) && intent->caller.pid;
 
-    if (occasion.is_daemon_start && !is_boot) {
+    if (policy->observe && intent->is_daemon && occasion.writes && !is_roots_apply) {
+        occasion.only_observes = true;
+        occasion.growth = GROW_NEVER;
+        occasion.review = REVIEW_ASKED;
+        occasion.sets_knobs = occasion.reserves = false;
+    } else if (occasion.is_daemon_start && !is_boot) {
         occasion.growth = GROW_GENTLY;
         occasion.review = REVIEW_ASKED;
     } else if (occasion.growth == GROW_GENTLY && (!policy->follow || intent->backing_off)) {
         occasion.growth = policy->follow ? GROW_SURPLUS : GROW_NEVER;
         occasion.sets_knobs = false;
     }
-    occasion.may_allow &=
-        policy->follow && policy->on_demand != ON_DEMAND_NEVER && (intent->is_daemon || intent->daemon_runs);
+    occasion.may_allow &= policy->follow && !policy->observe && policy->on_demand != ON_DEMAND_NEVER &&
+                          (intent->is_daemon || intent->daemon_runs);
     /* A server may have made pages on demand by an allowance that this plan closes. Those must become part of
      * the pool, or the server could not get them back after a crash (rule 3). */
     if (occasion.growth == GROW_NEVER && !occasion.may_allow && state_has_allowance(state))
@@ -184,6 +189,26 @@ static void bind_growth(Plan *plan, const Host *host, size_t p)
     }
 }
 
+/* Whether the pool is to be spread over the NUMA nodes again at an `apply`; see Ledger. */
+static void note_placement(Ledger *ledger, const Plan *plan, const Host *host, size_t p,
+                           const PoolOutcome *outcome)
+{
+    const Pool *pool = &host->pools[p];
+
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        NodeSet nodes = verdict->request ? verdict->request->nodes : 0;
+        if (verdict->consumer && verdict->consumer->usage.pid)
+            nodes = verdict->consumer->usage.nodes;
+        ledger->has_bound_user |= verdict->pool == p && verdict->pages && host_is_bound(host, nodes);
+    }
+    ledger->has_demand_pages |= pool->surplus && plan->pools[p].target > pool_persistent(pool);
+
+    /* If unused pages are left after a move, a node lacks the memory, and another try would do no better. */
+    bool move_fell_short = outcome->has_moved && spread_find_move(pool, plan->nodes, 0, true).pages;
+    if (ledger->has_bound_user || move_fell_short || !spread_uneven(pool, plan->nodes))
+        ledger->has_demand_pages = false;
+}
+
 static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t p)
 {
     const Conditions *conditions = tally->conditions;
@@ -197,8 +222,10 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
     if (pool_persistent(pool) < old->floor)
         planned->lost = old->ceiling - pool_persistent(pool);
     bind_growth(plan, conditions->host, p);
+    note_placement(&planned->ledger, plan, conditions->host, p, outcome);
     if (occasion_is_whole_plan(intent->occasion))
-        planned->misplaced = spread_misplaced(pool, plan->nodes, planned->ledger.baseline);
+        planned->move =
+            spread_find_move(pool, plan->nodes, planned->ledger.baseline, planned->ledger.has_demand_pages);
 
     /* Moving pages between nodes adds some before it removes any. So it needs room, and waits until the pool
      * has its size and the kernel has refused nothing. */
@@ -209,7 +236,7 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
     for (size_t other = 0; other < conditions->host->pool_count; other++)
         targets.in[other] = tally_target(tally, other);
     uint64_t room = tally_room_bytes(conditions, &targets) / pool->page_bytes;
-    planned->move_step = MIN(MIN(planned->misplaced, pool_step(pool)), room);
+    planned->move_step = MIN(MIN(planned->move.pages, pool_step(pool)), room);
 }
 
 static void plan_allowances(Plan *plan, const Tally *tally, const Consumers *consumers, const State *state)

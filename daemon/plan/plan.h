@@ -15,6 +15,7 @@
  * given size meets. The words and the numbered rules are in docs/architecture.md. */
 #pragma once
 
+#include "plan/spread.h"
 #include "plan/verdict.h"
 
 /* Growth for one caller, on the NUMA nodes that it is bound to. */
@@ -29,7 +30,7 @@ typedef struct {
     uint64_t lost;              /* what something else has taken out of it since our last write */
     uint64_t returning;         /* what the daemon will give back by itself; only in the daemon's status */
     LIST_OF(BoundGrowth) bound; /* the part of its growth that is not for all of the plan's `nodes` */
-    uint64_t misplaced;         /* unused pages of ours outside those, which a whole plan moves there */
+    Move move;                  /* unused pages of ours that a whole plan puts on other nodes */
     uint64_t move_step;         /* how many of them to move at a time, now; 0 for none */
     Ledger ledger;
 } PoolPlan;

@@ -37,6 +37,7 @@ typedef struct {
     Amount keep_available;
     bool adopt;
     bool follow;
+    bool observe;               /* the daemon writes nothing to the kernel */
     uint64_t return_after_usec; /* or RETURN_NEVER */
     OnDemand on_demand;
     DropCaches drop_caches;

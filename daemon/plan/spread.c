@@ -45,12 +45,10 @@ NodeSet spread_nodes(const Host *host, NodeSet configured)
     return configured & host_nodes(host) ? configured : NODES_ALL;
 }
 
-uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline)
+static uint64_t count_outside(const Pool *pool, NodeSet nodes, uint64_t baseline)
 {
     PoolNode outside = { 0 };
 
-    if (pool->surplus)
-        return 0;
     FOR_EACH(node, pool->nodes, pool->node_count)
         if (!nodes_have(nodes, node->id)) {
             outside.total += node->total;
@@ -61,16 +59,63 @@ uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline)
     return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, baseline));
 }
 
-void spread_after_moving(const Pool *pool, NodeSet nodes, uint64_t misplaced, uint64_t target,
+/* Rounded up. */
+static uint64_t even_share(const Pool *pool, NodeSet nodes)
+{
+    uint64_t pages = 0, count = 0;
+
+    FOR_EACH(node, pool->nodes, pool->node_count)
+        if (nodes_have(nodes, node->id)) {
+            pages += node->total;
+            count++;
+        }
+    return count ? (pages + count - 1) / count : 0;
+}
+
+uint64_t spread_uneven(const Pool *pool, NodeSet nodes)
+{
+    uint64_t share = even_share(pool, nodes), uneven = 0;
+
+    FOR_EACH(node, pool->nodes, pool->node_count)
+        if (nodes_have(nodes, node->id))
+            uneven += size_sub(node->total, share);
+    return uneven;
+}
+
+Move spread_find_move(const Pool *pool, NodeSet nodes, uint64_t baseline, bool evens_out)
+{
+    uint64_t share = even_share(pool, nodes), unused = 0;
+    Move move = { ~nodes, nodes, pool->surplus ? 0 : count_outside(pool, nodes, baseline) };
+
+    /* A hand-set pool may be uneven on purpose. */
+    if (move.pages || !evens_out || baseline || pool->surplus)
+        return move;
+    move = (Move){ 0 };
+    FOR_EACH(node, pool->nodes, pool->node_count) {
+        if (!nodes_have(nodes, node->id) || node->total == share)
+            continue;
+        if (node->total < share) {
+            move.into |= UINT64_C(1) << node->id;
+        } else {
+            move.from |= UINT64_C(1) << node->id;
+            move.pages += MIN(node->total - share, node->free);
+            unused += node->free;
+        }
+    }
+    move.pages = MIN(move.pages, size_sub(unused, pool->reserved));
+    return move;
+}
+
+void spread_after_moving(const Pool *pool, NodeSet nodes, Move move, uint64_t target,
                          uint64_t ret_pages[NODES_MAX])
 {
     Pool emptied = *pool;
 
-    emptied.total -= misplaced;
-    spread_change(pool, ~nodes, emptied.total, ret_pages);
+    emptied.total -= move.pages;
+    spread_change(pool, move.from, emptied.total, ret_pages);
     for (size_t i = 0; i < emptied.node_count; i++) {
         emptied.nodes[i].free -= emptied.nodes[i].total - ret_pages[i];
         emptied.nodes[i].total = ret_pages[i];
     }
-    spread_change(&emptied, nodes, target, ret_pages);
+    spread_change(&emptied, move.pages ? move.into : nodes, target, ret_pages);
 }

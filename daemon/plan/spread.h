@@ -10,9 +10,19 @@ NodeSet spread_nodes(const Host *host, NodeSet configured);
  * node gives only free pages. */
 void spread_change(const Pool *pool, NodeSet nodes, uint64_t target, uint64_t ret_pages[NODES_MAX]);
 
-/* Unused pages of ours outside `nodes`. */
-uint64_t spread_misplaced(const Pool *pool, NodeSet nodes, uint64_t baseline);
+/* Unused pages that are to change nodes. */
+typedef struct {
+    NodeSet from, into;
+    uint64_t pages;
+} Move;
 
-/* Each node's share once `misplaced` pages have been moved into `nodes` and the pool has `target`. */
-void spread_after_moving(const Pool *pool, NodeSet nodes, uint64_t misplaced, uint64_t target,
+/* Unused pages of ours outside `nodes`. If there are none and `evens_out`, those that some of `nodes` have
+ * beyond an even share. */
+Move spread_find_move(const Pool *pool, NodeSet nodes, uint64_t baseline, bool evens_out);
+
+/* How many pages, used or not, some of `nodes` have beyond an even share. */
+uint64_t spread_uneven(const Pool *pool, NodeSet nodes);
+
+/* Each node's share once the pages have left the nodes that they move from, and the pool has `target`. */
+void spread_after_moving(const Pool *pool, NodeSet nodes, Move move, uint64_t target,
                          uint64_t ret_pages[NODES_MAX]);

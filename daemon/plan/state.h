@@ -33,6 +33,9 @@ typedef struct {
         let_in; /* of `accepted`, those that only hugekeep made room for: they go on top of the baseline */
     uint64_t taken;  /* of `accepted`, those mapped by our allowance since the last request: they reduce it */
     uint64_t gained; /* of `taken`, those for which the pool has not been raised yet */
+    /* The kernel takes all pages on demand from one NUMA node, so the next `apply` spreads the pool again. It
+     * does not once a server or a caller has been bound to some nodes, whose pages must stay there. */
+    bool has_demand_pages, has_bound_user;
     AllowanceLedger allowance;
 } Ledger;
 
@@ -83,6 +86,7 @@ typedef struct {
     Pages in_use;          /* the pages that were in use when this was saved */
     uint64_t applied_usec; /* when the config of the last `apply` was read */
     uint64_t changed_usec; /* when files changed that the daemon has not looked at since; or 0 */
+    uint64_t logged_trial; /* under `observe = yes`: a hash of what the log last said would be done */
     bool has_account;      /* something has been saved in this boot */
 } State;
 

@@ -77,7 +77,7 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
     }
     if (intent_keeps_sizes(intent)) {
         bounds.cap = size;
-        bounds.cap_reason = REASON_INTERRUPTED;
+        bounds.cap_reason = intent->occasion->only_observes ? REASON_NOT_FOLLOWING : REASON_INTERRUPTED;
     }
     if (intent_keeps_sizes(intent) || outcome->cannot_shrink)
         bounds.least = MAX(bounds.least, size);

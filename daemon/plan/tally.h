@@ -64,5 +64,8 @@ uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes);
 /* Whether this plan leaves every pool at the size that it has. */
 static inline bool intent_keeps_sizes(const Intent *intent)
 {
-    return intent->occasion->is_urgent || intent->outcome.is_final;
+    const Occasion *occasion = intent->occasion;
+
+    return occasion->is_urgent || intent->outcome.is_final ||
+           (occasion->only_observes && occasion->growth == GROW_NEVER);
 }

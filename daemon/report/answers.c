@@ -47,7 +47,8 @@ void report_add_answers(Report *report, const Host *host, const Intent *intent, 
             *answer = answer_for_cluster(host, reply->cluster, reply->fit);
         else
             *answer = answer_for_size(host, &intent->requests[r], reply->fit);
-        answer->granted |= !reply->cluster && answer->fits && intent->occasion->writes;
+        answer->granted |=
+            !reply->cluster && answer->fits && plan->occasion.writes && !plan->occasion.only_observes;
     }
 }
 

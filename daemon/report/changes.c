@@ -35,7 +35,7 @@ void report_add_planned_changes(Report *report, const Host *host, const Plan *pl
     for (size_t p = 0; p < host->pool_count; p++) {
         const Pool *pool = &host->pools[p];
         add_resize(report, pool, ALL_NODES, pool_persistent(pool), plan->pools[p].target);
-        if (plan->pools[p].misplaced)
+        if (plan->pools[p].move.pages)
             FOR_EACH_IN(node, report->pools.items[p].nodes)
                 add_resize(report, pool, (int)node->node, node->total, node->target);
     }

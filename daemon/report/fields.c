@@ -109,6 +109,7 @@ static const Field POOL_FIELDS[] = {
     { STATUS, MEMBER(needed) },
     { STATUS, MEMBER(on_demand) },
     { STATUS, MEMBER(returning) },
+    { STATUS, MEMBER(uneven) },
     { VIEW_HOLDERS, NESTED(holders, KIND_LIST, HOLDER) },
 };
 static const Shape POOL = { "Pool", "PoolPlan", ROWS(POOL_FIELDS),
@@ -303,6 +304,7 @@ static const Field REPORT_FIELDS[] = {
     { PLAN, MEMBER(alone) },
     { STATUS, MEMBER(daemon) },
     { STATUS, MEMBER(daemon_error) },
+    { STATUS, MEMBER(observing) },
     { STATUS, MEMBER(backing_off) },
     { STATUS, MEMBER(on_demand_withheld_for) },
     { STATUS, MEMBER(config_error) },

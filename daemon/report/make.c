@@ -1,7 +1,6 @@
 #include "report/make.h"
 
 #include "kernel/kernel.h"
-#include "plan/spread.h"
 #include "report/parts.h"
 
 static void add_plan_to_pool(PoolReport *report, const Pool *pool, const Plan *plan, size_t p)
@@ -27,10 +26,11 @@ static void add_plan_to_pool(PoolReport *report, const Pool *pool, const Plan *p
     report->needed = count_if(all_are_sized, needed);
     report->idle = count_if(all_are_sized, size_sub(pool->total, kept));
     report->returning = count_if(all_are_sized, MIN(planned->returning, report->idle.value));
+    report->uneven = count_if(true, planned->ledger.has_bound_user ? 0 : spread_uneven(pool, plan->nodes));
     report->on_demand =
         count_if(true, MIN(plan->allowances.of[p].found, size_sub(pool->overcommit, pool->surplus)));
 
-    spread_after_moving(pool, plan->nodes, planned->misplaced, planned->target, shares);
+    spread_after_moving(pool, plan->nodes, planned->move, planned->target, shares);
     for (size_t i = 0; i < pool->node_count; i++) {
         report->nodes.items[i].current = size_sub(pool->nodes[i].total, pool->nodes[i].surplus);
         report->nodes.items[i].target = shares[i];
@@ -115,6 +115,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
 
     report.alone = intent->alone;
     report.daemon = intent->is_daemon;
+    report.observing = intent->is_daemon && intent->policy.observe;
     report.backing_off = intent->backing_off;
     report.on_demand_withheld_for = count_unless_zero((uint64_t)plan->allowances.exposed);
     report.repaired = intent->outcome.repaired && plan->occasion.growth == GROW_GENTLY;

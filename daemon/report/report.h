@@ -73,7 +73,8 @@ typedef struct {
     Count needed;             /* by next starts and reserves, whether or not they can have it */
     Count idle;               /* neither used, nor granted, nor needed by anything that can have it */
     Count returning;          /* of those, what the daemon is about to give back by itself */
-    Count on_demand;          /* what is left of the daemon's allowance */
+    Count uneven;    /* what some NUMA nodes have beyond an even share, where no server is bound to them */
+    Count on_demand; /* what is left of the daemon's allowance */
     LIST_OF(NodeReport) nodes;
     LIST_OF(Holder) holders; /* the largest first; a command adds these, with its caller's rights */
 } PoolReport;
@@ -233,8 +234,8 @@ typedef struct {
     bool alone;    /* it is the plan for one cluster, as if the host had no other */
     Words errors;  /* writes that the kernel refused */
 
-    /* Of a status. The keeper sets the first three. */
-    bool daemon, backing_off;
+    /* Of a status.  */
+    bool daemon, observing, backing_off;
     Count on_demand_withheld_for;     /* the server that an allowance would expose to SIGBUS */
     char config_error[MESSAGE_BYTES]; /* why the config in use is the last good one */
     char daemon_error[MESSAGE_BYTES]; /* why a running daemon gave no answer */

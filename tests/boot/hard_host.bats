@@ -218,6 +218,25 @@ lacks_finding() {
     run ! guest page_size_of small
 }
 
+@test "NUMA: pages that were made on demand are named by check, and spread by apply once they are free" {
+    local first second
+    configure "$(cluster small 'shared_buffers = 64MB' 'huge_pages = try')"
+    guest pg small start
+    guest start_daemon
+    guest pg small restart
+    until (($(guest cat /proc/sys/vm/nr_hugepages))); do sleep 0.5; done
+    read -r first second <<<"$(nodes)"
+    is "$second" 0
+    contains "$(remedy numa-uneven)" 'hugekeep apply'
+
+    guest pg small stop
+    guest hugekeep apply
+    is "$(nodes)" "$(((first + 1) / 2)) $((first / 2))"
+    lacks_finding numa-uneven
+    run -0 guest hugekeep apply --json
+    json_is .changed false
+}
+
 @test "NUMA: a caller's binding places its own pages, and not those that grow for another cluster" {
     configure '[pool]' 'follow = no' "$(cluster small 'shared_buffers = 32MB')" "$(cluster large 'shared_buffers = 400MB')"
     guest start_daemon

@@ -34,7 +34,7 @@ start_with_views() {
         name+=x
         start_with_views "$name" "$bin"
         load_views "$name"
-        is "$(monitor "$name" 'select name, backing, next_start_fits from hugekeep.cluster')" "$name|pool|t"
+        is "$(monitor "$name" 'select name, backing, next_start_fits, next_start from hugekeep.cluster')" "$name|pool|t|pool"
         is "$(monitor "$name" 'select total, available from hugekeep.pools where page_bytes = 2097152')" "$(pool)|0"
         prints_nothing monitor "$name" "select id from hugekeep.findings where id <> 'conflicting-setting'"
         pg "$name" stop

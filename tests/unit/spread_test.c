@@ -52,7 +52,7 @@ static void shrinking_takes_only_free_pages_and_the_allowed_nodes_first(UNUSED v
 
 static void shares_after_moving(NodeSet nodes, uint64_t baseline, uint64_t *ret)
 {
-    spread_after_moving(&pool, nodes, spread_misplaced(&pool, nodes, baseline), pool.total, ret);
+    spread_after_moving(&pool, nodes, spread_find_move(&pool, nodes, baseline, false), pool.total, ret);
 }
 
 static void apply_moves_only_unused_pages_of_ours_into_nodes(UNUSED void **state)

@@ -69,6 +69,8 @@ static void summarise(const Report *report, JobResult *result)
     }
     PRINT(result->summary, "%s%u of %u clusters served%s", pools.text, served, managed,
           report->is_short ? "; SHORT, see hugekeep status" : "");
+    if (report->observing)
+        SET(result->summary, "Only observing (observe = yes); the log tells what it would do");
 }
 
 static int add_reply(int fd, const QueuedCall *calls, size_t count, json_t *reply)

@@ -24,6 +24,7 @@ const char *finding_name(FindingId id)
         [FINDING_RESERVE_SHORT] = "reserve-short",
         [FINDING_FELL_BACK] = "fell-back",
         [FINDING_IDLE_PAGES] = "idle-pages",
+        [FINDING_NUMA_UNEVEN] = "numa-uneven",
         [FINDING_ROUNDING_WASTE] = "rounding-waste",
         [FINDING_THP_MODE] = "thp-mode",
         [FINDING_SHM_GROUP] = "shm-group",

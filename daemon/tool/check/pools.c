@@ -123,6 +123,31 @@ static void find_over_limit(Findings *findings, const Report *report, const Sums
                              first, pages_for(bytes, MiB(1)), config_file));
 }
 
+/* A few pages too many on one node are ordinary. Over a quarter of the pool makes most backends reach their
+ * buffers through another node. */
+static void find_uneven_pool(Findings *findings, const PoolReport *pool, const char *config_file)
+{
+    const NodeReport *fullest = pool->nodes.items;
+    const char *remedy = "While its servers are stopped, run " RUN_APPLY ".";
+
+    if (!pool->needed.value || pool->uneven.value <= pool->total / 4)
+        return;
+    FOR_EACH_IN(node, pool->nodes)
+        if (node->total > fullest->total)
+            fullest = node;
+    if (pool->inherited.value)
+        remedy =
+            "hugekeep did not place them. While its servers are stopped, set the pool to 0 and run " RUN_APPLY
+            ".";
+    findings_add(findings, FINDING_NUMA_UNEVEN, SEVERITY_WARNING, NULL,
+                 text_format("%" PRIu64 " of the %" PRIu64 " huge pages of %s are on NUMA node %" PRIu64
+                             ", so processes on the other nodes reach them more slowly",
+                             fullest->total, pool->total, SIZE(pool->page_bytes), fullest->node),
+                 text_format("%s If they are meant to be there, set `nodes = %" PRIu64
+                             "` under [pool] in %s.",
+                             remedy, fullest->node, config_file));
+}
+
 void check_pools(Findings *findings, const Report *report, const CheckContext *context)
 {
     Sums sums = sum_pools(report);
@@ -131,6 +156,8 @@ void check_pools(Findings *findings, const Report *report, const CheckContext *c
     find_over_limit(findings, report, &sums, context->config_file);
     FOR_EACH_IN(reserve, report->reserves)
         find_reserve_short(findings, reserve);
+    FOR_EACH_IN(pool, report->pools)
+        find_uneven_pool(findings, pool, context->config_file);
     if (all_were_seen(report))
         FOR_EACH_IN(pool, report->pools)
             find_idle_pages(findings, report, pool, context->config_file);

@@ -132,6 +132,8 @@ static void print_holders(const Report *report)
 
 static const char *state_of_daemon(const Report *report)
 {
+    if (report->observing)
+        return "running, but only observing (`observe = yes`), so it changes nothing";
     if (report->daemon)
         return "running";
     return report->daemon_error[0] ? "not answering" : "not running";
