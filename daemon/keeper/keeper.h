@@ -79,6 +79,7 @@ typedef struct {
     Places places;
     const int *account_copy_fd;        /* in the daemon, its copy of the account; else NULL */
     WhatIf what_if;                    /* the flags of the `plan` command */
+    bool only_awaited;                 /* see SourceOptions */
     const int *watch_fd;               /* an inotify instance for the sources to add watches to; or NULL */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */

@@ -6,13 +6,14 @@
 static NextStart map_from_pool(const Host *host, const Attempt *attempt)
 {
     const Pool *pool = &host->pools[attempt->pool];
-    uint64_t others = size_sub(pool_in_use(pool), attempt->own_pages);
-    uint64_t free_pages = size_sub(pool_persistent(pool), others);
+    /* The kernel takes surplus pages back from those that the stopping server frees. */
+    uint64_t taken_back = MIN(attempt->own_pages, pool->surplus);
+    uint64_t free_pages = pool_available(pool) + attempt->own_pages - taken_back;
+    uint64_t demand_pages = size_sub(pool->overcommit, pool->surplus - taken_back);
 
     if (attempt->pages <= MIN(free_pages, fit_usable_on_nodes(pool, attempt)))
         return NEXT_START_POOL;
-    if (fit_may_use_demand(host, attempt) &&
-        attempt->pages <= size_sub(size_add(pool_persistent(pool), pool->overcommit), others))
+    if (fit_may_use_demand(host, attempt) && attempt->pages <= size_add(free_pages, demand_pages))
         return NEXT_START_ON_DEMAND;
     return NEXT_START_NO_POOL;
 }

@@ -237,7 +237,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
     FOR_EACH_IN(warning, look->warnings)
         words_add(&consumers->warnings, *warning);
     add_containers(look, host, consumers);
-    if (!intent->alone)
+    if (!intent->alone && !look->only_awaited)
         consumers->gone = look_find_gone(look);
     /* The answer to a request has no place for these. */
     if (intent->request_count)
@@ -283,6 +283,7 @@ Source *postgres_source(const Config *config, const SourceOptions *options)
                                 .watch_fd = options->watch_fd ? *options->watch_fd : -1 };
 
     *postgres = (Postgres){ .source = { collect, observe, is_server, finish },
-                            .look = { config, &options->what_if, .inheritance = inheritance } };
+                            .look = { config, &options->what_if, .inheritance = inheritance,
+                                      .only_awaited = options->only_awaited } };
     return &postgres->source;
 }

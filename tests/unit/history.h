@@ -142,7 +142,8 @@ typedef struct {
     uint64_t others_let_in;  /* and the most that an allowance has */
     uint64_t on_top;         /* the most that may not have fitted the twin */
     uint64_t reserve_at_most;
-    bool is_unsure; /* a race or a kill has hidden what the keeper saw of others */
+    bool is_unsure;   /* a race or a kill has hidden what the keeper saw of others */
+    bool had_surplus; /* in this boot */
 } Tracked;
 
 struct World {

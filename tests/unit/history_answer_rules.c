@@ -118,7 +118,9 @@ static void judge_forecast(const World *world, const ClusterReport *cluster)
     if (cluster->next_start == NEXT_START_POOL)
         RULE("11: a start was forecast to be on the pool, and is not",
              restarts_on(bare_kernel(world), server, need));
-    else
+    /* Where a pool is below what is in use, it depends on the nodes whether a restart gets its pages back.
+     * The forecast takes the worse case. */
+    else if (!surplus_of(&world->kernel, need.pool))
         RULE("11: the forecast is wrong about pages on demand",
              restarts_on(roomy_kernel(world), server, need) == (cluster->next_start == NEXT_START_ON_DEMAND));
 }

@@ -157,6 +157,8 @@ void write_rules_after_call(World *world, const Report *report)
     /* A move between nodes adds and removes, step by step. */
     bool may_move = turn->freedom == MAY_REVIEW_ALL && world->config.policy.nodes != NODES_ALL;
 
+    EACH_POOL(p)
+        world->pools[p].had_surplus |= surplus_of(&turn->before, p) || turn->raced;
     if (turn->killed)
         return;
     judge_knobs(world);
@@ -168,7 +170,10 @@ void write_rules_after_call(World *world, const Report *report)
                  turn->raced || size_of(&world->kernel, p) <= size_of(&turn->before, p));
         if (may_move && went_smoothly(turn))
             judge_nodes(world, p);
-        if (may_move || !was_quiet(turn))
+        /* Pages that were made on demand are spread over the nodes in the same way. */
+        bool may_spread =
+            turn->freedom == MAY_REVIEW_ALL && world->kernel.node_count > 1 && world->pools[p].had_surplus;
+        if (may_move || may_spread || !was_quiet(turn))
             continue;
         if (went_smoothly(turn) && !turn->allowance_refused)
             RULE("8: a pool was written back and forth", turn->turns[p] == 0);

@@ -103,17 +103,23 @@ static void search_in_child(void *location, const void *argument)
         locate_as_owner(location, &candidate->cluster);
 }
 
-static uint64_t patience_for(const Search *search)
+static bool is_awaited(const Search *search)
 {
     const Look *look = search->look;
     const Cluster *cluster = &search->candidate->cluster;
-    bool is_awaited = words_have(&look->awaited_paths, search->data_directory) ||
-                      words_have(&look->awaited_paths, search->conf);
+    bool found = words_have(&look->awaited_paths, search->data_directory) ||
+                 words_have(&look->awaited_paths, search->conf);
 
     FOR_EACH_IN(pid, look->awaited_pids)
-        is_awaited |= *pid == cluster->location.usage.pid;
+        found |= *pid == cluster->location.usage.pid;
+    return found;
+}
+
+static uint64_t patience_for(const Search *search)
+{
     /* Anyone can start processes named postgres, and is not to hold up a look with them. */
-    return cluster->is_stranger ? HASTY_USEC : look_patience(look, is_awaited);
+    return search->candidate->cluster.is_stranger ? HASTY_USEC
+                                                  : look_patience(search->look, is_awaited(search));
 }
 
 static void run_searches(Look *look, const Searches *searches)
@@ -122,7 +128,8 @@ static void run_searches(Look *look, const Searches *searches)
 
     FOR_EACH_IN(search, *searches) {
         Candidate *candidate = search->candidate;
-        if (candidate->has_owner && !is_to_locate(search))
+        candidate->is_refused |= look->only_awaited && !is_awaited(search);
+        if (candidate->is_refused || (candidate->has_owner && !is_to_locate(search)))
             continue;
         *ADD_TO(children) = (Child){ .owner = candidate->has_owner ? candidate->cluster.owner : (Owner){ 0 },
                                      .run = search_in_child,

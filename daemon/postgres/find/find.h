@@ -113,6 +113,7 @@ typedef struct {
     /* Who waits for what: see look_patience(). */
     Words awaited_paths;
     LIST_OF(pid_t) awaited_pids;
+    bool only_awaited;
     bool was_late; /* some child ran out of patience */
 
     /* What it has found. */

@@ -110,10 +110,11 @@ static void add_sections(Look *look, const Subject *subjects, size_t count)
     candidates_add(look, &candidates);
 
     FOR_EACH_IN(candidate, candidates)
-        amend(&look->clusters.items[candidate->index], subjects[candidate->origin].section);
+        if (candidate->is_kept)
+            amend(&look->clusters.items[candidate->index], subjects[candidate->origin].section);
     FOR_EACH_IN(candidate, candidates) {
         size_t known = subjects[candidate->origin].known;
-        if (known != NOT_KNOWN && known != candidate->index)
+        if (candidate->is_kept && known != NOT_KNOWN && known != candidate->index)
             displace(&look->clusters.items[known]);
     }
     FOR_EACH_IN(cluster, look->clusters)

@@ -365,8 +365,9 @@ static int serve(Daemon *daemon, Error *error)
 
 int daemon_run(const DaemonOptions *options, Error *error)
 {
-    Daemon daemon = { .options = options, .readiness.pipe_fd = -1, .jobs.limits = JOB_LIMITS };
+    Daemon daemon = { .options = options, .readiness.pipe_fd = -1 };
 
+    daemon.jobs.limits = JOB_LIMITS;
     log_open(options->daemonize);
     if (kernel_says_off(kernel_real())) {
         log_line(LOG_NOTICE, "hugekeep=off is on the kernel command line; doing nothing");

@@ -41,13 +41,15 @@ static void exit_at(uint64_t deadline_usec)
     setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = left }, NULL);
 }
 
-static int look_here(const Options *options, const Request *request, Answer *ret, Error *error)
+static int look_here(const Options *options, const Request *request, bool only_awaited, Answer *ret,
+                     Error *error)
 {
     CLEANUP(config_free) Config config = { 0 };
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper keeper = direct_keeper(options, &config);
     Intent intent = { &OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
 
+    keeper.only_awaited = only_awaited;
     if (config_load(options->config_file, &config, error) < 0)
         return -EINVAL;
     int r = local_run(&keeper, intent, &report, error);
@@ -58,16 +60,17 @@ static int look_here(const Options *options, const Request *request, Answer *ret
     return ret->code;
 }
 
-static int look_here_by(uint64_t deadline_usec, const Options *options, const Request *request, Answer *ret,
-                        Error *error)
+static int look_here_by(uint64_t deadline_usec, const Options *options, const Request *request,
+                        bool only_awaited, Answer *ret, Error *error)
 {
     exit_at(deadline_usec);
-    int r = look_here(options, request, ret, error);
+    int r = look_here(options, request, only_awaited, ret, error);
     setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
     return r;
 }
 
-/* A cluster whose pages are set aside already needs nothing of a daemon that is stopped or busy. */
+/* A cluster whose pages are set aside already needs nothing of a daemon that is stopped or busy. At a boot a
+ * hundred clusters may come here at once, so each looks only at itself. */
 static int wait_unless_granted(ClientCall *call, uint64_t deadline_usec, const Options *options,
                                const Request *request, Answer *ret, Error *error)
 {
@@ -77,7 +80,7 @@ static int wait_unless_granted(ClientCall *call, uint64_t deadline_usec, const O
     int r = client_ask_wait(call, MIN(now_usec() + FIRST_WAIT_USEC, deadline_usec), ret, error);
     if (r != -ETIMEDOUT || now_usec() >= deadline_usec)
         return r;
-    if (look_here_by(deadline_usec, options, request, &own, &ignored) < 0 || !own.fits || !own.granted)
+    if (look_here_by(deadline_usec, options, request, true, &own, &ignored) < 0 || !own.fits || !own.granted)
         return client_ask_wait(call, deadline_usec, ret, error);
 
     r = client_ask_wait(call, MIN(now_usec() + PICK_UP_USEC, deadline_usec), ret, error);
@@ -141,7 +144,7 @@ int command_ask(const Options *options)
     int r = ask_daemon(deadline_usec, options, &request, &answer, &error);
     bool has_no_daemon = r == -ECONNREFUSED;
     if (has_no_daemon)
-        r = look_here_by(deadline_usec, options, &request, &answer, &error);
+        r = look_here_by(deadline_usec, options, &request, false, &answer, &error);
     if (r < 0)
         return fail_with(r, &error);
 

@@ -14,7 +14,7 @@ typedef struct {
     uint64_t likely_bytes; /* its size, which may be holes that hold nothing */
     uid_t uid;             /* where no process maps it */
     pid_t pid, parent;
-    char path[256];
+    char path[PATH_BYTES];
 } Object;
 
 /* Of a fixed size, since a child fills it in. */
