@@ -24,7 +24,7 @@ hugekeep looks in these places.
   its build for 1C.
 - EDB's /var/lib/edb/asVERSION/data. On Debian, EDB's cluster is found once
   it has run.
-- Any cluster that ran in this boot or the last.
+- Any cluster that ran in this boot or the last, until it is deleted.
 - The [cluster] sections of *hugekeep.conf*(5).
 
 A cluster has the name of its section, or else Debian's name such as
@@ -44,8 +44,8 @@ started or asked for.
 - Its unit is disabled or masked.
 - It is at a packaged path, but the host's units and init scripts all name
   other directories. That is the copy which is left when the data is moved.
-- It is the old cluster of a pg_upgrade, and the new one has run. Before
-  that it only comes last, since pg_upgrade --check leaves the same traces.
+- It is the old cluster of a pg_upgrade --link, or of a pg_upgrade whose new
+  cluster has had an ordinary start.
 
 The second and third do not hold for a Patroni member, or while a Patroni
 unit is enabled.
@@ -211,6 +211,18 @@ part of the pool, so that no server loses its own, and allows that many fewer
 until an *apply* or a request. So they cannot take the pools past
 *max_memory*. Once they are unmapped, the daemon gives them back. Without the
 daemon, the next *apply* or *release* does.
+
+# UPGRADES
+
+pg_upgrade runs the old and the new server in turn, so there need only be room
+for the larger. A cluster that has never started is allowed on demand what it
+needs beyond the pages of an earlier major version with the same owner. Once
+pg_upgrade has read the old cluster, its pages go to the new one where both do
+not fit. It has them again when it is started, as after a failure or a --check.
+At the new cluster's first ordinary start, the old one's pages go back.
+
+This needs the daemon, and a kernel that makes pages on demand. A --check
+beside the running server needs room for both, and so does an upgrade by dump.
 
 # A POOL THAT IS LOWERED
 

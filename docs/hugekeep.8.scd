@@ -353,6 +353,9 @@ these as reason_id.
 	size is served, and else with 1. *plan* exits with 2 if it was pointed at a
 	cluster whose config PostgreSQL would refuse.
 
+*upgraded*
+	It is the old cluster of a pg_upgrade --link, and cannot start.
+
 *held-back-for-memory*, *held-back-while-running*, *not-following*, *pages-taken*
 	The daemon waits to be asked before it grows the pool. Apply.
 

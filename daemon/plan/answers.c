@@ -62,6 +62,21 @@ static bool is_roots_session(const Request *request, size_t p)
     return request->caller.uid == 0 && limit->is_memory && strstr(limit->file, "/user.slice/");
 }
 
+/* What a cluster can count on, with the pages of a stopped one that takes turns with it in an upgrade. */
+static Cover cover_in_turn(const Verdicts *verdicts, const Cover *covers, const Verdict *verdict)
+{
+    Cover cover = covers[verdict - verdicts->items];
+    uint64_t shared = 0;
+
+    FOR_EACH_IN(other, *verdicts)
+        if (upgrade_may_use_pages_of(verdict, other) && !other->consumer->usage.pid &&
+            !other->is_about_to_map)
+            shared = MAX(shared, covers[other - verdicts->items].held.in[verdict->pool]);
+    cover.usable += shared;
+    cover.covered |= shared && cover.usable >= verdict->pages;
+    return cover;
+}
+
 /* Whether the consumer's next start fits the pools as they are. `request` may be NULL; `by_itself` means that
  * it comes from the consumer's own server. */
 static Fit fit_now(const Views *views, const Verdict *verdict, const Request *request, bool by_itself)
@@ -75,6 +90,9 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
 
     size_t p = verdict->pool, i = (size_t)(verdict - views->verdicts->items);
     Attempt attempt = { p, verdict->pages, verdict->mapped.in[p], .cover = views->now[i] };
+    /* Until pg_upgrade has run, the two may as well be meant to run side by side, which they cannot. */
+    if (upgrade_find_elder(views->verdicts, verdict))
+        attempt.cover = cover_in_turn(views->verdicts, views->now, verdict);
     if (consumer->usage.pid) {
         attempt.cgroup = &consumer->cgroups[p];
         attempt.nodes = consumer->usage.nodes;
@@ -97,8 +115,9 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     if (!attempt.pages || fit.reason.id == REASON_POOL_SHORT) {
         fit.fits = false;
         fit.reason = explain_short_pool(views, verdict, &fit.reason);
-        fit.on_demand =
-            verdict_may_start(verdict) && views->on_demand[i].covered && fit_may_use_demand(host, &attempt);
+        fit.on_demand = verdict_may_start(verdict) &&
+                        cover_in_turn(views->verdicts, views->on_demand, verdict).covered &&
+                        fit_may_use_demand(host, &attempt);
     }
     fit.lacking = MIN(fit.lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (fit.on_demand)

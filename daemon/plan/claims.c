@@ -80,14 +80,6 @@ static bool need_is_unknown(const Verdict *verdict)
     return verdict_is_unsized(verdict) || (!verdict->consumer && verdict->is_starting);
 }
 
-/* A stopped cluster that pg_upgrade has read is probably the old one of an upgrade. Its pages are better
- * given to the new cluster. */
-static bool may_be_left_behind(const Verdict *verdict)
-{
-    return verdict->need && verdict->consumer && verdict->consumer->may_be_upgraded &&
-           !runs_or_has_asked(verdict);
-}
-
 bool claims_is_reviewed(const Verdict *verdict, const Occasion *occasion)
 {
     bool is_named = occasion->review == REVIEW_ALL || verdict->request;
@@ -96,7 +88,7 @@ bool claims_is_reviewed(const Verdict *verdict, const Occasion *occasion)
         return is_named;
     if (!occasion->serves_needs || need_is_unknown(verdict) || verdict_kind(verdict) == CONSUMER_ALLOCATION)
         return false;
-    return is_named || may_be_left_behind(verdict);
+    return is_named || (verdict->need && verdict_may_be_left_behind(verdict));
 }
 
 /* The part of a consumer's last grant that this occasion may not take away. */

@@ -109,10 +109,13 @@ typedef struct {
     bool exists;         /* its data is there */
     bool is_unseen;      /* it could not be looked at, so `usage` may be empty though it runs */
     bool ran_this_boot;
-    bool may_be_upgraded; /* pg_upgrade has read it, for a check or for real */
-    bool is_replaced;     /* another cluster has taken its place, so nothing is likely to start it again */
-    Reason exclusion;     /* why it gets no pages, even if it asks */
-    Reason dormancy;      /* why it is not due to start */
+    bool is_new; /* it has never started, or was last started as the new cluster of a pg_upgrade */
+    bool
+        may_be_upgraded; /* it was last started as the old cluster of a pg_upgrade, for a check or for real */
+    bool is_retired;     /* since then a later major of its owner's has had an ordinary start */
+    bool is_replaced;    /* another cluster has taken its place, so nothing is likely to start it again */
+    Reason exclusion;    /* why it gets no pages, even if it asks */
+    Reason dormancy;     /* why it is not due to start */
     int priority;
     uint64_t extra_bytes; /* on top of its size, from the config */
     Size size;

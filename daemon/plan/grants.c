@@ -50,6 +50,12 @@ static bool loses_promise(const Verdicts *verdicts, const Verdict *verdict, cons
 
 static bool keeps_promise_as_it_is(const Verdicts *verdicts, const Verdict *verdict, const Occasion *occasion)
 {
+    const Verdict *elder = upgrade_find_elder(verdicts, verdict);
+
+    /* An upgrade may yet be given up. The new cluster has the old one's pages meanwhile, but the promise
+     * stays with the old one, which so gets them back when it starts again. */
+    if (elder && !elder->covered && occasion->serves_needs)
+        return true;
     if (verdict->covered)
         return runs_on_neighbours_pages(verdicts, verdict);
     if (verdict->need)
@@ -107,7 +113,8 @@ static bool is_in_plain_sight(const Verdict *verdict)
     Sizing sizing = verdict->size.sizing;
 
     return consumer && consumer->is_managed && !consumer->is_unseen && !verdict->is_about_to_map &&
-           (sizing == SIZING_EXACT || sizing == SIZING_ESTIMATE);
+           (sizing == SIZING_EXACT || sizing == SIZING_ESTIMATE ||
+            verdict->size.problem.id == REASON_UPGRADED);
 }
 
 /* The part of a cluster's grant that it has neither mapped nor needs for its next start. */
@@ -123,13 +130,22 @@ static Pages find_unneeded(const Verdict *verdict, bool will_start)
 }
 
 /* The wait is for a change that is undone, or a directory that is moved aside for a moment: on a fragmented
- * host, pages that have gone back may not be had again. */
-uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const Host *host,
-                            const Policy *policy)
+ * host, pages that have gone back may not be had again. After an upgrade there is nothing to wait for once
+ * the new cluster is in service. */
+static uint64_t wait_usec(const Verdicts *verdicts, const Verdict *verdict, const Policy *policy)
+{
+    bool is_retired = verdict->consumer && verdict->consumer->is_retired;
+
+    return is_retired && !upgrade_find_elder(verdicts, verdict) ? 0 : policy->return_after_usec;
+}
+
+uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Consumers *consumers,
+                            const Host *host, const Policy *policy)
 {
     Record *record = &verdict->record;
     bool may_return = policy->follow && policy->return_after_usec != RETURN_NEVER &&
-                      verdict_kind(verdict) == CONSUMER_CLUSTER && !verdict->is_starting;
+                      verdict_kind(verdict) == CONSUMER_CLUSTER &&
+                      !(verdict->consumer && verdict->is_starting);
     bool gone = may_return && is_gone(verdict, consumers);
     Pages before = TAKE(record->unneeded, (Pages){ 0 });
 
@@ -144,7 +160,7 @@ uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const 
     for (size_t p = 0; p < host->pool_count; p++)
         if (!record->unneeded_usec || record->unneeded.in[p] > before.in[p])
             record->unneeded_usec = host->now_usec;
-    uint64_t due_usec = size_add(record->unneeded_usec, policy->return_after_usec);
+    uint64_t due_usec = size_add(record->unneeded_usec, wait_usec(verdicts, verdict, policy));
     if (due_usec > host->now_usec)
         return due_usec;
 

@@ -147,9 +147,7 @@ void needs_assess(Verdict *verdict, const Consumers *consumers, const Host *host
 
     if (consumer) {
         verdict->is_about_to_map = may_be_about_to_map(verdict, consumers);
-        /* A stopped cluster that pg_upgrade has read comes last, so that the new cluster of that upgrade gets
-         * its pages. */
-        verdict->priority = consumer->may_be_upgraded && !consumer->usage.pid ? INT_MIN : consumer->priority;
+        verdict->priority = verdict_may_be_left_behind(verdict) ? INT_MIN : consumer->priority;
         decide_whether_to_serve(verdict, host);
     } else {
         verdict->wants_pages = verdict_kind(verdict) == CONSUMER_ALLOCATION && verdict->pages;

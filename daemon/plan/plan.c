@@ -75,7 +75,7 @@ static void find_needs(Plan *plan, const Consumers *consumers, const Host *host,
     plan->verdicts = recall_consumers(consumers, host, state, intent);
     FOR_EACH_IN(verdict, plan->verdicts) {
         needs_assess(verdict, consumers, host, intent->occasion);
-        uint64_t due_usec = grants_return_idle(verdict, consumers, host, &intent->policy);
+        uint64_t due_usec = grants_return_idle(&plan->verdicts, verdict, consumers, host, &intent->policy);
         if (due_usec && (!plan->return_usec || due_usec < plan->return_usec))
             plan->return_usec = due_usec;
         verdict->grant = verdict->record.grant;

@@ -31,6 +31,7 @@ const char *const REASON_IDS[REASON_COUNT + 1] = {
     [REASON_MISSING] = "missing",
     [REASON_UNTRUSTED] = "untrusted",
     [REASON_NO_ANSWER] = "no-answer",
+    [REASON_UPGRADED] = "upgraded",
     [REASON_AMBIGUOUS_CONFIG] = "ambiguous-config",
     [REASON_PASSING_OPTIONS] = "passing-options",
     [REASON_NOT_SEEN] = "not-seen",

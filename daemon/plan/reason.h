@@ -45,6 +45,7 @@ typedef enum {
     REASON_MISSING,
     REASON_UNTRUSTED,
     REASON_NO_ANSWER,
+    REASON_UPGRADED,
 
     /* Keys before any section could mean more than one cluster. */
     REASON_AMBIGUOUS_CONFIG,

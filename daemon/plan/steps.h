@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/tally.h"
+#include "plan/upgrade.h"
 
 /* recall.c */
 
@@ -115,8 +116,8 @@ const Verdict *grants_find_taker(const Verdicts *verdicts, const Verdict *victim
 
 /* Notes which of a cluster's pages are idle, and takes them off its grant after `return_after` (rule 7).
  * Returns when that will be; 0 if it waits for nothing. */
-uint64_t grants_return_idle(Verdict *verdict, const Consumers *consumers, const Host *host,
-                            const Policy *policy);
+uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Consumers *consumers,
+                            const Host *host, const Policy *policy);
 
 /* answers.c, explain.c */
 

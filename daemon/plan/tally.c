@@ -1,5 +1,7 @@
 #include "plan/tally.h"
 
+#include "plan/upgrade.h"
+
 typedef struct {
     ReasonId id;           /* REASON_NONE if nothing is in the way */
     uint64_t excess_bytes; /* by how much the pools would be too large */
@@ -318,6 +320,32 @@ static void hold_what_exists(Tally *tally, Claim claim)
     try_to_hold(tally, &claim);
 }
 
+/* For a need that does not fit beside the other cluster of an upgrade, and does in its place. Say that the
+ * old one holds 239 pages and the new one needs 240: one page is allowed. That is so already while the old
+ * one is in service, since pg_upgrade may follow its stop within a second; but not if the new one could then
+ * start beside it, on a third's free pages. Returns whether the need is met by now. */
+static bool hold_in_turn(Tally *tally, Claim claim, const Verdict *other)
+{
+    const Consumer *consumer = other->consumer;
+    uint64_t shared = tally_share(tally, other)->held.in[claim.pool];
+    bool is_in_service = consumer->usage.pid && !consumer->may_be_upgraded && !consumer->is_new;
+
+    if (is_in_service && pool_available(&tally->conditions->host->pools[claim.pool]) >= shared)
+        return false;
+    claim.pages = size_sub(claim.pages, shared);
+    return try_to_hold(tally, &claim).id == REASON_NONE && !is_in_service;
+}
+
+static bool hold_for_upgrade(Tally *tally, const Claim *claim)
+{
+    bool is_met = false;
+
+    FOR_EACH_IN(other, *tally->verdicts)
+        if (upgrade_may_use_pages_of(claim->verdict, other))
+            is_met |= hold_in_turn(tally, *claim, other);
+    return is_met;
+}
+
 static void weigh(Tally *tally, const Claim *claim)
 {
     const Verdict *verdict = claim->verdict;
@@ -327,7 +355,7 @@ static void weigh(Tally *tally, const Claim *claim)
     if (claim->only_if_refused && share->shortfall == REASON_NONE)
         return;
     Refusal refusal = try_to_hold(tally, claim);
-    if (refusal.id == REASON_NONE)
+    if (refusal.id == REASON_NONE || (claim->tier == TIER_DEMAND && hold_for_upgrade(tally, claim)))
         return;
 
     if (claim->accepts_fewer) {

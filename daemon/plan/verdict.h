@@ -143,6 +143,15 @@ static inline bool verdict_may_start(const Verdict *verdict)
            (verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && !consumer->is_replaced);
 }
 
+/* A stopped cluster that pg_upgrade has read is probably the old one of an upgrade. Unless it asks for its
+ * pages, it comes last, so that the new cluster gets them. */
+static inline bool verdict_may_be_left_behind(const Verdict *verdict)
+{
+    const Consumer *consumer = verdict->consumer;
+
+    return consumer && consumer->may_be_upgraded && !consumer->usage.pid && !verdict->is_starting;
+}
+
 static inline bool verdict_is_on_small_pages(const Verdict *verdict)
 {
     const Usage *usage = verdict->consumer ? &verdict->consumer->usage : NULL;

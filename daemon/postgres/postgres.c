@@ -32,6 +32,8 @@ static Reason describe_dormancy(Dormancy dormancy)
 static Consumer describe_cluster(const Look *look, const Cluster *cluster)
 {
     const Location *location = &cluster->location;
+    bool has_never_started =
+        !location->last_start_usec && !location->usage.pid && location->problem == 0 && !location->postponed;
     Consumer consumer = {
         .identity = { CONSUMER_CLUSTER, .owner = cluster->owner, .inode = location->inode,
                       .named_by_conf = cluster->debian, .takes_unnamed = cluster->takes_unnamed },
@@ -41,7 +43,9 @@ static Consumer describe_cluster(const Look *look, const Cluster *cluster)
         .is_imagined = cluster->is_imagined,
         .exists = location->exists,
         .ran_this_boot = location->started_this_boot || location->usage.pid,
+        .is_new = has_never_started || location->upgrade_role == UPGRADE_TARGET,
         .may_be_upgraded = location->upgrade_role == UPGRADE_SOURCE,
+        .is_retired = cluster->is_retired,
         .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
         .dormancy = describe_dormancy(location->dormancy),
         .priority = cluster->config.priority,
@@ -237,8 +241,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
     FOR_EACH_IN(warning, look->warnings)
         words_add(&consumers->warnings, *warning);
     add_containers(look, host, consumers);
-    if (!intent->alone && !look->only_awaited)
-        consumers->gone = look_find_gone(look);
+    consumers->gone = TAKE(look->gone, (Words){ 0 });
     /* The answer to a request has no place for these. */
     if (intent->request_count)
         return 0;

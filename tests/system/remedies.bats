@@ -147,15 +147,14 @@ name_the_server() { section db | configure; }
     finds stale-size
     after_mending stale-size 'owner read it' chmod 600 "$T/home/db/postgresql.conf"
 
-    # One that is only remembered, since a section would go on planning for a cluster to come.
-    configure </dev/null
     pg db start
     hugekeep apply
     pg db stop
     rm -r "$T/home/db"
     finds stale-size
-    contains "$(findings)" '`hugekeep release --cluster'
-    hugekeep release --cluster "$(finding stale-size cluster)"
+    release=$(quoted stale-size 'hugekeep release')
+    configure </dev/null
+    $release
     finds
     pool_is 0
 }

@@ -111,6 +111,50 @@ outwait_a_witness() {
     eventually pool_is "$BEFORE"
 }
 
+# A copy of db that nothing names, started on huge pages as the manual says, and stopped again.
+drill() {
+    hugekeep apply
+    pg db start
+    as "$OWNER" "$DEBIAN_BIN/pg_basebackup" -h "$T/home/db" -U postgres -c fast -N -D "$T/home/copy"
+    cp "$T/db.bin" "$T/copy.bin"
+    append_conf copy "unix_socket_directories = '$T/home/copy'" 'port = 5440'
+    start_daemon
+    run ! pg copy start
+    contains "$(<"$T/home/copy.log")" 'could not map anonymous shared memory'
+    as "$OWNER" "$T/hugekeep" ask --reserve -D "$T/home/copy"
+    pg copy start
+    pool_is $((2 * BEFORE))
+    pg copy stop
+}
+
+@test "a copy that nothing names is forgotten once it is deleted, and its pages go back" {
+    drill
+    rm -r "$T/home/copy"
+    has_no_cluster status "$T/home/copy"
+    finds
+    eventually pool_is "$BEFORE"
+    eventually overcommit_is 0
+    finds
+}
+
+@test "a deleted copy is found again if it is put back in time, and is not if the host reboots first" {
+    serve_with
+    drill
+    mv "$T/home/copy" "$T/aside"
+    kill -USR1 "$DAEMON"
+    has_no_cluster status "$T/home/copy"
+    mv "$T/aside" "$T/home/copy"
+    field_is status "$T/home/copy" next_start_fits true
+
+    stop_daemon
+    pg db stop
+    rm -r "$T/home/copy"
+    pretend_reboot
+    start_daemon
+    pool_is "$BEFORE"
+    finds
+}
+
 # bats test_tags=slow
 @test "a data directory that is only unmounted keeps its pages" {
     mkdir "$T/a disk" "$T/platter"

@@ -814,6 +814,100 @@ CASE(room_is_not_allowed_where_a_refused_cluster_could_start_on_its_neighbours_p
     assert_allowance(0);
 }
 
+/* 12. An upgrade, with room for 400 pages */
+
+static void upgrade_from(uint64_t old_pages, uint64_t new_pages)
+{
+    we_added(SMALL, old_pages, 0);
+    intent.policy.max_memory.bytes = MiB(800);
+    CLUSTER("old", old_pages, .version = 15, HAVING(old_pages));
+    CLUSTER("new", new_pages, .version = 17);
+    consumer_named("new")->is_new = true;
+}
+
+static void now_runs(const char *name, uint64_t pages)
+{
+    consumer_named(name)->usage = (Usage){
+        .pid = 1, .visible = true, .settled = true, .huge_bytes = pages * MiB(2), .page_bytes = MiB(2)
+    };
+    pool_has(SMALL, pool_persistent(&host.pools[SMALL]), pages);
+}
+
+CASE(successor_is_allowed_its_need_less_the_elders_grant_and_no_other_cluster_is)
+{
+    upgrade_from(239, 250);
+    assert_targets(FOLLOW, 239, 0);
+    assert_allowance(11);
+
+    consumer_named("new")->identity.owner.uid = 5;
+    assert_targets(FOLLOW, 239, 0);
+    assert_allowance(0);
+    consumer_named("new")->identity.owner.uid = 0;
+    consumer_named("new")->size.version = 15;
+    assert_targets(FOLLOW, 239, 0);
+    assert_allowance(0);
+    consumer_named("new")->size.version = 17;
+    consumer_named("new")->is_new = false;
+    assert_targets(FOLLOW, 239, 0);
+    assert_allowance(0);
+}
+
+CASE(successor_is_allowed_nothing_that_would_start_it_beside_the_elder_on_a_thirds_pages)
+{
+    upgrade_from(100, 250);
+    now_runs("old", 100);
+    intent.policy.max_memory.bytes = MiB(600);
+    assert_targets(FOLLOW, 100, 0);
+    assert_allowance(150);
+
+    intent.policy.max_memory.bytes = MiB(800);
+    we_added(SMALL, 220, 100);
+    CLUSTER("third", 120, .version = 17, HAVING(120));
+    assert_targets(FOLLOW, 220, 0);
+    assert_allowance(0);
+    consumer_named("old")->may_be_upgraded = true;
+    assert_targets(FOLLOW, 220, 0);
+    assert_allowance(150);
+}
+
+CASE(elder_keeps_its_promise_through_an_upgrade_and_has_its_pages_again_when_that_is_given_up)
+{
+    upgrade_from(250, 200);
+    consumer_named("old")->may_be_upgraded = true;
+    assert_targets(APPLY, 200, 0);
+    assert_allowance(50);
+    carry_out();
+
+    consumer_named("old")->may_be_upgraded = false;
+    assert_targets(FOLLOW, 250, 0);
+    assert_lot("old", "covered");
+}
+
+CASE(elder_that_asks_for_its_pages_does_not_come_last)
+{
+    upgrade_from(250, 200);
+    consumer_named("old")->may_be_upgraded = true;
+    make_plan(&OCCASION_FOLLOW);
+    carry_out();
+    consumers.matches[0] = (Match){ .has_consumer = true };
+    request.cgroups[SMALL] = CGROUP_NO_LIMIT;
+    intent.request_count = 1;
+    assert_targets(RESERVE, 250, 0);
+}
+
+CASE(elders_pages_go_back_without_a_wait_but_only_once_its_successor_is_in_service)
+{
+    upgrade_from(100, 110);
+    Consumer *old = consumer_named("old");
+    old->may_be_upgraded = old->is_replaced = true;
+    old->dormancy.id = REASON_NOT_STARTED_AT_BOOT;
+    assert_targets(FOLLOW, 210, 0);
+    old->is_retired = true;
+    assert_targets(FOLLOW, 210, 0);
+    consumer_named("new")->is_new = false;
+    assert_targets(FOLLOW, 110, 0);
+}
+
 #define ON_A_FRESH_HOST(name) cmocka_unit_test_setup_teardown(name, fresh_host, end_host)
 
 static void growth_that_is_refused_leaves_its_room_to_a_smaller_need(void **unused)
@@ -934,6 +1028,12 @@ int main(void)
         ON_A_FRESH_HOST(third_cluster_that_grows_does_not_put_a_promise_ahead_of_a_higher_priority),
         ON_A_FRESH_HOST(pages_taken_from_a_neighbour_are_never_promised_and_return_to_it),
         ON_A_FRESH_HOST(room_is_not_allowed_where_a_refused_cluster_could_start_on_its_neighbours_pages),
+        ON_A_FRESH_HOST(successor_is_allowed_its_need_less_the_elders_grant_and_no_other_cluster_is),
+        ON_A_FRESH_HOST(successor_is_allowed_nothing_that_would_start_it_beside_the_elder_on_a_thirds_pages),
+        ON_A_FRESH_HOST(
+            elder_keeps_its_promise_through_an_upgrade_and_has_its_pages_again_when_that_is_given_up),
+        ON_A_FRESH_HOST(elder_that_asks_for_its_pages_does_not_come_last),
+        ON_A_FRESH_HOST(elders_pages_go_back_without_a_wait_but_only_once_its_successor_is_in_service),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

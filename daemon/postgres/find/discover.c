@@ -188,6 +188,8 @@ static void check_absence_as_owner(void *result, const void *argument)
     struct stat status;
 
     child_lock_place(identity->data_directory, identity->owner.uid);
+    /* So that the daemon notices if it is made again. */
+    child_watch(path_parent(identity->data_directory).text, true);
     *(bool *)result = lstat(TREE_LINK(identity->data_directory), &status) < 0 && errno == ENOENT;
 }
 
@@ -202,7 +204,7 @@ static bool may_be_gone(const Look *look, const Identity *identity)
     return identity->mount && identity->mount == mounts_identity_of(identity->data_directory);
 }
 
-Words look_find_gone(const Look *look)
+static Words find_gone(const Look *look)
 {
     CLEANUP(children_free) Children children = { 0 };
     AUTO_FREE bool *are_absent = must(calloc(look->state->records.count + 1, sizeof *are_absent));
@@ -226,4 +228,27 @@ Words look_find_gone(const Look *look)
             words_add(&gone, identity->data_directory);
     }
     return gone;
+}
+
+/* A copy that was started by hand for a drill is known only from its record. Once it is deleted, nothing will
+ * try to start it, so it is no cluster any more. Its record stays until its pages have gone back. */
+static bool is_forgotten(const Look *look, const Cluster *cluster)
+{
+    const Location *location = &cluster->location;
+    bool is_named = cluster->configured || cluster->debian || layout_names(location->data_directory) ||
+                    units_may_name(look, cluster);
+
+    return !is_named && !location->usage.pid && words_have(&look->gone, location->data_directory);
+}
+
+void discover_gone(Look *look)
+{
+    size_t kept = 0;
+
+    look->gone = find_gone(look);
+    /* `release --cluster` may still name it, to have the pages back at once. */
+    FOR_EACH_IN(cluster, look->clusters)
+        if (!is_forgotten(look, cluster) || look->intent->occasion->releases)
+            look->clusters.items[kept++] = *cluster;
+    look->clusters.count = kept;
 }

@@ -86,6 +86,7 @@ typedef struct {
     bool configured;      /* by a section, or by the keys before any */
     bool ours;            /* configured, or it belongs to one of [discovery] users */
     bool is_imagined;     /* the flags of `plan` are about it */
+    bool is_retired;      /* pg_upgrade has read it, and a later major has had an ordinary start since */
     ClusterConfig config; /* borrows its strings */
     Location location;
     const ServerUnit *unit; /* the one whose command line its next start will have; or NULL */
@@ -125,6 +126,7 @@ typedef struct {
     int units_error; /* a negative errno: why some of those may be missing */
     bool patroni_is_enabled;
     LIST_OF(Cluster) clusters; /* by name, once the look is over */
+    Words gone; /* remembered data directories that are deleted, and not merely unmounted or out of sight */
     Reasons problems;
     Words warnings;
 } Look;
@@ -136,9 +138,6 @@ void look_free(Look *look);
 
 /* Reads each cluster's `usage` again. */
 void look_observe(Look *look);
-
-/* Rule 7: the remembered data directories that have been deleted, as opposed to unmounted or out of sight. */
-Words look_find_gone(const Look *look);
 
 /* Appends the enabled units to the consumers' own. */
 void units_describe(const Look *look, Consumers *consumers);

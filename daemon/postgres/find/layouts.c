@@ -95,6 +95,11 @@ Path layout_name_of_instance(const char *name)
     return debian;
 }
 
+bool layout_names(const char *data_directory)
+{
+    return layout_of(data_directory) != NULL;
+}
+
 bool layout_has_unit(const char *data_directory)
 {
     const Layout *layout = layout_of(data_directory);

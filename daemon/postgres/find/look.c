@@ -35,6 +35,7 @@ void look_free(Look *look)
     free(look->clusters.items);
     free(look->contained.items);
     free(look->unplaced.items);
+    words_free(&look->gone);
     free(look->problems.items);
     words_free(&look->warnings);
 }
@@ -88,7 +89,9 @@ static void retire_if_upgraded(const Look *look, Cluster *old)
         if (cluster->owner.uid == old->owner.uid && cluster->location.version > old->location.version &&
             cluster->location.upgrade_role == UPGRADE_NONE &&
             cluster->location.last_start_usec > old->location.last_start_usec)
-            old->location.dormancy = DORMANT_UPGRADED;
+            old->is_retired = true;
+    if (old->is_retired)
+        old->location.dormancy = DORMANT_UPGRADED;
 }
 
 /* A directory that keeps one cluster's owner out may hide others, which no one has heard of. */
@@ -161,6 +164,8 @@ int look_run(Look *look, Match *matches, Error *error)
     int r = sections_add_unnamed(look, is_strict, error);
     if (r < 0)
         return r;
+    if (!look->only_awaited)
+        discover_gone(look);
 
     FOR_EACH_IN(cluster, look->clusters) {
         note_closed_directory(look, cluster);

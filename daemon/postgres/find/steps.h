@@ -62,6 +62,9 @@ void layouts_scan(Look *look, Words *directories, Words *unseen);
 /* For a directory that the cluster's owner cannot get into. */
 Reason closed_directory_problem(const char *directory, const char *user);
 
+/* Whether it is a place where some distribution keeps a cluster. */
+bool layout_names(const char *data_directory);
+
 /* Whether it is a package's place for a cluster that only a unit or an init script is meant to start. */
 bool layout_has_unit(const char *data_directory);
 
@@ -93,6 +96,9 @@ bool units_are_seen(const Look *look);
 /* The data directory that the unit of that name or alias surely starts; or NULL. */
 const char *units_find_directory(const Look *look, const char *name);
 
+/* Whether some unit starts the cluster, or one that could not be read may do so. */
+bool units_may_name(const Look *look, const Cluster *cluster);
+
 /* Gives a cluster that has just been found its unit, and what that says of its next start. */
 void units_amend(const Look *look, Cluster *cluster);
 
@@ -103,6 +109,10 @@ void units_note_problems(Look *look);
 
 /* Adds the clusters that run, are in a layout, are started by a unit, or are remembered. */
 void discover(Look *look);
+
+/* Once all clusters are found: fills in the look's `gone`, and takes out those that nothing names (rule 7).
+ */
+void discover_gone(Look *look);
 
 /* sections.c */
 

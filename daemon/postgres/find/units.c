@@ -117,6 +117,11 @@ static const ServerUnit *find_unit(const Look *look, const Cluster *cluster)
     return best;
 }
 
+bool units_may_name(const Look *look, const Cluster *cluster)
+{
+    return find_unit(look, cluster) || !units_are_seen(look);
+}
+
 /* There are units, and none that is enabled leaves in doubt which cluster it starts. */
 static bool all_starts_are_known(const Look *look)
 {

@@ -96,6 +96,14 @@ static Reason explain_unreadable(const Cluster *cluster)
                        "cannot read %s as %s: %s", path, owner_name(cluster->owner.uid).text, cause);
 }
 
+/* It is the old cluster of a `pg_upgrade --link`. The two share their files, so to make it start again once
+ * the new one has run would destroy both. That stays the thing to say when it has been deleted. */
+static bool was_linked(const Location *location, const Record *record)
+{
+    return !location->exists &&
+           (location->dormancy == DORMANT_UPGRADED || (record && record->size.problem.id == REASON_UPGRADED));
+}
+
 /* True, with the problem in `size`, if sizing it now would give a wrong size or none. A data directory that
  * is not mounted, for one, would be sized without its postgresql.auto.conf. */
 static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *size)
@@ -108,12 +116,17 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
     } else if (location->postponed && (has_size || !location->has_conf)) {
         size->problem = reason_make(REASON_MISSING, "Mount it; the daemon then looks at it by itself.",
                                     "%s is not mounted yet, or is on the network", location_path(location));
+    } else if (was_linked(location, record)) {
+        size->problem = reason_make(
+            REASON_UPGRADED, "Once the new cluster works, delete this one and any section that names it.",
+            "pg_upgrade has handed its files to a new cluster");
+        size->start_fails = true;
     } else if (!location->exists && record && record->existed) {
         size->problem = reason_make(REASON_MISSING,
                                     MESSAGE("Mount or restore its data directory, and run " RUN_APPLY
                                             ". If it is gone for good, take it "
                                             "out of any config and run `hugekeep release --cluster %s`.",
-                                            path_quote(cluster->name).text),
+                                            path_quote(location_path(location)).text),
                                     "%s is gone or is being rebuilt", location_path(location));
         size->start_fails = true;
     }
@@ -188,7 +201,7 @@ void size_clusters(const Look *look, const Pairing *pairings, Consumer *consumer
         if (size->is_unchanged)
             continue;
         if (cannot_be_sized(cluster, record, size)) {
-            if (size->problem.id == REASON_MISSING && !cluster->location.postponed)
+            if (cluster->location.problem == 0 && !cluster->location.postponed)
                 watch_for_data(look, cluster);
             continue;
         }
