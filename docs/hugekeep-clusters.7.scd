@@ -53,13 +53,13 @@ unit is enabled.
 # UNITS
 
 hugekeep reads the units' files as systemd does, with masks, aliases,
-templates and drop-ins. It goes by a change at once, where systemd waits for
+templates, drop-ins and .include. It goes by a change at once, where systemd waits for
 daemon-reload. A unit is enabled if it has a link in a .wants, .requires
 or .upholds directory. A Wants= in another unit does not count.
 
 The server's command is the first ExecStart= that starts postgres,
-postmaster or pg_ctl. It may be behind hugekeep exec, env, numactl, nice,
-ionice, taskset, chrt, nohup, setpriv, runuser, sudo, su -c or sh -c. The
+postmaster, pg_ctl or pg_autoctl. It may be behind hugekeep exec, env, numactl,
+nice, ionice, taskset, chrt, nohup, setpriv, runuser, sudo, su -c or sh -c. The
 directory is data_directory from the command line or the config, or else -D,
 \--pgdata or PGDATA. The owner is User=, or else the directory's.
 
@@ -67,9 +67,14 @@ Environment=, EnvironmentFile= and UnsetEnvironment= count. The manager's
 DefaultEnvironment= does not, and neither do specifiers of the running host
 such as %H.
 
-A unit that runs a script of its own counts only if its name starts with
-postgresql, and then by its PGDATA. An enabled unit that cannot be made out
-gets a warning with its file and line.
+An enabled unit that runs any other program is taken to start the cluster in
+its PGDATA, -D or --pgdata, if one of its user's is there. It gets a warning
+only where that cluster cannot be served. A change to its environment file
+may need an *apply*. A oneshot without RemainAfterExit= does not count. Nor does
+a program with backup, backrest, barman, wal-g, pg_receive, dump, exporter,
+initdb, docker or podman in its name, unless the name also has start.
+
+An enabled unit that cannot be made out gets a warning with its file and line.
 
 # SETTINGS
 
@@ -195,7 +200,9 @@ the pool and lowers the number again.
 For a cluster that runs on small pages or does not start at boot, it allows
 what that cluster needs. After a change to a config, and while a data
 directory is empty or being filled, it allows all that *max_memory* and
-*keep_available* leave.
+*keep_available* leave. It does the same in the default pool while a unit with
+patroni in its name is active and no member is known, unless discovery is off.
+Each instance of patroni@ counts as a member of its own.
 
 The daemon adds to your own value of nr_overcommit_hugepages, which comes
 back when it stops. After a daemon was killed, the next one puts it back,

@@ -123,6 +123,10 @@ Counts are in pages.
 *observing*
 	The daemon has *observe = yes*.
 
+*awaits_patroni_member*
+	Patroni's unit is active, and its member is not known yet. The default
+	pool's *on_demand* is what that member can have.
+
 *on_demand_withheld_for*
 	The server for whose sake no pages are made on demand.
 

@@ -290,8 +290,8 @@ int config_add_source(Config *config, const char *path, const char *text, size_t
     if (r < 0 && text_is_patroni_config(source->text))
         syntax_fail(
             &parser.syntax,
-            "this is Patroni's config, and hugekeep does not read it. A member that has run needs no "
-            "config. For a new one, write a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
+            "this is Patroni's config, and hugekeep does not read it. A member needs no config. To set a "
+            "new one's pages aside, write a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
             "this file's data_dir as its data_directory");
     return r;
 }

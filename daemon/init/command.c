@@ -1,4 +1,5 @@
-/* The server that a command starts: postgres itself or through pg_ctl, also behind env, numactl or sh -c. */
+/* The server that a command starts: postgres itself, or through pg_ctl or pg_autoctl, also behind env,
+ * numactl or sh -c. */
 #include "base/server_name.h"
 #include "init/init.h"
 
@@ -11,6 +12,11 @@ static const char *const WRAPPERS[] = { "hugekeep", "env",   "numactl", "nice", 
 /* They run the script that follows -c. */
 static const char *const SHELLS[] = { "sh", "bash", "dash", "su", "runuser", NULL };
 
+/* A program with one of these in its name may be given a data directory, and starts no server on this host.
+ */
+static const char *const BYSTANDERS[] = { "backup",   "backrest", "barman", "wal-g",  "pg_receive", "dump",
+                                          "exporter", "initdb",   "docker", "podman", NULL };
+
 static bool is_one_of(const char *word, const char *const *names)
 {
     for (; *names; names++)
@@ -21,7 +27,8 @@ static bool is_one_of(const char *word, const char *const *names)
 
 static bool is_server(const char *word)
 {
-    return server_name_is(basename(word), "") || text_equal(basename(word), "pg_ctl");
+    return server_name_is(basename(word), "") || text_equal(basename(word), "pg_ctl") ||
+           text_equal(basename(word), "pg_autoctl");
 }
 
 bool text_mentions_server(const char *text)
@@ -29,7 +36,7 @@ bool text_mentions_server(const char *text)
     FOR_EACH(name, SERVER_NAMES, ARRAY_SIZE(SERVER_NAMES))
         if (strstr(text, *name))
             return true;
-    return strstr(text, "pg_ctl");
+    return strstr(text, "pg_ctl") || strstr(text, "pg_autoctl");
 }
 
 bool command_may_start_server(const Words *words)
@@ -106,6 +113,33 @@ static bool read_pg_ctl(char *const *words, Words *environment, ServerCommand *r
     return starts;
 }
 
+/* Takes a -D or --pgdata at this word as PGDATA, and returns how many words that was. Many programs have a -D
+ * for something else, so its value has to look like a path. */
+static size_t take_directory(char *const *word, Words *environment)
+{
+    bool is_apart = text_equal(*word, "-D") || text_equal(*word, "--pgdata");
+    const char *value = is_apart ? word[1] : text_after(*word, "--pgdata=") ?: text_after(*word, "-D");
+
+    if (!value || (text_after(*word, "-D") && (!strchr(value, '/') || strchr(value, '='))))
+        return 0;
+    words_add_format(environment, "PGDATA=%s", value);
+    return 1 + is_apart;
+}
+
+/* pg_auto_failover's supervisor. Its own config says which server it runs, so the binary is left open. */
+static bool read_pg_autoctl(char *const *words, Words *environment, ServerCommand *ret)
+{
+    bool starts = false;
+
+    while (*++words) {
+        starts |= text_equal(*words, "run") || text_equal(*words, "--run");
+        take_directory(words, environment);
+    }
+    if (starts)
+        ret->binary[0] = '\0';
+    return starts;
+}
+
 static bool find_server(char *const *words, Words *environment, int shells, ServerCommand *ret);
 
 static bool find_in_script(const char *script, Words *environment, int shells, ServerCommand *ret)
@@ -141,6 +175,8 @@ static bool find_server(char *const *words, Words *environment, int shells, Serv
         if (text_equal(program, "pg_ctl"))
             return read_pg_ctl(words, environment, ret);
         ret->is_beside_binary = false;
+        if (text_equal(program, "pg_autoctl"))
+            return read_pg_autoctl(words, environment, ret);
         while (*++words)
             words_add(&ret->arguments, *words);
         return true;
@@ -178,6 +214,46 @@ bool command_find_server(const Words *words, Words *environment, ServerCommand *
     const char *preloaded = environment_get(environment, "LD_PRELOAD");
     ret->is_under_library |= preloaded && strstr(preloaded, "libhugekeep.so");
     return true;
+}
+
+/* Not so a script such as start-backup-node. */
+static bool is_bystander(const char *word)
+{
+    if (*word == '-' || strstr(basename(word), "start"))
+        return false;
+    for (const char *const *part = BYSTANDERS; *part; part++)
+        if (strstr(basename(word), *part))
+            return true;
+    return false;
+}
+
+/* The program is among the words up to the first path that is no wrapper's or shell's. */
+static bool runs_unknown(char *const *words, Words *environment, int shells)
+{
+    bool is_in_shell = false, has_program = false, found = false;
+
+    for (size_t taken; *words; words += MAX(taken, 1)) {
+        if ((taken = take_directory(words, environment)))
+            continue;
+        if (is_in_shell && !has_program && is_script_option(*words) && words[1] && shells < SHELLS_MAX) {
+            const char *script = words[1];
+            for (Words inner = { 0 }; shell_next_command(&script, environment, &inner); words_free(&inner))
+                found |= inner.count && runs_unknown(inner.items, environment, shells + 1);
+            return found;
+        }
+        if (!has_program && is_assignment(*words))
+            words_add(environment, *words);
+        else if (!has_program && is_bystander(*words))
+            return false;
+        is_in_shell |= is_one_of(*words, SHELLS);
+        has_program |= **words == '/' && !is_one_of(*words, SHELLS) && !is_one_of(*words, WRAPPERS);
+    }
+    return true;
+}
+
+bool command_runs_unknown(const Words *words, Words *environment)
+{
+    return words->count && runs_unknown(words->items, environment, 0);
 }
 
 bool command_asks(const Words *words)

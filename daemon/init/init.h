@@ -49,18 +49,25 @@ typedef struct {
     Words environment, unset_environment;
     Words environment_files; /* patterns; one that may be missing starts with "-" */
     char user[256], working_directory[PATH_BYTES], state_directory[PATH_BYTES];
-    bool is_oneshot;
+    Words included; /* the files that `.include` names */
+    bool is_oneshot, remains_after_exit;
     bool has_root_directory, has_root_image;
     Error error; /* about a line for which systemd refuses the unit */
 } UnitFile;
 
-/* Applies one file's text, which it overwrites. */
+/* Applies one file's text, which it overwrites. It follows no `.include`. */
 void unit_file_apply(UnitFile *unit, const char *name, const char *path, char *text);
 
 /* Applies all that can be read. Gives the error of the last that cannot, and its path. */
 int unit_file_read(UnitFile *unit, const char *name, const Words *paths, const char **ret_unread);
 
 void unit_file_free(UnitFile *unit);
+
+/* Whether a server that it starts would go on running: systemd ends all that a oneshot leaves behind. */
+static inline bool unit_file_lasts(const UnitFile *unit)
+{
+    return !unit->is_oneshot || unit->remains_after_exit;
+}
 
 /* The words that the command is run with. */
 Words unit_command_expand(const UnitCommand *command, const Words *environment);
@@ -72,6 +79,7 @@ Words unit_command_expand(const UnitCommand *command, const Words *environment);
 typedef enum {
     UNIT_PLAIN,   /* its ExecStart= runs the server */
     UNIT_SCRIPT,  /* a unit that is named postgresql*, and runs something else: only its PGDATA is known */
+    UNIT_OTHER,   /* an enabled unit of any other name and program, which may point to a data directory */
     UNIT_SUSE,    /* SUSE's script, with or without a unit */
     UNIT_ALPINE,  /* Alpine's init script */
     UNIT_PATRONI, /* which may start any cluster */
@@ -101,6 +109,14 @@ typedef struct {
 /* A Child's `run`, for a zeroed UnitListing and the Words of unit_path_list(). It stays root, since a
  * drop-in may hold a secret, and be closed to anyone else. */
 void units_list(void *listing, const void *wanted);
+
+/* While a unit is active, systemd keeps a link for it here, which it makes before it runs the unit's first
+ * command. */
+#define ACTIVE_UNITS "/run/systemd/units"
+#define ACTIVE_PATRONI_PATTERN "invocation:*patroni*" SERVICE_SUFFIX
+
+/* How many members Patroni's active units are for. */
+size_t units_count_active_patroni(void);
 
 /* variables.c: a unit's variables, from files that may be root's secret or a user's own. */
 
@@ -136,6 +152,10 @@ void server_command_free(ServerCommand *command);
 
 /* Whether it may start one, whatever its variables turn out to hold. */
 bool command_may_start_server(const Words *words);
+
+/* For a command in which no server was found: false if it is known to start none, as a backup or an exporter.
+ * A data directory that it is given goes to `environment`, as PGDATA. */
+bool command_runs_unknown(const Words *words, Words *environment);
 
 /* Whether a server's program is named anywhere in the text. */
 bool text_mentions_server(const char *text);

@@ -22,6 +22,7 @@ void unit_file_free(UnitFile *unit)
     words_free(&unit->environment);
     words_free(&unit->unset_environment);
     words_free(&unit->environment_files);
+    words_free(&unit->included);
 }
 
 static void add_expanded(Words *words, const char *word, const Line *line)
@@ -104,13 +105,31 @@ static void take_line(UnitFile *unit, const Line *line)
         SET(unit->state_directory, value);
     else if (text_equal(key, "Type"))
         unit->is_oneshot = text_equal(value, "oneshot");
+    else if (text_equal(key, "RemainAfterExit"))
+        unit->remains_after_exit = (value[0] && strchr("1yYtT", value[0])) || strcasecmp(value, "on") == 0;
     else if (text_equal(key, "RootDirectory"))
         unit->has_root_directory = value[0] && !text_equal(value, "/");
     else if (text_equal(key, "RootImage"))
         unit->has_root_image = value[0];
 }
 
-void unit_file_apply(UnitFile *unit, const char *name, const char *path, char *text)
+/* Old releases of systemd, such as RHEL 8's, take `.include FILE` in a unit's own file. */
+static void include(UnitFile *unit, const Line *line)
+{
+    Path path = line->value[0] == '/' ? path_format("%s", line->value)
+                                      : path_format("%s/%s", path_parent(line->path).text, line->value);
+    AUTO_FREE char *text = NULL;
+
+    words_add(&unit->included, path.text);
+    int r = file_read(TREE(path.text), &text, NULL);
+    if (r < 0)
+        error_set(&unit->error, r, "%s:%u: cannot include %s: %s", line->path, line->number, path.text,
+                  file_problem(r));
+    else
+        unit_file_apply(unit, line->unit, path.text, text);
+}
+
+static void apply(UnitFile *unit, const char *name, const char *path, char *text, bool may_include)
 {
     UnitLines lines = { 0 };
     bool is_in_service = false;
@@ -121,10 +140,19 @@ void unit_file_apply(UnitFile *unit, const char *name, const char *path, char *t
             is_in_service = text_equal(value, "[Service]");
             continue;
         }
+        if (may_include && text_after(value, ".include ")) {
+            include(unit, &(Line){ name, path, lines.number, "", text_trim(strchr(value, ' ')) });
+            continue;
+        }
         char *key = strsep(&value, "=");
         if (is_in_service && value)
             take_line(unit, &(Line){ name, path, lines.number, text_trim(key), text_trim(value) });
     }
+}
+
+void unit_file_apply(UnitFile *unit, const char *name, const char *path, char *text)
+{
+    apply(unit, name, path, text, false);
 }
 
 int unit_file_read(UnitFile *unit, const char *name, const Words *paths, const char **ret_unread)
@@ -135,7 +163,7 @@ int unit_file_read(UnitFile *unit, const char *name, const Words *paths, const c
         AUTO_FREE char *text = NULL;
         int r = file_read(TREE(*path), &text, NULL);
         if (r == 0) {
-            unit_file_apply(unit, name, *path, text);
+            apply(unit, name, *path, text, path == paths->items);
         } else if (r != -ENOENT) {
             result = r;
             *ret_unread = *path;

@@ -79,7 +79,9 @@ static void read_input(const ListedUnit *listed, Input *input, bool only_roots_o
     words_add(&variables->files, input->pattern);
     FOR_EACH_IN(path, paths) {
         AUTO_FREE char *text = NULL;
-        watch_directory_of(*path);
+        /* Another program's directory may be a busy one too. */
+        if (listed->kind != UNIT_OTHER)
+            watch_directory_of(*path);
         words_add(&variables->files, *path);
         int r = file_read(TREE(*path), &text, NULL);
         if (r == 0)

@@ -121,6 +121,8 @@ static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tall
         if (verdict_may_start(verdict))
             allowances->exposed = exposed;
     }
+    if (consumers->awaits_cluster)
+        allowances->exposed = exposed;
     if (!exposed)
         return;
     for (size_t p = 0; p < host->pool_count; p++) {
@@ -230,6 +232,9 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
         keep_allowances(&allowances, tally, sizes, lost);
     } else {
         allow_for_clusters(&allowances, gets_room, tally, sizes);
+        /* A cluster of which nothing is known is most likely on the default pool. */
+        for (size_t p = 0; p < host->pool_count; p++)
+            gets_room[p] |= consumers->awaits_cluster && host->pools[p].is_default;
         if (intent->policy.on_demand == ON_DEMAND_ALWAYS)
             give_room_always(&allowances, gets_room, host);
         else

@@ -160,6 +160,7 @@ typedef struct {
     Reasons problems;            /* what could not be looked at, or not be made sense of */
     Words warnings;
     bool any_has_started; /* some server of this host has run since the kernel started */
+    bool awaits_cluster;  /* something is about to start one, of which nothing is known yet */
     uint64_t began_usec;
 } Consumers;
 

@@ -234,6 +234,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
     if (r < 0)
         return r;
     consumers->any_has_started |= look->any_runs_on_host;
+    consumers->awaits_cluster = units_await_member(look);
     add_clusters(postgres, host, consumers);
 
     FOR_EACH_IN(problem, look->problems)

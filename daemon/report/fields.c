@@ -307,6 +307,7 @@ static const Field REPORT_FIELDS[] = {
     { STATUS, MEMBER(observing) },
     { STATUS, MEMBER(backing_off) },
     { STATUS, MEMBER(on_demand_withheld_for) },
+    { STATUS, MEMBER(awaits_patroni_member) },
     { STATUS, MEMBER(config_error) },
     { STATUS | PLAN, NESTED(problems, KIND_LIST, PROBLEM) },
     { STATUS | PLAN, MEMBER(warnings) },

@@ -117,6 +117,7 @@ Report report_make(const Consumers *consumers, const Host *host, const Intent *i
     report.daemon = intent->is_daemon;
     report.observing = intent->is_daemon && intent->policy.observe;
     report.backing_off = intent->backing_off;
+    report.awaits_patroni_member = consumers->awaits_cluster;
     report.on_demand_withheld_for = count_unless_zero((uint64_t)plan->allowances.exposed);
     report.repaired = intent->outcome.repaired && plan->occasion.growth == GROW_GENTLY;
     report.pending = plan->is_provisional;

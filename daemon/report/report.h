@@ -237,6 +237,7 @@ typedef struct {
     /* Of a status.  */
     bool daemon, observing, backing_off;
     Count on_demand_withheld_for;     /* the server that an allowance would expose to SIGBUS */
+    bool awaits_patroni_member;       /* Patroni's unit is active, and its member is not known yet */
     char config_error[MESSAGE_BYTES]; /* why the config in use is the last good one */
     char daemon_error[MESSAGE_BYTES]; /* why a running daemon gave no answer */
 

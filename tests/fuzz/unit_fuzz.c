@@ -30,6 +30,8 @@ static void follow(const UnitCommand *command, Words *environment)
     command_asks(&words);
     if (command_find_server(&words, environment, &server))
         check_round_trip(&server.arguments);
+    else
+        command_runs_unknown(&words, environment);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -34,9 +34,6 @@ postgresql:
   basebackup: [no-sync, { checkpoint: fast }]
   authentication: { superuser: { username: postgres }, replication: { username: replicator } }
 END
-    printf '[cluster %s]\ndata_directory = /var/lib/postgresql/15/%s\n' "$1" "$1" >>/etc/hugekeep/hugekeep.conf.d/new.conf
-    sed -i '$a shared_buffers = 64MB' /etc/hugekeep/hugekeep.conf.d/new.conf
-    hugekeep apply
     systemctl enable --now "patroni@$1"
 }
 
@@ -61,13 +58,12 @@ bootstrap_and_clone() {
     add_member two 2
 }
 
-@test "Patroni's units: the first member bootstraps and the second is cloned, both on huge pages" {
+@test "Patroni's units: with no section, the first member bootstraps and the second is cloned, both on huge pages" {
     guest bootstrap_and_clone
     guest both_have_the_pool
 }
 
-@test "Patroni's units: with no section left, both members are on huge pages after a reboot" {
-    guest rm /etc/hugekeep/hugekeep.conf.d/new.conf
+@test "Patroni's units: both members are on huge pages after a reboot" {
     GUEST_MEMORY=1536M guest_reboot
     guest both_have_the_pool
 }

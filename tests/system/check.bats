@@ -247,8 +247,8 @@ conflict() {
 
     put /proc/cmdline 'ro hugepagesz=2M hugepages=7'
     # shellcheck disable=SC2016 # the variable is tuned's
-    for pages in 7 '${pages}'; do
-        put $site '[bootloader]' "cmdline=hugepagesz=2M hugepages=$pages"
+    for count in 7 '${pages}'; do
+        put $site '[bootloader]' "cmdline=hugepagesz=2M hugepages=$count"
         contains "$(finding conflicting-setting message)" "$site:2: sets hugepages to 7"
         contains "$(finding conflicting-setting remedy)" "Take \`hugepages=\` out of line 2 of $site. Then restart tuned"
     done

@@ -6,7 +6,7 @@ set -uo pipefail
 # Where hugekeep looks for clusters, for what starts them, and for its own files.
 HIDDEN=(
     /etc/postgresql /var/lib/{postgresql,pgsql,postgres,pgpro,edb} /etc/{sysconfig,conf.d}
-    /{etc,run}/systemd/system{,.control,.attached} /run/systemd/{transient,generator{,.early,.late}}
+    /{etc,run}/systemd/system{,.control,.attached} /run/systemd/{units,transient,generator{,.early,.late}}
     /{usr/local/lib,usr/lib,lib}/systemd/system
     /{etc,run,var/lib}/hugekeep
 )

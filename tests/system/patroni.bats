@@ -64,6 +64,11 @@ has_settled() { is "$(<"$POOL/surplus_hugepages") $(overcommit)" '0 0'; }
 # Patroni tries a failed start again, so only the log tells.
 no_start_failed() { run ! grep 'could not map anonymous shared memory' "$T"/*.log; }
 
+# The link that systemd keeps for an active unit, and makes in this way. tests/matrix/patroni.bats has systemd itself.
+unit_starts() { ln -s 0123 "$T/systemd/units/.#new" && mv -T "$T/systemd/units/.#new" "$T/systemd/units/invocation:$1"; }
+unit_stops() { rm "$T/systemd/units/invocation:$1"; }
+awaits_member() { is "$(hugekeep status --json | jq .awaits_patroni_member)" "$1"; }
+
 # The documented section, which has too little for 200 connections.
 new_member_section() { printf '[cluster %s]\ndata_directory = %s\nshared_buffers = 128MB\n' "$1" "$T/home/$1"; }
 
@@ -114,6 +119,36 @@ new_member_section() { printf '[cluster %s]\ndata_directory = %s\nshared_buffers
     start_member one
     eventually serves two 2 192MB
     eventually serves one 1 192MB
+    no_start_failed
+}
+
+@test "Patroni: with no section, a member bootstraps and another is cloned as soon as their units start" {
+    member one 1
+    member two 2
+    mkdir -p "$T/systemd/units"
+    private_mounts
+    inside mount --bind "$T/systemd" /run/systemd
+    start_daemon
+    overcommit_is 0
+
+    unit_starts patroni.service
+    # shellcheck disable=SC2016 # expanded at each try
+    eventually eval '(($(overcommit) > 0))'
+    awaits_member true
+    contains "$(hugekeep status)" 'Patroni is active, and its member is not known yet. Its pages will be made on demand.'
+    unit_stops patroni.service
+    eventually overcommit_is 0
+
+    # From here on nothing waits for the daemon, which would come too late if it went by its tick.
+    unit_starts patroni@one.service && start_member one
+    eventually serves one 1 128MB
+    eventually has_settled
+    awaits_member false
+    unit_starts patroni@two.service && start_member two
+    eventually serves two 2 128MB
+    eventually has_settled
+    awaits_member false
+    pool_is $(($(field status "$T/home/one" mapped_pages) * 2))
     no_start_failed
 }
 

@@ -137,6 +137,108 @@ END
     prints_nothing units .name
 }
 
+@test "tree: pg_auto_failover's unit starts its cluster, at the packaged path and at any other" {
+    packaged_unit
+    rm "$TREE$ETC/multi-user.target.wants/postgresql-16.service"
+    data /srv/node
+    enable_unit pgautofailover.service
+    for directory in $PACKAGED /srv/node /srv/none; do
+        service $ETC/pgautofailover.service "Environment='PGDATA=$directory'" 'ExecStart=/usr/bin/pg_autoctl run'
+        [[ $directory == /srv/none ]] || serves "$directory:128"
+    done
+    contains "$(finding unit-uncovered message)" '/srv/none holds no cluster'
+}
+
+@test "tree: a unit that is built with .include has the included lines first" {
+    packaged_unit
+    data /data/pg && data /data/second
+    put $ETC/postgresql-16.service ".include $LIB/postgresql-16.service" '[Service]' Environment=PGDATA=/data/pg
+    put $ETC/base.inc '[Service]' Environment=PGDATA=/nowhere 'ExecStart=/usr/bin/postgres -B 8192'
+    put $ETC/second.service '.include base.inc' '[Service]' Environment=PGDATA=/data/second
+    enable_unit second.service
+    serves /data/pg:128 /data/second:64
+    rm "$TREE$ETC/base.inc"
+    contains "$(units .problem)" "second.service:1: cannot include $ETC/base.inc"
+}
+
+@test "tree: an enabled unit that points an unknown program to a cluster has it served" {
+    data /data/pg
+    put /etc/default/shop PGDATA=/data/pg
+    put /opt/shop.env 'OPTIONS=--pgdata /data/pg'
+    enable_unit shop.service
+    while IFS='|' read -ra lines; do
+        service $ETC/shop.service "${lines[@]}"
+        serves /data/pg:128
+        finds next-start-short
+    done <<'END'
+Environment=PGDATA=/data/pg|ExecStart=/opt/start
+EnvironmentFile=-/etc/default/shop|ExecStart=/opt/start
+EnvironmentFile=/opt/shop.env|ExecStart=/opt/start $OPTIONS
+ExecStart=/opt/start -D /data/pg
+ExecStart=/bin/su postgres -c '/opt/start --pgdata=/data/pg'
+Type=oneshot|RemainAfterExit=yes|ExecStart=/opt/start -D /data/pg
+END
+    rm "$TREE$ETC/multi-user.target.wants/shop.service"
+    serves
+}
+
+@test "tree: such a unit is named where its cluster cannot be served" {
+    data /data/pg
+    enable_unit shop.service
+    service $ETC/shop.service 'ExecStart=/opt/start -D /data/%H'
+    contains "$(finding unit-uncovered message)" 'shop.service:2: its data directory depends on more than its files tell'
+    service $ETC/shop.service 'ExecStart=/opt/start -D /data/pg'
+    chown -R "$NEIGHBOUR" "$TREE/data/pg"
+    contains "$(finding unit-uncovered message)" "shop.service starts it, but it gets no pages, since it belongs to $NEIGHBOUR"
+    echo 'enabled = no' >>"$T/hugekeep.conf"
+    contains "$(finding unit-uncovered message)" 'discovery is off, and no section names /data/pg'
+}
+
+@test "tree: a backup, an exporter, a oneshot and other software wake no cluster and get no warning" {
+    packaged_unit
+    rm "$TREE$ETC/multi-user.target.wants/postgresql-16.service"
+    put /srv/www/index.html
+    enable_unit other.service
+    while IFS='|' read -ra lines; do
+        service $ETC/other.service "${lines[@]}"
+        serves
+        finds
+        prints_nothing units .name
+    done <<END
+Environment=PGDATA=$PACKAGED|ExecStart=/usr/bin/postgres_exporter
+Environment=PGDATA=$PACKAGED|ExecStart=/usr/bin/nice /usr/local/bin/wal-g daemon
+Environment=PGDATA=$PACKAGED|Type=oneshot|ExecStart=/opt/vacuum
+Environment=PGDATA=$PACKAGED|ExecStart=/usr/bin/pg_ctl logrotate
+ExecStart=/usr/bin/pg_basebackup -D $PACKAGED
+ExecStart=/opt/stream -D /srv/wal
+EnvironmentFile=/opt/gone|ExecStart=/usr/sbin/httpd -D /srv/www
+END
+}
+
+@test "tree: a unit with an unknown program takes no pages from the packaged path" {
+    data $PACKAGED && data /data/pg
+    service $ETC/agent.service 'ExecStart=/opt/agent -D /data/pg'
+    enable_unit agent.service
+    serves /data/pg:128 $PACKAGED:128
+}
+
+@test "tree: status tells of an active Patroni until each of its units has a member" {
+    awaits() { is "$(hugekeep status --root "$TREE" --json | jq .awaits_patroni_member)" "$1"; }
+    activate() { link 0123 "/run/systemd/units/invocation:$1.service"; }
+    data $PACKAGED
+    activate cron
+    awaits false
+    activate patroni@a && activate patroni-exporter
+    awaits true
+    contains "$(hugekeep status --root "$TREE")" 'No pages can be made on demand for it now'
+    put $PACKAGED/patroni.dynamic.json '{}'
+    awaits false
+    activate patroni@b
+    awaits true
+    echo 'enabled = no' >>"$T/hugekeep.conf"
+    awaits false
+}
+
 @test "tree: an enabled unit wakes a Debian cluster that start.conf does not start" {
     put /etc/postgresql/16/main/postgresql.conf "data_directory = '/srv/main'" 'shared_buffers = 64MB'
     put /etc/postgresql/16/main/start.conf auto
@@ -279,6 +381,26 @@ live_unit() {
     field_is plan "$T/home/db" sizing estimate
     chown root "$T/theirs.env"
     field_is plan "$T/home/db" sizing exact
+}
+
+@test "nothing is run by the word of another user's included file, or of what points an unknown program there" {
+    install -m 644 -o "$NEIGHBOUR" <(echo "PGDATA=$T/home/db") "$T/theirs.env"
+    install -m 644 -o "$NEIGHBOUR" <(printf '%s\n' '[Service]' "ExecStart=$DEBIAN_BIN/postgres -D $T/home/db") "$T/theirs.inc"
+    live_unit "EnvironmentFile=$T/theirs.env" ExecStart=/opt/start
+    field_is plan "$T/home/db" sizing_problem_id untrusted
+    chown root "$T/theirs.env"
+    field_is plan "$T/home/db" sizing exact
+
+    live_unit ".include $T/theirs.inc"
+    field_is plan "$T/home/db" sizing_problem_id untrusted
+    chown root "$T/theirs.inc"
+    field_is plan "$T/home/db" sizing exact
+}
+
+@test "a closed directory that root's unknown program is given is no cluster" {
+    mkdir -m 700 "$T/closed"
+    live_unit User=root "ExecStart=/opt/start -D $T/closed"
+    is "$(hugekeep status --json | jq -c '[.clusters, .units, .problems]')" '[[],[],[]]'
 }
 
 @test "another user's binary in a unit is run only where a section vouches for it" {

@@ -814,6 +814,25 @@ CASE(room_is_not_allowed_where_a_refused_cluster_could_start_on_its_neighbours_p
     assert_allowance(0);
 }
 
+CASE(awaited_cluster_is_allowed_the_room_unless_that_could_do_harm)
+{
+    intent.policy.max_memory.bytes = MiB(2304);
+    consumers.awaits_cluster = true;
+    assert_targets(FOLLOW, 0, 0);
+    assert_allowance(1152);
+    assert_int_equal(plan.allowances.of[LARGE].pages, 0);
+
+    *ADD_TO(consumers.containers) = (Container){ .usage.pid = 7 };
+    assert_targets(FOLLOW, 0, 0);
+    assert_allowance(0);
+    assert_int_equal(plan.allowances.exposed, 7);
+
+    consumers.containers.count = 0;
+    intent.policy.on_demand = ON_DEMAND_NEVER;
+    assert_targets(FOLLOW, 0, 0);
+    assert_allowance(0);
+}
+
 /* 12. An upgrade, with room for 400 pages */
 
 static void upgrade_from(uint64_t old_pages, uint64_t new_pages)
@@ -1027,6 +1046,7 @@ int main(void)
         ON_A_FRESH_HOST(promise_without_pages_yields_to_one_with_them),
         ON_A_FRESH_HOST(third_cluster_that_grows_does_not_put_a_promise_ahead_of_a_higher_priority),
         ON_A_FRESH_HOST(pages_taken_from_a_neighbour_are_never_promised_and_return_to_it),
+        ON_A_FRESH_HOST(awaited_cluster_is_allowed_the_room_unless_that_could_do_harm),
         ON_A_FRESH_HOST(room_is_not_allowed_where_a_refused_cluster_could_start_on_its_neighbours_pages),
         ON_A_FRESH_HOST(successor_is_allowed_its_need_less_the_elders_grant_and_no_other_cluster_is),
         ON_A_FRESH_HOST(successor_is_allowed_nothing_that_would_start_it_beside_the_elder_on_a_thirds_pages),

@@ -195,6 +195,9 @@ static void the_server_is_found_behind_pg_ctl_and_wrappers(void **state)
         { "runuser -u postgres -- /b/postgres -F", "/b/postgres /env -F|" },
         { "su - postgres -c 'pg_ctl start -D /d'", "pg_ctl /d " },
         { "sh -ec 'cd / && exec /b/postgres -p $PORT >>/log 2>&1'", "/b/postgres /env -p|5433|" },
+        { "/b/pg_autoctl run", " /env " },
+        { "nice pg_autoctl create monitor --pgdata /d --run", " /d " },
+        { "pg_autoctl watch", "none" },
         { "sudo -u postgres /b/psql -d postgres", "none" },
         { "sh -c 'psql postgres'", "none" },
         { "docker run postgres", "none" },
@@ -203,6 +206,33 @@ static void the_server_is_found_behind_pg_ctl_and_wrappers(void **state)
     (void)state;
     FOR_EACH(each, cases, ARRAY_SIZE(cases))
         assert_string_equal(server_of((*each)[0]).text, (*each)[1]);
+}
+
+static void an_unknown_program_points_to_a_directory_and_a_backup_does_not(void **state)
+{
+    static const char *const cases[][2] = {
+        { "/b/start", "/env" },
+        { "/b/start-backup-node", "/env" },
+        { "/b/start -D /srv/backup", "/srv/backup" },
+        { "/b/start --log /log/backup -D/d", "/d" },
+        { "/b/start --pgdata=d", "d" },
+        { "/b/start -D", "/env" },
+        { "/b/java -Dhome=/opt -D debug", "/env" },
+        { "/b/env PGDATA=/d /b/start", "/d" },
+        { "su - postgres -c 'pgbackrest restore && /b/start --pgdata /d'", "/d" },
+        { "/b/pg_basebackup -D /d", "none" },
+        { "/b/ionice -c 3 /b/sudo -u postgres wal-g daemon", "none" },
+        { "/b/sh -c 'exec /b/postgres_exporter'", "none" },
+        { "docker run -e PGDATA=/d postgres", "none" },
+    };
+
+    (void)state;
+    FOR_EACH(each, cases, ARRAY_SIZE(cases)) {
+        CLEANUP(words_free) Words words = command_of(PATH("ExecStart=%s", (*each)[0]));
+        CLEANUP(words_free) Words environment = read_with(environment_read, "PGDATA=/env");
+        bool is_unknown = command_runs_unknown(&words, &environment);
+        assert_string_equal(is_unknown ? environment_get(&environment, "PGDATA") : "none", (*each)[1]);
+    }
 }
 
 static bool asks(const char *line)
@@ -335,6 +365,7 @@ int main(void)
         cmocka_unit_test(the_last_of_a_name_wins_until_it_is_unset),
         cmocka_unit_test(a_shell_script_expands_its_variables),
         cmocka_unit_test(the_server_is_found_behind_pg_ctl_and_wrappers),
+        cmocka_unit_test(an_unknown_program_points_to_a_directory_and_a_backup_does_not),
         cmocka_unit_test(only_a_reservation_counts_as_asking),
         TREE_TEST(an_earlier_directory_hides_or_masks_a_unit),
         TREE_TEST(an_alias_lends_its_links_and_drop_ins),

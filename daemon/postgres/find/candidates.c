@@ -194,6 +194,8 @@ static bool is_to_keep(const Candidate *candidate)
         return has_same_owner;
     case KEEP_IF_HAS_OWN_FILES:
         return location->has_files && has_same_owner;
+    case KEEP_IF_HAS_OWN_DATA:
+        return location->exists && has_same_owner;
     default:
         return true;
     }

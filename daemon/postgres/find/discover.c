@@ -84,7 +84,8 @@ static void add_from_unit(Candidates *candidates, const ServerUnit *unit)
 {
     Candidate *candidate = ADD_TO(*candidates);
 
-    candidate->keep = KEEP_IF_HAS_OWN_FILES;
+    candidate->keep = unit->start.is_guess ? KEEP_IF_HAS_OWN_DATA : KEEP_IF_HAS_OWN_FILES;
+    candidate->cluster.found_by = unit;
     candidate->has_owner = unit->listed.user.uid && !*tree_root();
     candidate->cluster.owner = unit->listed.user;
     SET(candidate->cluster.location.data_directory, unit->start.data_directory);

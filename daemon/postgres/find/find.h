@@ -62,6 +62,7 @@ static inline const char *location_path(const Location *location)
 /* How a unit starts its server, as its files say. That is the word of the unit's user. Unknown is "". */
 typedef struct {
     bool is_no_server; /* once its variables are known, it proves to start none */
+    bool is_guess;     /* it points to a data directory, but runs a program that hugekeep does not know */
     bool asks;         /* for its pages, before each start */
     char data_directory[PATH_BYTES], conf[PATH_BYTES], binary[PATH_BYTES];
     char arguments[2 * PATH_BYTES]; /* the server's, as for words_split() */
@@ -89,7 +90,8 @@ typedef struct {
     bool is_retired;      /* pg_upgrade has read it, and a later major has had an ordinary start since */
     ClusterConfig config; /* borrows its strings */
     Location location;
-    const ServerUnit *unit; /* the one whose command line its next start will have; or NULL */
+    const ServerUnit *unit;     /* the one whose command line its next start will have; or NULL */
+    const ServerUnit *found_by; /* the unit by which alone it was found; or NULL */
 } Cluster;
 
 static inline bool cluster_is_managed(const Cluster *cluster)
@@ -138,6 +140,9 @@ void look_free(Look *look);
 
 /* Reads each cluster's `usage` again. */
 void look_observe(Look *look);
+
+/* Whether Patroni runs for a member that is not among the clusters, as before a bootstrap or a clone ends. */
+bool units_await_member(const Look *look);
 
 /* Appends the enabled units to the consumers' own. */
 void units_describe(const Look *look, Consumers *consumers);

@@ -58,6 +58,8 @@ static void read_unit(Reading *reading, Start *start)
     int r = unit_file_read(&reading->unit, listed->name, &reading->unit_files, &unread);
     if (r < 0)
         note(start, variables_unread(unread, r));
+    FOR_EACH_IN(path, reading->unit.included)
+        words_add(&reading->unit_files, *path);
     if (reading->unit.error.text[0])
         note(start, bad_line(reading->unit.error.text));
     FOR_EACH_IN(command, reading->unit.start_pre)
@@ -107,8 +109,8 @@ static bool find_server(Reading *reading, Start *start)
     UnitKind kind = reading->listed->kind;
     Error error;
 
-    if (kind == UNIT_SCRIPT)
-        return true;
+    if (kind == UNIT_SCRIPT || kind == UNIT_OTHER)
+        return false;
     if (!(kind == UNIT_PLAIN ? find_in_unit(reading, start) : find_in_script(reading, start)))
         return false;
     start->asks |= reading->server.is_under_library;
@@ -226,6 +228,66 @@ static void check_trust(const Reading *reading, const Words *paths, Start *start
             start->distrust = trust_check(*path);
 }
 
+/* For a unit in which no server was found. One that runs `pg_ctl reload` has a `server.binary` all the same.
+ */
+static bool runs_unknown_program(Reading *reading, Start *start)
+{
+    Words *environment = &reading->variables.environment;
+    bool found = reading->listed->kind == UNIT_SCRIPT && !reading->unit.start.count;
+
+    FOR_EACH_IN(command, reading->unit.start) {
+        CLEANUP(words_free) Words words = unit_command_expand(command, environment);
+        SET(start->place, command->place);
+        found |= command_runs_unknown(&words, environment);
+    }
+    return found && !reading->server.binary[0] && unit_file_lasts(&reading->unit);
+}
+
+/* Without User=, a directory that is closed to this child may be the cluster of some other user. */
+static bool may_hold_cluster(const Reading *reading, const char *directory)
+{
+    if (!directory[0])
+        return false;
+    if (strstr(directory, UNTOLD) || !may_touch(reading, directory))
+        return true;
+    return file_exists(TREE(PATH("%s/PG_VERSION", directory))) ||
+           (errno == EACCES && !reading->listed->user.uid);
+}
+
+/* An unknown program may start the cluster that it is pointed to. But most are other software, so where no
+ * cluster is there, the unit does not count and what is wrong with it is not told. */
+static bool guess_cluster(Reading *reading, Start *start)
+{
+    start->is_guess = true;
+    start->problem = (Reason){ 0 };
+    if (!reading->listed->is_enabled || reading->unit.has_root_directory || reading->unit.has_root_image ||
+        !runs_unknown_program(reading, start))
+        return false;
+    find_cluster(reading, start);
+    return may_hold_cluster(reading, start->data_directory);
+}
+
+/* False if it starts none. */
+static bool find_start(Reading *reading, Start *start)
+{
+    UnitKind kind = reading->listed->kind;
+    bool has_server = find_server(reading, start);
+
+    /* What could not be read may be what names the server. */
+    if (!has_server && kind == UNIT_PLAIN && start->problem.id != REASON_NONE)
+        return !reading->server.binary[0];
+    if (!has_server && kind != UNIT_SCRIPT)
+        return guess_cluster(reading, start);
+    if (!has_server && !runs_unknown_program(reading, start))
+        return false;
+    if (reading->unit.has_root_directory || reading->unit.has_root_image)
+        note(start, reason_make(REASON_NO_SUCH_CLUSTER, "Start its server through `hugekeep exec`.",
+                                "it has a root directory of its own, in which its paths are"));
+    else
+        find_cluster(reading, start);
+    return true;
+}
+
 void start_read(void *result, const void *argument)
 {
     CLEANUP(reading_free) Reading reading = { .listed = argument };
@@ -240,19 +302,12 @@ void start_read(void *result, const void *argument)
     if (!has_user && start->distrust.id == REASON_NONE)
         start->distrust = reading.variables.roots_distrust;
     note(start, reading.variables.problem);
-    if (!find_server(&reading, start)) {
-        start->is_no_server = start->problem.id == REASON_NONE || reading.server.binary[0];
+    start->is_no_server = !find_start(&reading, start);
+    if (start->is_no_server)
         return;
-    }
-    if (reading.unit.has_root_directory || reading.unit.has_root_image) {
-        note(start, reason_make(REASON_NO_SUCH_CLUSTER, "Start its server through `hugekeep exec`.",
-                                "it has a root directory of its own, in which its paths are"));
-        return;
-    }
-
-    find_cluster(&reading, start);
     if (strstr(start->data_directory, UNTOLD)) {
         start->data_directory[0] = '\0';
+        start->is_guess |= reading.listed->kind == UNIT_SCRIPT;
         note(start, not_told(start, "its data directory depends on more than its files tell"));
     }
     if (!start->data_directory[0])
@@ -276,6 +331,7 @@ void start_sanitize(Start *start, int error)
     SANITIZE_TEXT(start->problem.cause);
     SANITIZE_TEXT(start->problem.remedy);
     sanitize_bool(&start->is_no_server);
+    sanitize_bool(&start->is_guess);
     sanitize_bool(&start->asks);
     if (start->distrust.id != REASON_NONE)
         start->distrust.id = REASON_UNTRUSTED;

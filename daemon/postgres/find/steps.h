@@ -24,6 +24,7 @@ typedef enum {
     KEEP_IF_EXISTS,
     KEEP_IF_SAME_OWNER,
     KEEP_IF_HAS_OWN_FILES,
+    KEEP_IF_HAS_OWN_DATA,
 } Keep;
 
 typedef struct {

@@ -50,8 +50,13 @@ void units_read(Look *look, const Words *asked)
                                      .patience_usec = look_patience(look, is_among(&unit->listed, asked)) };
     }
     look_run_children(look, children.items, children.count);
-    FOR_EACH_IN(child, children)
-        start_sanitize(child->result, child->error);
+    FOR_EACH_IN(child, children) {
+        const ListedUnit *listed = child->argument;
+        Start *start = child->result;
+        start_sanitize(start, child->error);
+        /* Some other program's mount that hangs is not for hugekeep to report. */
+        start->is_no_server |= child->error < 0 && listed->kind == UNIT_OTHER;
+    }
 
     FOR_EACH_IN(unit, look->units)
         if (!unit->start.is_no_server)
@@ -96,9 +101,14 @@ static bool starts(const ServerUnit *unit, const Cluster *cluster)
            (!uid || uid == cluster->owner.uid || *tree_root());
 }
 
+static bool has_known_command(const ServerUnit *unit)
+{
+    return unit->listed.kind != UNIT_SCRIPT && !unit->start.is_guess;
+}
+
 static bool tells_of_next_start(const ServerUnit *unit)
 {
-    return is_sure(unit) && unit->listed.kind != UNIT_SCRIPT && !unit->listed.is_masked;
+    return is_sure(unit) && has_known_command(unit) && !unit->listed.is_masked;
 }
 
 /* Of several, the enabled one; then the one that tells the most. */
@@ -125,10 +135,14 @@ bool units_may_name(const Look *look, const Cluster *cluster)
 /* There are units, and none that is enabled leaves in doubt which cluster it starts. */
 static bool all_starts_are_known(const Look *look)
 {
-    FOR_EACH_IN(unit, look->units)
+    bool any_starts = false;
+
+    FOR_EACH_IN(unit, look->units) {
         if (unit->listed.is_enabled && !is_sure(unit))
             return false;
-    return look->units.count && look->units_error == 0;
+        any_starts |= !unit->start.is_guess;
+    }
+    return any_starts && look->units_error == 0;
 }
 
 /* For a cluster that no enabled unit starts. Say that a drop-in has moved PGDATA: the copy at the package's
@@ -202,6 +216,20 @@ static Unit describe_unit(const Look *look, const ServerUnit *unit)
     return described;
 }
 
+/* A unit with an unknown program may be an agent that only reads the directory. So it is named only where
+ * that directory is sure to go without pages. */
+static bool is_to_name(const Look *look, const ServerUnit *unit)
+{
+    if (has_known_command(unit))
+        return true;
+    FOR_EACH_IN(cluster, look->clusters)
+        if (starts(unit, cluster))
+            return !cluster->ours && find_unit(look, cluster) == unit;
+    if (unit->start.data_directory[0])
+        return !look->config->discovery;
+    return unit->start.is_guess;
+}
+
 void units_note_problems(Look *look)
 {
     if (look->units_error == -E2BIG)
@@ -225,7 +253,7 @@ void units_note_problems(Look *look)
             *ADD_TO(look->problems) =
                 reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed",
                             described.name, problem->cause);
-        else if (problem->id != REASON_NONE && is_due && unit->listed.kind != UNIT_SCRIPT)
+        else if (problem->id != REASON_NONE && is_due && is_to_name(look, unit))
             words_add_format(&look->warnings, "%s: %s", described.name, problem->cause);
     }
 }
@@ -233,6 +261,17 @@ void units_note_problems(Look *look)
 void units_describe(const Look *look, Consumers *consumers)
 {
     FOR_EACH_IN(unit, look->units)
-        if (unit->listed.is_enabled && unit_has_files(&unit->listed) && unit->listed.kind != UNIT_SCRIPT)
+        if (unit->listed.is_enabled && unit_has_files(&unit->listed) && is_to_name(look, unit))
             *ADD_TO(consumers->units) = describe_unit(look, unit);
+}
+
+/* With discovery off, a new member would never become known. */
+bool units_await_member(const Look *look)
+{
+    size_t members = 0;
+
+    FOR_EACH_IN(cluster, look->clusters)
+        members += cluster->location.patroni && cluster->location.exists &&
+                   cluster->location.dormancy != DORMANT_UPGRADED;
+    return look->config->discovery && !look->intent->alone && units_count_active_patroni() > members;
 }

@@ -305,8 +305,11 @@ Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
     const char *named_conf = query->what_if->conf ? query->what_if->conf : cluster->config.postgresql_conf;
     CLEANUP(words_free) Words paths = { 0 };
 
-    if (cluster->unit && cluster->unit->start.distrust.id != REASON_NONE)
-        return cluster->unit->start.distrust;
+    const ServerUnit *unit = cluster->unit;
+    if (!unit && !cluster->configured)
+        unit = cluster->found_by;
+    if (unit && unit->start.distrust.id != REASON_NONE)
+        return unit->start.distrust;
     words_add(&paths, location->binary);
     /* Root's own files are probed as a cluster that is not made yet. */
     if (!location->exists || geteuid() == 0)

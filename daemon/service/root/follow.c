@@ -1,8 +1,10 @@
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "init/init.h"
 #include "kernel/kernel.h"
 #include "kernel/mounts.h"
 #include "postgres/find/process.h"
@@ -18,12 +20,13 @@
 #define REPAIRS_FORGOTTEN_USEC SECONDS(600)
 
 /* A hash of what a plan depends on and inotify cannot see: the mounts, the running servers, the pools and the
- * knobs. It costs a scan of /proc, which is far less than a look. */
+ * knobs; and Patroni's units, should their watch have failed. It costs a scan of /proc, which is far less
+ * than a look. */
 uint64_t follow_fingerprint(void)
 {
     AUTO_FREE Postmaster *postmasters = NULL;
     size_t count = postmasters_find(&postmasters);
-    uint64_t hash = mounts_fingerprint();
+    uint64_t hash = mounts_fingerprint() + units_count_active_patroni();
     Host host;
 
     FOR_EACH(postmaster, postmasters, count)
@@ -83,6 +86,18 @@ static void watch_pool_file(Follow *follow, sd_event *event, const char *path)
         sd_event_add_inotify(event, NULL, TREE(path), IN_MODIFY, on_pool_written, follow);
 }
 
+/* A new member needs its allowance by the time that Patroni has run initdb or made a clone. */
+static int on_unit_started_or_stopped(sd_event_source *source, const struct inotify_event *event,
+                                      void *userdata)
+{
+    Follow *follow = userdata;
+
+    (void)source;
+    if (event->len && fnmatch(ACTIVE_PATRONI_PATTERN, event->name, 0) == 0)
+        queue_want(follow->queue, TASK_FOLLOW);
+    return 0;
+}
+
 void follow_init(Follow *follow, sd_event *event, Queue *queue)
 {
     *follow = (Follow){ .queue = queue,
@@ -96,6 +111,8 @@ void follow_init(Follow *follow, sd_event *event, Queue *queue)
     watch_pool_file(follow, event, NR_HUGEPAGES_PATH);
     FOR_EACH(pool, follow->host.pools, follow->host.pool_count)
         watch_pool_file(follow, event, kernel_pool_path(pool->page_bytes, ALL_NODES).text);
+    sd_event_add_inotify(event, NULL, TREE(ACTIVE_UNITS), IN_CREATE | IN_MOVED_TO | IN_DELETE,
+                         on_unit_started_or_stopped, follow);
 }
 
 /* inotify does not see a server map pages, nor a pool being lowered through a container's own /proc or /sys.

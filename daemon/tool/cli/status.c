@@ -161,6 +161,19 @@ static void print_allowances(const Report *report)
                                      SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
 }
 
+static void print_awaited_member(const Report *report)
+{
+    const PoolReport *pool = report_find_pool(report, 0);
+    const char *outlook = "No pages can be made on demand for it now, so give it a [cluster] section.";
+
+    if (pool && pool->on_demand.value)
+        outlook = "Its pages will be made on demand.";
+    else if (report->observing)
+        outlook = "Without `observe = yes`, its pages could be made on demand.";
+    if (report->awaits_patroni_member)
+        print_line(NULL, MESSAGE("Patroni is active, and its member is not known yet. %s", outlook));
+}
+
 static void print_fell_back(const Report *report)
 {
     FOR_EACH_IN(cluster, report->clusters)
@@ -177,6 +190,7 @@ static void status_print_text(const Report *report)
     print_knobs_and_daemon(report);
     print_allowances(report);
     print_lack_of_clusters(report);
+    print_awaited_member(report);
     print_fell_back(report);
     print_reasons(report);
     if (report->backing_off)
