@@ -236,13 +236,16 @@ asks_and_status_follow_the_limit() {
 
 finding() { guest hugekeep check --json | jq -r ".findings[] | select(.id == \"cgroup-limit\") | .$1"; }
 
+# A command that crashes prints nothing, which must not pass for no finding.
+has_no_finding() { [ "$(guest hugekeep check --json | jq 'any(.findings[]; .id == "cgroup-limit")')" = false ]; }
+
 @test "cgroups: check finds a server that will outgrow its limit, and its remedy works" {
     guest limit 40M
     guest start enter
     [ "$(finding severity)" = critical ]
     [[ $(finding remedy) =~ ^Write\ ([0-9]+)\ to\ ([^,]+), ]]
     guest sh -c "echo ${BASH_REMATCH[1]} >${BASH_REMATCH[2]}"
-    [ "$(finding id)" = '' ]
+    has_no_finding
     [ "$(guest fill_shared_buffers)" = 0 ]
 }
 
@@ -267,7 +270,8 @@ warnings() { guest hugekeep plan --json 2>/dev/null | jq -r '.warnings[]'; }
     guest limit max
     has "$(warnings)" 'is not planned for'
     guest limit 0 0
-    [ "$(warnings)$(finding id)" = '' ]
+    [ "$(guest hugekeep plan --json 2>/dev/null | jq -c .warnings)" = '[]' ]
+    has_no_finding
 }
 
 # Debian's cluster runs on small pages, and could restart at any time.
@@ -296,7 +300,7 @@ stop_beside_small_pages() {
     guest limit 0 0
     guest sh -c 'kill -USR1 "$(cat /run/hugekeep/hugekeep.pid)"'
     guest timeout 60 sh -c 'while grep -qx 0 /proc/sys/vm/nr_overcommit_hugepages; do sleep 0.2; done'
-    [ "$(finding id)" = '' ]
+    has_no_finding
     guest stop_beside_small_pages
 }
 
@@ -319,7 +323,7 @@ start_in_container_on_huge_pages() {
     [ "$(finding severity)" = critical ]
     [[ $(finding remedy) =~ ^Write\ ([0-9]+)\ to\ ([^,]+), ]]
     guest sh -c "echo ${BASH_REMATCH[1]} >${BASH_REMATCH[2]}"
-    [ "$(finding id)" = '' ]
+    has_no_finding
     [ "$(guest fill_shared_buffers)" = 0 ]
 }
 

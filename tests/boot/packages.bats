@@ -22,7 +22,8 @@ build() {
     grep -x DAEMON=/opt/hk/bin/hugekeep "$stage/etc/init.d/hugekeep"
     run -1 grep -rE '/usr/(bin|lib)/hugekeep' "$stage"/{etc/init.d,opt/hk/lib/{systemd,hugekeep/ask-for-unit}}
     build uninstall DESTDIR="$stage" PREFIX=/opt/hk
-    [ "$(find "$stage" -type f -o -name '*hugekeep*')" = '' ]
+    run -0 find "$stage" -type f -o -name '*hugekeep*'
+    [ "$output" = '' ]
 }
 
 @test "install: neither it nor uninstall touches an edited config" {
