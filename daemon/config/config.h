@@ -4,6 +4,7 @@
  * To add a key:
  *   1. give it a member: in Policy (plan/policy.h) for [pool] and [kernel], or in a structure below;
  *   2. add a row to KEYS in config.c, and if the member is on the heap, a line to config_free();
+ *      for a [cluster] key, amend() in postgres/find/sections.c says which of two sections wins;
  *   3. describe it in docs/hugekeep.conf.5.scd and conf/hugekeep.conf, and test it in
  *      tests/unit/config_test.c. */
 #pragma once

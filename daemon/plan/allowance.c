@@ -250,8 +250,9 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
         const Pool *pool = &host->pools[p];
         Allowance *allowance = &allowances.of[p];
         allowance->reach = sizes->in[p] + allowance->pages;
-        /* While a pool grows for a cluster, that cluster may start. So the old allowance is lowered only as
-         * far as the limits make necessary. */
+        /* A growth takes seconds, and its cluster may start meanwhile, needing the allowance that is open
+         * now. The keeper lowers that allowance as the pool grows, to keep their sum within `reach`. So all
+         * the room that is left goes to `reach`, and the allowance lasts as long as it can. */
         if (sizes->in[p] > pool_persistent(pool))
             allowance->reach += TAKE(left_bytes, 0) / pool->page_bytes;
         allowance->pages = pages_to_write(allowance, conditions, p);

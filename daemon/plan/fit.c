@@ -89,8 +89,8 @@ uint64_t fit_usable_on_nodes(const Pool *pool, const Attempt *attempt)
     return MIN(local.free + attempt->own_pages, local.total);
 }
 
-/* The kernel makes those pages on the node where the process happens to run, and then refuses the mapping if
- * the process is bound to another. */
+/* The kernel makes pages on demand on the NUMA node where the process happens to run, and then refuses the
+ * mapping if the process is bound to another. */
 bool fit_may_use_demand(const Host *host, const Attempt *attempt)
 {
     return host->pools[attempt->pool].overcommit && !host_is_bound(host, attempt->nodes);

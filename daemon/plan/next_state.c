@@ -53,8 +53,8 @@ State state_before_writes(const Plan *plan, const Host *host, const State *state
 
     State next = without_records(plan, host);
     FOR_EACH_IN(verdict, plan->verdicts) {
-        /* A new allocation is not saved yet, since the next plan of this pass makes it again from its
-         * request. */
+        /* A new allocation is not saved yet. After its writes the keeper plans again with the same requests,
+         * and a saved allocation would then be there twice. */
         if (!verdict_is_managed(verdict) || (verdict->request && !verdict->consumer))
             continue;
         Record *record = ADD_TO(next.records);

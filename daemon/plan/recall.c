@@ -110,8 +110,9 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
     }
 }
 
-/* A request that names a size for a cluster, as the library's does, knows best. Only an exact size on the
- * same pages can be larger, for a change that is still pending. */
+/* A server under the library asks for the very size that it is about to map, so that size is used. The probed
+ * size replaces it only if it is larger and has the same page size: the config has then been edited, and the
+ * next restart will need more. */
 static void take_asked_size(Size *size, const Request *request, const Host *host)
 {
     bool agrees = size->sizing == SIZING_EXACT && size->memory.huge_pages != HUGE_PAGES_OFF &&

@@ -1,7 +1,8 @@
 /* Where distributions keep clusters and their binaries.
  *
  * To add a distribution, add a row to LAYOUTS. If its servers are in none of the places that are listed below
- * that table, give the row a `binary`. tests/system/discovery.bats has a case for each layout, and
+ * that table, give the row a `binary` with a V or a *, or add a plain path to PLAIN_BINARIES. A server of
+ * another name also goes in base/server_name.h. tests/system/discovery.bats has a case for each layout, and
  * hugekeep-clusters(7) lists them. */
 #include <dirent.h>
 #include <fnmatch.h>
@@ -12,7 +13,7 @@
 typedef struct {
     const char *top;       /* a plain directory, which one child lists; rows may share it */
     const char *directory; /* below that, a pattern for the one that holds postgresql.conf */
-    const char *binary;    /* tried first: V is the major version, and * the folder above the data */
+    const char *binary;    /* tried first if it has a V, the major, or a *, the folder above the data */
     bool has_unit;         /* its package starts it through a unit or an init script that init/ reads */
 } Layout;
 

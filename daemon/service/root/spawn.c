@@ -139,8 +139,8 @@ static int open_replies(ServerProcess *server)
     return server->replies_fd < 0 ? -errno : server->replies_fd;
 }
 
-/* Has the waiting replies sent, given the result `r` of adding to them. No further call is read until they
- * are out, so a server that takes no replies cannot make them pile up in root. */
+/* Arranges for the waiting replies to be sent; `r` is the result of adding the last one. No further call is
+ * read until they are out, so a server that takes no replies cannot make them pile up in root. */
 static void send_replies_soon(ServerProcess *server, int r)
 {
     if (r < 0) {

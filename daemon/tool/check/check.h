@@ -6,6 +6,7 @@
  *   2. write a find_*() function that calls findings_add(), in the file of its subject (checks.h lists
  *      them), and call it from the check_*() function at the end of that file;
  *   3. describe it under FINDINGS in docs/hugekeep.8.scd, and test it in tests/unit/check_test.c.
+ * One that names no cluster shows under every --cluster, unless bears_on() in finding.c says otherwise.
  * A fact that it needs and the Report lacks is added in report/. */
 #pragma once
 
