@@ -179,6 +179,10 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
         verdict_kind(verdict) == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";
     const char *later = verdict_kind(verdict) == CONSUMER_CLUSTER ? WHEN_ASKED : "Run " RUN_APPLY ".";
 
+    if (verdict_may_be_left_behind(verdict) && upgrade_find_elder(verdicts, verdict) == verdict)
+        return reason_make(shortfall, "Start the one that is to be in service, and it has them.",
+                           "%s; since pg_upgrade has read it, it shares its pages with the new cluster",
+                           need.text);
     switch (shortfall) {
     case REASON_KERNEL_SHORT:
         return reason_make(shortfall, remedy_for_short_kernel(conditions, verdict).text,
