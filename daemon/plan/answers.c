@@ -69,8 +69,8 @@ static Cover cover_in_turn(const Verdicts *verdicts, const Cover *covers, const 
     uint64_t shared = 0;
 
     FOR_EACH_IN(other, *verdicts)
-        if (upgrade_may_use_pages_of(verdict, other) && !other->consumer->usage.pid &&
-            !other->is_about_to_map)
+        if (other->consumer && !other->consumer->usage.pid && !other->is_about_to_map &&
+            upgrade_may_use_pages_of(verdict, other))
             shared = MAX(shared, covers[other - verdicts->items].held.in[verdict->pool]);
     cover.usable += shared;
     cover.covered |= shared && cover.usable >= verdict->pages;
