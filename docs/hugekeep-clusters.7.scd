@@ -156,6 +156,11 @@ segment. It does not cover pg_hba.conf, certificates, a port that is taken, a
 full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
 the running server, or from the caller of *ask*.
 
+In three cases it takes the worse outcome, and the start may go better: a size
+that is an estimate, a NUMA host whose pool is below what is in use, and
+huge_pages = on with shared_memory_type = sysv, which releases before 12.9, 13.5
+and 14.1 let pass.
+
 # STARTS THAT ASK
 
 At boot, hugekeep runs before every ordinary service and before the kubelet.

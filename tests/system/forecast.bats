@@ -26,6 +26,7 @@ all_views() {
 real_start() {
     local server
     [[ ! -f $T/home/db/postmaster.pid ]] || pg db stop -m immediate
+    : >"$T/home/db.log"
     as "$OWNER" "$(<"$T/db.bin")/postgres" -D "$T/home/db" &>"$T/home/db.log" 3>&- &
     server=$!
     eventually is_up_or_gone "$server"
@@ -149,6 +150,11 @@ goes_as() {
 pick() { DRAWN=${*:1+RANDOM%$#:1}; }
 one_in() { ((RANDOM % $1 == 0)); }
 
+# A minor release from before November 2021, which hugekeep-clusters(7) names as a limit of the forecast.
+ignores_huge_pages_on_sysv() {
+    grep -q shared_memory_type "$1/postgres" && ! grep -q 'huge pages not supported with the current' "$1/postgres"
+}
+
 draw_settings() {
     local bin
     bin=$(<"$T/db.bin")
@@ -157,7 +163,7 @@ draw_settings() {
     if one_in 4; then append_conf db "shared_preload_libraries = 'pg_stat_statements'"; fi
     if one_in 15; then append_conf db 'work_mem = plenty'; fi
     # Older majors refuse these two, and so do some builds.
-    if one_in 12; then append_conf db 'shared_memory_type = sysv'; fi
+    if one_in 12 && ! ignores_huge_pages_on_sysv "$bin"; then append_conf db 'shared_memory_type = sysv'; fi
     if one_in 15 || { [[ $bin == "$DEBIAN_BIN" ]] && one_in 5; }; then append_conf db 'huge_page_size = 1GB'; fi
 }
 
@@ -206,7 +212,8 @@ random_start() {
     draw_settings
     draw_host
     said=$(forecast db) failed=$(failed_growths)
-    hugekeep status --json >"$T/status.log"
+    tail -n 8 "$T/home/db/postgresql.conf" >"$T/settings.log"
+    hugekeep status >"$T/status.log"
     real_start
     echo "$said" >>"$T/said"
     if [[ $said != on-demand ]]; then
