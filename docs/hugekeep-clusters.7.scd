@@ -158,8 +158,8 @@ the running server, or from the caller of *ask*.
 
 In three cases it takes the worse outcome, and the start may go better: a size
 that is an estimate, a NUMA host whose pool is below what is in use, and
-huge_pages = on with shared_memory_type = sysv, which releases before 12.9, 13.5
-and 14.1 let pass.
+huge_pages = on with shared_memory_type = sysv, which old minor releases such as
+12.3 let pass.
 
 # STARTS THAT ASK
 

@@ -150,7 +150,7 @@ goes_as() {
 pick() { DRAWN=${*:1+RANDOM%$#:1}; }
 one_in() { ((RANDOM % $1 == 0)); }
 
-# A minor release from before November 2021, which hugekeep-clusters(7) names as a limit of the forecast.
+# An old minor release, which hugekeep-clusters(7) names as a limit of the forecast.
 ignores_huge_pages_on_sysv() {
     grep -q shared_memory_type "$1/postgres" && ! grep -q 'huge pages not supported with the current' "$1/postgres"
 }
