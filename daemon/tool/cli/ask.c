@@ -50,6 +50,9 @@ static int look_here(const Options *options, const Request *request, bool only_a
     Intent intent = { &OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
 
     keeper.only_awaited = only_awaited;
+    /* A grant is in this boot's account, or nowhere. */
+    if (only_awaited)
+        keeper.places.state_directory = NULL;
     if (config_load(options->config_file, &config, error) < 0)
         return -EINVAL;
     int r = local_run(&keeper, intent, &report, error);
