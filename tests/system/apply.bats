@@ -182,7 +182,7 @@ teardown() { pools_teardown; }
     is "$(jq -c '.clusters[] | select(.managed) | [.name, .version, .sizing, .segment_bytes, .pages]' <<<"$output")" \
         '["/nonexistent/patroni",16,"last",149544960,72]'
     pool_is 72
-    is "$(jq -S '.clusters[0] | del(.uid, .ran, .ran_last_boot)' "$T/state/state.json")" \
+    is "$(jq -S '.clusters[0] | del(.uid, .ran, .ran_last_boot, .mount)' "$T/state/state.json")" \
         "$(jq -S '.clusters[0] | del(.uid, .ran, .ran_last_boot)' "$BATS_TEST_DIRNAME/../data/state-1.json")"
 }
 

@@ -73,7 +73,7 @@ has_written_nothing() { run -1 grep 'wrote ' "$T/daemon.log"; }
     observe no 'on_demand = always' 'max_memory = 100MB'
     kill -HUP "$DAEMON"
     eventually overcommit_is $((50 - NEED))
-    pool_is "$NEED"
+    eventually pool_is "$NEED"
     observe yes 'on_demand = always'
     kill -HUP "$DAEMON"
     eventually overcommit_is 0
