@@ -11,7 +11,8 @@ The wording of messages and the text format may change.
 
 In JSON, what is not known is null. A path or a name need not be UTF-8, so a
 stray byte B travels as the code point U+10FF00 + B, in both directions.
-The commands print JSON as ASCII, with escapes for the rest.
+The commands print JSON as ASCII, with escapes for the rest. One that fails
+before it has an answer prints an object with only *error*, its message.
 
 # STATUS AND PLANS
 
@@ -51,6 +52,9 @@ whose names do not say it all.
 	The running server's start, if hugekeep saw it miss the pool. It has the
 	*time* in UTC, the *pages* that it needed, those that were *available*, and
 	a *reason* and *reason_id*.
+
+*restart_command*
+	The command that restarts it, where a unit or Debian's tools do that.
 
 *processes*, *page_table_bytes*
 	Its server's processes, and the sum of their page tables.
@@ -134,7 +138,8 @@ Counts are in pages.
 
 *advise*
 	Each of *clusters* has *name*, *processes*, *max_connections*,
-	*new_backends_per_minute* and *pinned_bytes*. *page_table_bytes* is what
+	*new_backends_per_minute* and *pinned_bytes*. That rate is null where the
+	*new_backends_seen* in *watched_seconds* are too few to tell. *page_table_bytes* is what
 	its processes have now, and *page_table_bytes_on_huge_pages* what they
 	would have on the pool. *page_table_bytes_at_most* and
 	*page_table_bytes_at_most_on_huge_pages* are the same at max_connections.

@@ -26,8 +26,8 @@ without it. docs/security.md lists the exceptions.
 
 *advise*
 	Tell for each cluster whether huge pages pay on this host, and what to do
-	next. It changes nothing and needs no daemon. It exits with 0 whatever the
-	verdict.
+	next. It watches the running servers for some seconds, changes nothing and
+	needs no daemon. It exits with 0 whatever the verdict.
 
 *plan*
 	Print what is needed, why, and what would change. It changes nothing and
@@ -95,7 +95,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--format* _format_, *--json*
 	Print *text* or *json*. *plan* also has *cmdline*, *sysctl* and
 	*kubernetes*, and *status* has *prometheus*. *cmdline* prints only the
-	arguments that the running kernel takes, and warns of the rest.
+	arguments that the running kernel takes, and warns of the rest. Neither it
+	nor *sysctl* prints anything for a plan that leaves something without pages.
 
 *-h*, *--help*, *-V*, *--version*
 	Show the help, also of one command, or the version.
@@ -115,8 +116,9 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--fit* _size_
 	Find the largest shared_buffers, in whole MB, whose segment fits this much
 	in whole pages, and print the plan for that value. With no other option it
-	is about the host's one cluster. Where nothing fits, it says what takes the
-	room and exits with 1.
+	is about the host's one cluster; with *--memory* and *--pg-version*, about a
+	new one. The size may be a share of RAM, such as 25%. Where nothing fits, it
+	says what takes the room and exits with 1.
 
 *-D*, *--data-directory* _directory_, *--postgresql-conf* _file_
 	Plan for this cluster as if the host had no other.
@@ -128,7 +130,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	Run no binary, and work the size out from the settings.
 
 *--pg-version* _major_
-	Estimate for this version, where no data directory tells.
+	Plan as if the named cluster had this version. For a cluster whose data is
+	of another version, the size is an estimate.
 
 *--memory* _size_
 	Plan for another host with that much memory.
@@ -155,6 +158,12 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 *--cluster* _name_
 	Keep to this cluster, and to what bears on it. It is named as for *ask*.
 	*check* then also judges a cluster that does not start at boot.
+
+## advise
+
+*--for* _duration_
+	Count new backends for this long, from 1s to 1h. The default is 9s. Bursts
+	give a fair rate only if the watch is twice as long as their period.
 
 ## serve
 
@@ -183,6 +192,9 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 
 *--up-to* _size_
 	Stop at this working set. The default is 1GB.
+
+*--verbose*
+	Print every measurement after the verdict, and each cluster's page tables.
 
 # EXIT STATUS
 
@@ -214,7 +226,7 @@ as root.
 *next-start-short*
 	The pool does not hold what the cluster's next start needs. Its config
 	grew, the pool shrank, or a limit, a neighbour or another holder is in the
-	way. Mend what the message names, and apply. It is critical where the start
+	way. Fix what the message names, and apply. It is critical where the start
 	fails, and under huge_pages = on unless the pages may be made on demand.
 
 *fell-back*
@@ -249,13 +261,13 @@ as root.
 	page.
 
 *estimated*
-	The server binary is missing, or could not tell its size. Mend the named
+	The server binary is missing, or could not tell its size. Fix the named
 	cause, and apply. This and the next two are critical when the cause will
 	stop the next start too.
 
 *stale-size*
 	The cluster's config is broken, or its directory is gone, so its last size
-	stands. Mend that, and apply. If it is gone for good, run *hugekeep release
+	stands. Fix that, and apply. If it is gone for good, run *hugekeep release
 	\--cluster*.
 
 *unsized*

@@ -172,5 +172,5 @@ Reason trust_check(const char *path)
         else if (++links > PATH_LINKS_MAX || follow_link(entry.text, &reached, &rest) < 0)
             break;
     }
-    return refuse(path, "it cannot be followed to its end", "Mend its links.");
+    return refuse(path, "it cannot be followed to its end", "Correct the symbolic links on its path.");
 }

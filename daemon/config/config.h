@@ -81,3 +81,6 @@ Source *reserve_source(const Config *config);
 /* People give Patroni's config where PostgreSQL's or hugekeep's is wanted. This is for a text that has been
  * refused, to say why in better words. */
 bool text_is_patroni_config(const char *text);
+
+/* A size or a share of RAM, as max_memory takes it: "24GB" or "75%". False for anything else. */
+bool config_parse_amount(const char *text, Amount *ret);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "config/config.h"
 #include "config/syntax.h"
 #include "plan/policy.h"
 
@@ -73,6 +74,13 @@ static const char *parse_amount(char *text, void *member)
         return "is more than all of the memory; write 100% at most";
     amount->permyriad = (unsigned)permyriad;
     return NULL;
+}
+
+bool config_parse_amount(const char *text, Amount *ret)
+{
+    AUTO_FREE char *copy = text_copy(text);
+
+    return !parse_amount(copy, ret);
 }
 
 static const char *parse_wait(char *text, void *member)

@@ -332,3 +332,12 @@ void unit_list_free(UnitList *list)
     free(list->items);
     *list = (UnitList){ 0 };
 }
+
+bool unit_path_has_our_drop_in(const char *name)
+{
+    bool found = false;
+
+    FOR_EACH(directory, SEARCH_PATH, ARRAY_SIZE(SEARCH_PATH))
+        found |= file_exists(TREE(PATH("%s/%s.d/hugekeep.conf", *directory, name)));
+    return found && file_exists(TREE("/run/systemd/system"));
+}

@@ -18,7 +18,7 @@ void variables_free(Variables *variables)
 
 Reason variables_unread(const char *path, int error)
 {
-    const char *remedy = "Mend that. Then run " RUN_APPLY ".";
+    const char *remedy = "Make that file readable. Then run " RUN_APPLY ".";
 
     if (error == -ENOENT)
         return reason_make(REASON_MISSING, "Create it, or put a `-` before its path in EnvironmentFile=.",

@@ -29,3 +29,8 @@ Reason explain_doubt(const Size *size)
                        size->sizing == SIZING_LAST ? "keeps its last size" : "its size is an estimate",
                        size->problem.cause);
 }
+
+Message restart_phrase(const char *command)
+{
+    return command[0] ? message_format("restart it with `%s`", command) : message_format("restart it");
+}

@@ -100,6 +100,15 @@ static inline bool usage_is_on_pool(const Usage *usage)
     return usage->huge_bytes || usage->touches_huge_pages;
 }
 
+/* How the administrator restarts a cluster. It is only for the words of a remedy. */
+typedef struct {
+    char command[256]; /* "" if that is not known */
+    bool asks;         /* that start asks the daemon for its pages first */
+} Restart;
+
+/* "restart it", with the command if there is one. */
+Message restart_phrase(const char *command);
+
 typedef struct {
     Identity identity;
     bool is_managed;     /* it is hugekeep's to serve and to remember */
@@ -116,6 +125,7 @@ typedef struct {
     bool is_replaced;    /* another cluster has taken its place, so nothing is likely to start it again */
     Reason exclusion;    /* why it gets no pages, even if it asks */
     Reason dormancy;     /* why it is not due to start */
+    Restart restart;
     int priority;
     uint64_t extra_bytes; /* on top of its size, from the config */
     Size size;

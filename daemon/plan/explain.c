@@ -3,8 +3,6 @@
 
 #include <limits.h>
 
-#define WHEN_ASKED "Run " RUN_APPLY ". Where its unit asks hugekeep, a start gets the pages too."
-
 /* The neighbours whose unmapped pages a cluster would get if its priority were higher. */
 typedef struct {
     const Verdict *largest;
@@ -93,7 +91,7 @@ static void describe_limit(const Verdict *verdict, ReasonId limit, const char **
         *ret_cause = "under vm.overcommit_memory=2 the pool lowers CommitLimit, which leaves";
         *ret_remedy = "raise vm.overcommit_ratio";
     } else {
-        *ret_cause = "the available memory less keep_available leaves";
+        *ret_cause = "the host's available memory, less keep_available, leaves";
         *ret_remedy = verdict_is_on_small_pages(verdict)
                           ? "stop it first, which frees the small pages that it is on"
                           : "free some memory";
@@ -134,9 +132,13 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     if (!taker && verdict_kind(verdict) == CONSUMER_CLUSTER &&
         others >= verdict_lacks_within_limits(verdict, share, host)) {
         holders = message_format("other processes have mapped %" PRIu64 " pages, and ", others);
-        less = message_format("End the holders that should not have them, or lower shared_buffers,");
+        less = message_format("Stop the programs that should not have them (`hugekeep status` lists them), "
+                              "lower shared_buffers,");
     }
-    const char *then = verdict_kind(verdict) == CONSUMER_ALLOCATION ? "" : " Then run " RUN_APPLY ".";
+    /* Under `plan` the settings may be only imagined, and then there is nothing to apply. */
+    bool is_imagined = verdict->consumer && verdict->consumer->is_imagined;
+    const char *then =
+        verdict_kind(verdict) == CONSUMER_ALLOCATION || is_imagined ? "" : " Then run " RUN_APPLY ".";
     return reason_make(limit, MESSAGE("%s or %s.%s%s", less.text, lift, outrank.text, then),
                        "%s, but %s%s %s for it%s%s; %s", need, holders.text, cause,
                        SIZE(share->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
@@ -150,7 +152,7 @@ static Message remedy_for_short_kernel(const Conditions *conditions, const Verdi
     SizeText page_size = size_text(pool->page_bytes);
 
     if (conditions->intent->outcome.pools[verdict->pool].growth == STOP_REFUSED)
-        return message_format("The kernel refused the write; mend that, and run " RUN_APPLY ".");
+        return message_format("The kernel refused the write. Run " RUN_APPLY " to see why.");
     if (pool->node_count > 1 && policy->nodes != NODES_ALL)
         return message_format(
             "Allow more NUMA nodes than `nodes` does (%s), or free memory on them. Then run " RUN_APPLY ".",
@@ -168,6 +170,23 @@ static Message remedy_for_short_kernel(const Conditions *conditions, const Verdi
         "under [pool] in hugekeep.conf and run " RUN_APPLY ".");
 }
 
+static bool start_gets_pages(const Intent *intent, const Verdict *verdict)
+{
+    return verdict->consumer && verdict->consumer->restart.asks && intent->is_daemon &&
+           !intent->policy.observe;
+}
+
+static Message remedy_for_small_pages(const Intent *intent, const Verdict *verdict)
+{
+    Message restart = restart_phrase(verdict->consumer ? verdict->consumer->restart.command : "");
+
+    if (start_gets_pages(intent, verdict))
+        return message_format("When it suits you, %s; that start gets its pages.", restart.text);
+    return message_format("Run " RUN_APPLY
+                          ", and then %s. Between the two, the host holds its shared memory twice.",
+                          restart.text);
+}
+
 Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
                          const Share *share)
 {
@@ -177,10 +196,12 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
                                   SIZE(size_mul(verdict->need, page_bytes)));
     const char *again =
         verdict_kind(verdict) == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";
-    const char *later = verdict_kind(verdict) == CONSUMER_CLUSTER ? WHEN_ASKED : "Run " RUN_APPLY ".";
+    const char *later = start_gets_pages(conditions->intent, verdict)
+                            ? "Its unit asks for them at its next start. To have them now, run " RUN_APPLY "."
+                            : "Run " RUN_APPLY ".";
 
     if (verdict_may_be_left_behind(verdict) && upgrade_find_elder(verdicts, verdict) == verdict)
-        return reason_make(shortfall, "Start the one that is to be in service, and it has them.",
+        return reason_make(shortfall, "Start whichever of the two is to be in service; it gets the pages.",
                            "%s; since pg_upgrade has read it, it shares its pages with the new cluster",
                            need.text);
     switch (shortfall) {
@@ -196,18 +217,21 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
                            "%s, but the pool's growth ran out of time; %s", need.text,
                            what_it_has(verdict, share).text);
     case REASON_HELD_BACK_FOR_MEMORY:
-        return reason_make(
-            shortfall, later,
-            "%s; held back, since growing now would leave less than a quarter of RAM available", need.text);
+        return reason_make(shortfall, later,
+                           "%s; the daemon does not add them by itself, since less than a quarter of RAM "
+                           "would stay available",
+                           need.text);
     case REASON_HELD_BACK_WHILE_RUNNING:
-        return reason_make(shortfall, later, "%s; held back while it runs on small pages", need.text);
+        return reason_make(shortfall, remedy_for_small_pages(conditions->intent, verdict).text,
+                           "is not using huge pages yet, and its restart %s", need.text);
     case REASON_NOT_FOLLOWING:
         if (conditions->intent->policy.observe)
             return reason_make(shortfall, "To have them set aside once, run " RUN_APPLY ".",
                                "%s; the daemon adds none, since it has `observe = yes`", need.text);
-        return reason_make(shortfall, later, "%s; held back, since %s", need.text,
+        return reason_make(shortfall, later, "%s; the daemon does not add them by itself, since %s",
+                           need.text,
                            conditions->intent->policy.follow ? "another tool keeps changing the pool"
-                                                             : "`follow` is off");
+                                                             : "it has `follow = no`");
     case REASON_PAGES_TAKEN:
         return reason_make(shortfall, later,
                            "%s, but something else has taken or removed pages, which leaves %s for it%s",

@@ -29,6 +29,33 @@ static Reason describe_dormancy(Dormancy dormancy)
 }
 
 /* All but its size, its usage, and what depends on its record. */
+/* A restart of Patroni's unit would cause a failover, so a member gets no command. */
+static Restart describe_restart(const Look *look, const Cluster *cluster)
+{
+    const Intent *intent = look->intent;
+    const char *slash = strchr(cluster->name, '/');
+    Message command = { "" };
+    Restart restart = { 0 };
+
+    if (cluster->location.patroni)
+        return restart;
+    if (cluster->unit && cluster->unit->listed.is_enabled) {
+        command = message_format("systemctl restart %s", path_quote(cluster->unit->listed.name).text);
+        restart.asks = cluster->unit->start.asks;
+    } else if (cluster->debian && slash &&
+               text_after(cluster->location.conf, PATH(DEBIAN_CONF_ROOT "/%s/", cluster->name))) {
+        Message major = message_format("%.*s", (int)(slash - cluster->name), cluster->name);
+        command = message_format("pg_ctlcluster %s %s restart", path_quote(major.text).text,
+                                 path_quote(slash + 1).text);
+        /* No start is to wait for more files to be read. */
+        restart.asks = intent->occasion->is_status && !intent->request_count &&
+                       unit_path_has_our_drop_in("postgresql@.service");
+    }
+    if (strlen(command.text) < sizeof restart.command)
+        SET(restart.command, command.text);
+    return restart;
+}
+
 static Consumer describe_cluster(const Look *look, const Cluster *cluster)
 {
     const Location *location = &cluster->location;
@@ -48,6 +75,7 @@ static Consumer describe_cluster(const Look *look, const Cluster *cluster)
         .is_retired = cluster->is_retired,
         .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
         .dormancy = describe_dormancy(location->dormancy),
+        .restart = describe_restart(look, cluster),
         .priority = cluster->config.priority,
         .extra_bytes = cluster->config.extension_overhead_bytes,
     };

@@ -197,6 +197,7 @@ static const Field CLUSTER_FIELDS[] = {
     { STATUS, MEMBER(on_huge_pages) },
     { STATUS, CHOICE("backing", backing, BACKING_NAMES) },
     { STATUS, NESTED(fell_back, KIND_OBJECT_IF_KNOWN, FELL_BACK) },
+    { STATUS, MEMBER(restart_command) },
     { STATUS, MEMBER(processes) },
     { STATUS, MEMBER(page_table_bytes) },
     { STATUS, MEMBER(can_convert) },

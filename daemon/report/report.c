@@ -55,6 +55,12 @@ static bool is_called(const Report *report, const ClusterReport *cluster, const 
 }
 
 /* Anyone's server can take any name, so of several, the one that hugekeep serves. */
+bool report_what_if_is_refused(const Report *report)
+{
+    const ClusterReport *cluster = report_find_what_if(report);
+    return cluster && cluster->sizing_problem.id == REASON_CONFIG_ERROR;
+}
+
 const ClusterReport *report_find_cluster(const Report *report, const char *name)
 {
     const ClusterReport *found = NULL;

@@ -161,6 +161,7 @@ typedef struct {
     bool can_convert; /* it has small pages that `convert` could move */
     Count pid, mapped_page_bytes, mapped_pages, text_bytes, text_huge_bytes;
     bool has_passing_options; /* its command line asks for less than an ordinary start does */
+    char restart_command[256];
     NodesReport nodes;
     CgroupReport cgroup;
 } ClusterReport;
@@ -230,9 +231,10 @@ typedef struct {
     /* Of a plan, apply or release. */
     LIST_OF(Change) changes;
     bool changed;
-    bool is_short; /* something goes without */
-    bool alone;    /* it is the plan for one cluster, as if the host had no other */
-    Words errors;  /* writes that the kernel refused */
+    bool is_short;          /* something goes without */
+    bool alone;             /* it is the plan for one cluster, as if the host had no other */
+    bool is_for_other_host; /* and --memory describes that cluster's host */
+    Words errors;           /* writes that the kernel refused */
 
     /* Of a status.  */
     bool daemon, observing, backing_off;
@@ -258,6 +260,9 @@ const PoolReport *report_find_pool(const Report *report, uint64_t page_bytes);
 
 /* The cluster that the flags of `plan` are about, or NULL. */
 const ClusterReport *report_find_what_if(const Report *report);
+
+/* Whether PostgreSQL would refuse that cluster's config. It is the input of `plan`, so this is bad usage. */
+bool report_what_if_is_refused(const Report *report);
 
 /* The one of that name, data directory, unit, or instance of Debian's unit ("15-main"); or NULL. */
 const ClusterReport *report_find_cluster(const Report *report, const char *name);

@@ -55,7 +55,7 @@ static void warn_of_writes(Words *warnings, const Host *found, const Host *host,
     if (text_equal(found->knobs[KNOB_THP].text, "never") && !text_equal(thp, "never"))
         words_add_format(warnings,
                          "transparent huge pages were set to never, and are %s now; to have that back, write "
-                         "`thp = keep` under [kernel] and run `hugekeep apply`",
+                         "`thp = never` under [kernel] and run `hugekeep apply`",
                          thp);
     for (size_t p = 0; p < host->pool_count; p++)
         if (plan->pools[p].move.pages && !(plan->pools[p].move.from & plan->nodes))

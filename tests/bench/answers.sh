@@ -32,8 +32,8 @@ eventually all_are_connected
 is "$(hugekeep status --json | jq -c '.pools[0].holders | map(.cluster)')" '["main"]'
 for round in $(rounds 5); do
     for command in $(shuffled advise status); do
-        sample "$BACKENDS backends, ms" "$command" "$round" "$(process_msec 1 "$program $command")"
+        sample "$BACKENDS backends, ms" "$command" "$round" "$(process_msec 1 "$program ${command/advise/advise --for 1s}")"
     done
 done
-show "$BACKENDS backends, ms" advise "all <= 1000"
+show "$BACKENDS backends, ms" advise "all <= 2000"
 show "$BACKENDS backends, ms" status "all <= 1000"

@@ -6,7 +6,9 @@ load helpers
 setup() { pools_setup; }
 teardown() { pools_teardown; }
 
-advice() { hugekeep advise --json | jq -cr ".clusters[] | select(.name == \"db\") | $1"; }
+advice() { hugekeep advise --for 1s --json | jq -cr ".clusters[] | select(.name == \"db\") | $1"; }
+
+verdict_is() { is "$(advice .verdict)" "$1"; }
 
 # within PERCENT GOT TRUE
 within() {
@@ -62,14 +64,36 @@ connect() {
     make_cluster db '' 'shared_buffers = 240MB' 'max_connections = 20'
     section db | configure
     pg db start
-    run -0 hugekeep advise
+    run -0 hugekeep advise --for 1s
     contains "$output" 'db: Not worth it.'
-    is "$(advice '[.verdict, .new_backends_per_minute < 10] | join(" ")')" 'not-worth-it true'
+    contains "$output" '0 started while it was watched for 1 s, which is too few to give a rate'
+    is "$(advice '[.verdict, .new_backends_per_minute, .new_backends_seen, .watched_seconds]')" '["not-worth-it",null,0,1]'
 
     "$DEBIAN_BIN/pgbench" -n -h "$T/home/db" -U postgres postgres -C -T 120 -f <(echo 'select 1') &>/dev/null 3>&- &
     end_later $!
-    eventually field_is advise db verdict worth-it
+    eventually verdict_is worth-it
     contains "$(advice .reason)" 'new backends start'
+}
+
+@test "the watch counts each new backend, and shows its progress on a terminal" {
+    make_cluster db '' autovacuum=off
+    section db | configure
+    pg db start
+    script -qefc "$T/hugekeep advise --config $T/hugekeep.conf --for 4s" terminal </dev/null >/dev/null 3>&- &
+    local watcher=$!
+    eventually grep -qs 'counting new backends .* 1 of 4 s' terminal
+    "$DEBIAN_BIN/pgbench" -n -h "$T/home/db" -U postgres postgres -C -t 5 -f <(echo 'select pg_sleep(0.05)')
+    wait "$watcher"
+    # pgbench makes one more connection to begin with, which may be too short to be seen.
+    grep -E 'a minute; [56] started while it was watched for 4 s' terminal
+}
+
+@test "--for takes a time from a second to an hour" {
+    local value
+    for value in 10 0s 2h soon; do
+        run -2 hugekeep advise --for "$value"
+        contains "$output" 'from 1s to 1h'
+    done
 }
 
 @test "a stopped cluster is judged by its settings, and what is not known is null" {
@@ -93,6 +117,6 @@ connect() {
     section db | configure
     start_daemon
     pg db start
-    as "$NEIGHBOUR" "$T/hugekeep" advise --json |
+    as "$NEIGHBOUR" "$T/hugekeep" advise --for 1s --json |
         jq -en 'input.clusters[] | select(.name == "db") | .verdict == "not-worth-it" and .page_table_bytes > 0'
 }

@@ -53,15 +53,24 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
 @test "bench prints tables, a chart, the page tables, and why a column is missing" {
     { limit 1MB && printf '[cluster big]\nshared_buffers = 8GB\n'; } | configure
     echo never >"$THP"
-    run -0 --separate-stderr hugekeep bench --up-to 64kB
-    for text in "Steady state, sequential" "First pass, random" "####" "enabled says never" \
+    run -0 --separate-stderr hugekeep bench --up-to 64kB --verbose
+    for text in "Steady state, sequential" "First pass, random" "####" "there is no verdict" "enabled says never" \
         "shared memory: nanoseconds each" "shared memory: page faults" \
-        "No column for 2MB pages: adding 2MB would go beyond max_memory"; do
+        "Not measured on 2MB pages: adding 2MB would go beyond max_memory"; do
         contains "$output" "$text"
     done
     [[ $output =~ big\ +8\.[0-9]GB\ +1[67](\.[0-9])?MB\ +36kB\ +1\.6GB ]]
     is_empty stderr
     pool_is 0
+}
+
+@test "bench leads with a verdict, and leaves the tables to --verbose" {
+    limit | configure
+    run -0 --separate-stderr hugekeep bench --up-to 4MB
+    [[ ${lines[0]} == 'Huge pages are '*'faster on this host.'* ]]
+    [[ ${lines[1]} =~ ^A\ random\ read\ in\ 4MB\ takes\ [0-9]+\ ns\ on\ small\ pages,\ and\ [0-9]+\ ns\ on\ 2MB\ pages ]]
+    contains "${lines[2]}" 'In a new process'
+    lacks "$output" 'Steady state'
 }
 
 @test "bench uses unclaimed pages, and never those of a stopped cluster or a reserve" {

@@ -47,7 +47,7 @@ conflict() {
     CHECKER=$NEIGHBOUR finds next-start-short fell-back
     follow next-start-short
     finds fell-back
-    contains "$(finding fell-back remedy)" 'Restart the cluster'
+    contains "$(finding fell-back remedy)" 'restart it; its pages are ready'
     pg db restart
     finds
 
@@ -127,7 +127,7 @@ conflict() {
     append_conf db 'shared_buffers = plenty'
     finds stale-size
     [[ $(finding stale-size message) =~ (/[^ ]+):([0-9]+) ]]
-    contains "$(finding stale-size remedy)" 'Correct that setting'
+    contains "$(finding stale-size remedy)" 'Correct that'
     sed -i "${BASH_REMATCH[2]}s/plenty/16MB/" "${BASH_REMATCH[1]}"
     finds
 }

@@ -263,7 +263,9 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     start_daemon
     pool_is 0
     field_is status a reason_id held-back-while-running
-    logged "held back"
+    logged "a: is not using huge pages yet"
+    contains "$(hugekeep status)" 'the host holds its shared memory twice'
+    lacks "$(hugekeep status)" 'fell back'
     pg a stop
     hugekeep ask --reserve --cluster a
     pg a start

@@ -35,7 +35,7 @@ fell_back_is() { field_is status db 'fell_back | [.reason_id, .pages, .available
         contains "$text" "at its start at $time"
         contains "$text" "the pool had $((PAGES - 30)) available, since other processes had mapped 30"
     done
-    is "$(grep -c 'fell back' daemon.log)" 1
+    is "$(grep -c 'at its start at' daemon.log)" 1
 
     pg db restart
     field_is status db fell_back null

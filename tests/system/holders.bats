@@ -118,7 +118,7 @@ short_for_a_holder() {
     # The pages that were left are of no use to it, and go back.
     run -1 hugekeep apply
     contains "$output" 'but other processes have mapped 60 pages, and max_memory allows'
-    contains "$output" 'End the holders'
+    contains "$output" 'Stop the programs'
     pool_is 60
     contains "$(finding next-start-short message)" "process $HOLDER (a"
 

@@ -122,7 +122,9 @@ troubled_tree() {
         shape_of status
         shape_of ask --cluster db
         shape_of ask --size 1GB
-        shape_of advise
+        "$DEBIAN_BIN/pgbench" -n -h "$T/home/db" -U postgres postgres -C -T 3 -f <(echo 'select pg_sleep(0.02)') >/dev/null 3>&- &
+        shape_of advise --for 2s
+        wait $!
         shape_of plan --cluster db --fit 100MB
         echo never >"$THP"
         shape_of bench --up-to 16kB
@@ -136,7 +138,7 @@ troubled_tree() {
         pg db start
         hugekeep apply >/dev/null
         shape_of status
-        shape_of advise
+        shape_of advise --for 1s
         shape_of convert --cluster db
         pg db stop
 

@@ -31,7 +31,7 @@ after_mending() {
 @test "thp = keep, as the warning offers it, brings never back" {
     echo never >"$THP"
     run -0 hugekeep apply
-    contains "$output" '`thp = keep` under [kernel]'
+    contains "$output" '`thp = never` under [kernel]'
     section db '[kernel]' 'thp = keep' | configure
     hugekeep apply
     is "$(thp)" never
@@ -163,7 +163,7 @@ name_the_server() { section db | configure; }
     append_conf db 'shared_buffers = plenty'
     finds unsized
     [[ $(finding unsized message) =~ (/[^ ]+):([0-9]+) ]]
-    after_mending unsized 'Correct that setting' sed -i "${BASH_REMATCH[2]}s/plenty/16MB/" "${BASH_REMATCH[1]}"
+    after_mending unsized 'Correct that' sed -i "${BASH_REMATCH[2]}s/plenty/16MB/" "${BASH_REMATCH[1]}"
 
     section db '[cluster typo]' 'priority = 1' | configure
     finds unsized

@@ -151,3 +151,68 @@ restart_main() {
     is "$(field plan db shared_buffers_bytes --cluster db -c shared_buffers=64MB)" $((256 << 20))
     (($(fitted --cluster db --fit 100MB) < 100))
 }
+
+@test "what if: another major version is estimated for that version, and says so" {
+    make_cluster db "$DEBIAN_BIN" 'max_connections = 900'
+    section db | configure
+    hugekeep apply
+    local wanted flags
+    wanted=$(field plan new segment_bytes --estimate --pg-version 18 --postgresql-conf "$T/home/db/postgresql.conf")
+    for flags in --cluster=db "-D$T/home/db"; do
+        is "$(hugekeep plan --json "$flags" --pg-version 18 | jq -c '.clusters[] | select(.what_if) | [.version, .sizing, .segment_bytes]')" \
+            "[18,\"estimate\",$wanted]"
+    done
+    contains "$(hugekeep plan --cluster db --pg-version 18)" 'db: sized for PostgreSQL 18;'
+    field_is plan db sizing exact
+}
+
+@test "fit: it takes a share of RAM, and a host with its own memory and version has a new cluster" {
+    make_cluster db '' 'max_connections = 900'
+    section db | configure
+    set -- --memory 512GB --pg-version 17 --estimate
+    is "$(hugekeep plan --json --fit 128GB "$@" | jq -c '.clusters | map([.name, .version])')" '[["new",17]]'
+    is "$(fitted --fit 25% "$@")" "$(fitted --fit 128GB "$@")"
+    is "$(fitted --fit 5%)" "$(fitted --fit "$(awk '/^MemTotal/ { print int($2 / 20 / 1024) }' /proc/meminfo)MB")"
+    for share in 0% 101% 25; do run -2 hugekeep plan --fit "$share"; done
+}
+
+@test "a plan for another host names the version and the memory that is left, and no change to this one" {
+    echo never >"$THP"
+    set -- plan --estimate --pg-version 17 -c shared_buffers=32GB --memory 128GB
+    run -0 hugekeep "$@"
+    contains "$output" 'sized for PostgreSQL 17'
+    [[ $output =~ That\ leaves\ 95\.[0-9]GB\ of\ the\ host\'s\ 128GB ]]
+    lacks "$output" 'Would set'
+    is "$(hugekeep "$@" --json | jq -c .changes)" '[]'
+}
+
+@test "a refusal prints no setting that could be pasted, and its cause does not end in apply" {
+    local format
+    for format in sysctl cmdline; do
+        run -1 --separate-stderr hugekeep plan --estimate -c shared_buffers=400GB --memory 512GB --format "$format"
+        is_empty output
+        contains "$stderr" 'max_memory allows'
+        lacks "$stderr" 'hugekeep apply'
+        run -2 --separate-stderr hugekeep plan --estimate -c shared_buffers=plenty --format "$format"
+        is_empty output
+    done
+}
+
+@test "a command that fails under --json prints its error as JSON" {
+    local command
+    for command in ask plan status advise; do
+        run -2 --separate-stderr hugekeep "$command" --cluster nope --json
+        contains "$(jq -r .error <<<"$output")" 'no cluster "nope"'
+    done
+}
+
+@test "beside a running daemon, plan does not say to start it, and status tells of a broken config" {
+    two_clusters
+    run as "$NEIGHBOUR" "$T/hugekeep" plan --config "$T/hugekeep.conf" --cluster main -c shared_buffers=64MB
+    contains "$output" 'Run this as root'
+    lacks "$output" daemon
+    echo 'typo = 1' >>"$T/hugekeep.conf"
+    run -0 hugekeep status
+    contains "$output" 'last good config'
+    contains "$output" typo
+}

@@ -80,15 +80,16 @@ typedef struct {
 typedef struct {
     char name[PATH_BYTES];
     Owner owner;
-    bool owner_is_guess;  /* its files are root's, or not there yet */
-    bool is_stranger;     /* found as a process of no [discovery] user */
-    bool debian;          /* its config's directory gives it its name */
-    bool takes_unnamed;   /* the keys before any section are its */
-    bool configured;      /* by a section, or by the keys before any */
-    bool ours;            /* configured, or it belongs to one of [discovery] users */
-    bool is_imagined;     /* the flags of `plan` are about it */
-    bool is_retired;      /* pg_upgrade has read it, and a later major has had an ordinary start since */
-    ClusterConfig config; /* borrows its strings */
+    bool owner_is_guess;    /* its files are root's, or not there yet */
+    bool is_stranger;       /* found as a process of no [discovery] user */
+    bool debian;            /* its config's directory gives it its name */
+    bool takes_unnamed;     /* the keys before any section are its */
+    bool configured;        /* by a section, or by the keys before any */
+    bool ours;              /* configured, or it belongs to one of [discovery] users */
+    bool is_imagined;       /* the flags of `plan` are about it */
+    bool has_other_version; /* they give it a major version whose binary could not read its data */
+    bool is_retired;        /* pg_upgrade has read it, and a later major has had an ordinary start since */
+    ClusterConfig config;   /* borrows its strings */
     Location location;
     const ServerUnit *unit;     /* the one whose command line its next start will have; or NULL */
     const ServerUnit *found_by; /* the unit by which alone it was found; or NULL */

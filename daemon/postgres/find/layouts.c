@@ -244,7 +244,7 @@ Reason closed_directory_problem(const char *directory, const char *user)
 
     /* A monitoring user is not meant to get into the servers' directories. */
     if (geteuid() != 0)
-        SET(remedy.text, "Run this as root, or start the daemon.");
+        SET(remedy.text, "Run this as root.");
     return reason_make(REASON_UNREADABLE, remedy.text,
                        "cannot read %s as %s: %s, so a cluster there may be missed", directory, user,
                        strerror(EACCES));
@@ -258,12 +258,12 @@ static void add_unseen(Look *look, Words *unseen, const char *path, int error, u
     if (error == -EACCES)
         *problem = closed_directory_problem(path, owner_name(reader).text);
     else if (error == -ETIME)
-        *problem = reason_make(REASON_NO_ANSWER, "Mend or unmount the file system that is mounted there.",
+        *problem = reason_make(REASON_NO_ANSWER, "Repair or unmount the file system that hangs there.",
                                "cannot read %s: no answer in time, so a cluster there may be missed", path);
     else
-        *problem =
-            reason_make(REASON_UNREADABLE, "Mend that, or give each cluster there a [cluster] section.",
-                        "cannot read %s: %s, so a cluster there may be missed", path, file_problem(error));
+        *problem = reason_make(
+            REASON_UNREADABLE, "Make it readable, or give each cluster there a [cluster] section.",
+            "cannot read %s: %s, so a cluster there may be missed", path, file_problem(error));
 }
 
 static void take_listing(Look *look, const Child *child, Words *directories, Words *unseen)

@@ -207,9 +207,7 @@ int requests_imagine(Look *look, const char *name, Error *error)
     if (match.code < 0)
         return error_set(error, -EINVAL, "--cluster: %s", match.error.text);
 
-    Cluster *cluster = &look->clusters.items[match.consumer];
-    cluster->is_imagined = true;
-    cluster->location.dormancy = AWAKE;
+    sections_imagine(&look->clusters.items[match.consumer], look->what_if);
     return 0;
 }
 

@@ -219,6 +219,20 @@ static bool section_is_about(const ClusterConfig *section, const Cluster *cluste
     return !section->name || text_equal(section->name, cluster->name);
 }
 
+void sections_imagine(Cluster *cluster, const WhatIf *what_if)
+{
+    Location *location = &cluster->location;
+
+    cluster->is_imagined = true;
+    location->dormancy = AWAKE;
+    if (!what_if->version || what_if->version == location->version)
+        return;
+    location->version = what_if->version;
+    cluster->has_other_version = location->exists;
+    if (!what_if->binary && !layout_find_binary("", what_if->version, location->binary))
+        location->binary[0] = '\0';
+}
+
 /* The flags win over the config. */
 static void take_flags(Cluster *cluster, const WhatIf *what_if)
 {
@@ -228,14 +242,8 @@ static void take_flags(Cluster *cluster, const WhatIf *what_if)
         SET(location->binary, what_if->binary);
     if (what_if->conf)
         SET(location->conf, what_if->conf);
-    if (what_if->version && what_if->version != location->version &&
-        (what_if->estimate || !location->exists)) {
-        location->version = what_if->version;
-        if (!what_if->binary)
-            layout_find_binary("", what_if->version, location->binary);
-    }
-    location->dormancy = AWAKE;
-    cluster->ours = cluster->config.enabled = cluster->is_imagined = true;
+    sections_imagine(cluster, what_if);
+    cluster->ours = cluster->config.enabled = true;
 }
 
 int sections_add_what_if(Look *look, Error *error)

@@ -339,7 +339,7 @@ void start_sanitize(Start *start, int error)
         start->data_directory[0] = '\0';
 
     if (error == -ETIME)
-        start->problem = reason_make(REASON_NO_ANSWER, "Mend or unmount the file system that they are on.",
+        start->problem = reason_make(REASON_NO_ANSWER, "Repair or unmount the file system that they are on.",
                                      "the files that it names gave no answer in time");
     else if (error < 0 || (unsigned)start->problem.id >= REASON_COUNT)
         start->problem = reason_make(REASON_UNREADABLE, "Give its cluster a [cluster] section.",

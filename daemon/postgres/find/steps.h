@@ -124,6 +124,9 @@ void sections_add_named(Look *look);
  * where `is_strict`, and else one of the look's problems. */
 int sections_add_unnamed(Look *look, bool is_strict, Error *error);
 
+/* Makes this the cluster that the flags of `plan` are about, with the version that they give it. */
+void sections_imagine(Cluster *cluster, const WhatIf *what_if);
+
 /* The one cluster that the flags of `plan` describe, in place of all others. */
 int sections_add_what_if(Look *look, Error *error);
 

@@ -238,7 +238,7 @@ void units_note_problems(Look *look)
                         "more than %d units may start a server, and the others were not read", UNITS_MAX);
     else if (look->units_error < 0)
         *ADD_TO(look->problems) = reason_make(
-            REASON_NO_ANSWER, "Mend the file system that they are on, or that a link among them leads to.",
+            REASON_NO_ANSWER, "Repair the file system that they are on, or that a link among them leads to.",
             "the units in " ADMINISTRATORS_UNITS " and beyond gave no answer, so a cluster may be missed");
 
     FOR_EACH_IN(unit, look->units) {

@@ -9,13 +9,13 @@ static Reason problem(ReasonId id, const char *cause)
     static const char *const remedies[REASON_COUNT] = {
         [REASON_NO_BINARY] =
             "Install its PostgreSQL, or name the server with `postgres =` in its [cluster] section",
-        [REASON_CONFIG_ERROR] = "Correct that setting, since PostgreSQL will not start with it",
+        [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL will not start until you do",
         [REASON_PROBE_FAILED] =
-            ("Mend that, since a real start may fail too; if that program is not its server, name the "
+            ("Fix that, since a real start may fail too; if that program is not its server, name the "
              "right one with `postgres =` in its [cluster] section"),
         [REASON_UNREADABLE] =
             "Let the cluster's owner read it, or name the right `user =` in its [cluster] section",
-        [REASON_NO_ANSWER] = "Mend the file system that its config, its binary or its libraries are on",
+        [REASON_NO_ANSWER] = "Repair the file system that its config, its binary or its libraries are on",
     };
     return reason_make(id, MESSAGE("%s. Then run " RUN_APPLY ".", remedies[id]), "%s", cause);
 }

@@ -77,10 +77,10 @@ static Reason explain_unreadable(const Cluster *cluster)
 
     if (location->problem == -ETIME)
         return reason_make(REASON_NO_ANSWER,
-                           "Mend or unmount the file system that is mounted there. Then run " RUN_APPLY ".",
+                           "Repair or unmount the file system that hangs there. Then run " RUN_APPLY ".",
                            "cannot read %s: no answer in time", path);
     if (geteuid() != 0)
-        return reason_make(REASON_UNREADABLE, "Run this as root or as its owner, or start the daemon.",
+        return reason_make(REASON_UNREADABLE, "Run this as root, or as the cluster's owner.",
                            "cannot read %s: %s", path, cause);
 
     Message remedy = {
@@ -90,7 +90,7 @@ static Reason explain_unreadable(const Cluster *cluster)
         path = location->closed_directory;
         remedy = message_format("Run `chmod a+rx %s`", path_quote(path).text);
     } else if (location->problem != -EACCES) {
-        remedy = message_format("Mend that");
+        remedy = message_format("Make that path readable");
     }
     return reason_make(REASON_UNREADABLE, MESSAGE("%s. Then run " RUN_APPLY ".", remedy.text),
                        "cannot read %s as %s: %s", path, owner_name(cluster->owner.uid).text, cause);
@@ -143,7 +143,8 @@ static SizeQuery make_query(const Look *look, const Cluster *cluster, const Reco
     return (SizeQuery){
         .cluster = cluster,
         .what_if = look->what_if,
-        .may_run_binary = is_ours_to_run && !*tree_root() && !look->what_if->estimate,
+        .may_run_binary =
+            is_ours_to_run && !*tree_root() && !look->what_if->estimate && !cluster->has_other_version,
         .split_extensions = !occasion->writes && !occasion->is_status,
         .default_owner = default_owner(look->config),
         .known_fingerprint = record && when != AFRESH ? record->size.fingerprint : 0,

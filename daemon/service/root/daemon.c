@@ -47,7 +47,8 @@ static void tell_config_error(const Daemon *daemon)
     AUTO_FREE char *line = text_printable(daemon->config_error.text);
 
     log_line(LOG_ERR, "%s", daemon->config_error.text);
-    log_line(LOG_ERR, "THE CONFIG IS BROKEN: going on with the last good one; mend it and reload");
+    log_line(LOG_ERR,
+             "THE CONFIG IS BROKEN: going on with the last good one; correct it, and run `hugekeep apply`");
     sd_notifyf(0, "STATUS=" BROKEN_CONFIG "%s", line);
 }
 

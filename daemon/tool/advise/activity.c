@@ -1,4 +1,4 @@
-/* Watches the running servers for a moment: their page tables, and how often they start backends. */
+/* Watches the running servers: their page tables, and how often they start backends. */
 #include <fcntl.h>
 
 #include "base/clock.h"
@@ -90,15 +90,14 @@ static uint64_t own_tables_measure(pid_t postmaster)
 }
 
 /* No file counts a postmaster's forks. A backend lives for some milliseconds at least, so polling sees it. */
-#define WATCH_USEC MSEC(300)
 #define POLL_USEC MSEC(1)
 #define MINUTE_USEC SECONDS(60)
-#define LEAST_SEEN 3 /* fewer in so short a watch may be chance */
+#define LEAST_SEEN 3 /* fewer may be chance, and give no rate */
 
 typedef struct {
     pid_t postmaster;
     Pids last;
-    uint64_t seen_new;
+    Arrivals arrivals;
 } Watch;
 
 static bool was_there(const Pids *last, pid_t pid)
@@ -110,12 +109,12 @@ static bool was_there(const Pids *last, pid_t pid)
 }
 
 /* New children are at the end of the list. */
-static void poll_once(Watch *watch)
+static void poll_once(Watch *watch, uint64_t elapsed_usec)
 {
     Pids now = process_children(watch->postmaster);
 
     for (size_t i = now.count; i-- > 0 && !was_there(&watch->last, now.items[i]);)
-        watch->seen_new++;
+        *ADD_TO(watch->arrivals) = elapsed_usec;
     pids_free(&watch->last);
     watch->last = now;
 }
@@ -136,10 +135,40 @@ static uint64_t count_young(const Watch *watch)
     return young;
 }
 
-static void count_new_backends(const Report *report, Activity *activities)
+static void poll_all(Watch *watches, size_t count, uint64_t watch_usec, WatchProgress *progress)
+{
+    uint64_t began_usec = now_usec(), show_usec = 0;
+
+    for (uint64_t elapsed_usec = 0; elapsed_usec < watch_usec; elapsed_usec = now_usec() - began_usec) {
+        if (elapsed_usec >= show_usec) {
+            progress(elapsed_usec, watch_usec);
+            show_usec += SECONDS(1);
+        }
+        FOR_EACH(watch, watches, count)
+            if (watch->last.count)
+                poll_once(watch, elapsed_usec);
+        usleep(POLL_USEC);
+    }
+}
+
+/* Backends that began before the watch and are still there give a lower bound. That is all that shows of a
+ * pooler which renews its connections once a minute. */
+static void take_rate(Activity *activity, const Watch *watch, uint64_t watch_usec)
+{
+    uint64_t young = count_young(watch);
+
+    activity->new_backends_seen = count_if(true, watch->arrivals.count);
+    if (watch->arrivals.count >= LEAST_SEEN)
+        activity->new_backends_a_minute =
+            count_if(true, MAX(arrivals_a_minute(&watch->arrivals, watch_usec), young));
+    else
+        activity->new_backends_a_minute = count_if(young >= LEAST_SEEN, young);
+}
+
+static void count_new_backends(const Report *report, uint64_t watch_usec, WatchProgress *progress,
+                               Activity *activities)
 {
     AUTO_FREE Watch *watches = must(calloc(report->clusters.count + 1, sizeof *watches));
-    uint64_t began_usec = now_usec();
     bool any_runs = false;
 
     for (size_t i = 0; i < report->clusters.count; i++) {
@@ -147,20 +176,13 @@ static void count_new_backends(const Report *report, Activity *activities)
         watches[i].last = process_children(watches[i].postmaster);
         any_runs |= watches[i].last.count > 0;
     }
-    while (any_runs && now_usec() < began_usec + WATCH_USEC) {
-        usleep(POLL_USEC);
-        FOR_EACH(watch, watches, report->clusters.count)
-            if (watch->last.count)
-                poll_once(watch);
-    }
-
-    uint64_t watched_usec = now_usec() - began_usec + 1;
+    if (any_runs)
+        poll_all(watches, report->clusters.count, watch_usec, progress);
     for (size_t i = 0; i < report->clusters.count; i++) {
-        Watch *watch = &watches[i];
-        uint64_t by_watch = watch->seen_new >= LEAST_SEEN ? watch->seen_new * MINUTE_USEC / watched_usec : 0;
-        uint64_t by_age = count_young(watch);
-        activities[i].new_backends_a_minute = count_if(watch->last.count, MAX(by_watch, by_age));
-        pids_free(&watch->last);
+        if (watches[i].last.count)
+            take_rate(&activities[i], &watches[i], watch_usec);
+        pids_free(&watches[i].last);
+        free(watches[i].arrivals.items);
     }
 }
 
@@ -169,7 +191,7 @@ static void measure_as_owner(void *result, const void *cluster)
     *(uint64_t *)result = own_tables_measure((pid_t)((const ClusterReport *)cluster)->pid.value);
 }
 
-Activity *activities_watch(const Report *report)
+Activity *activities_watch(const Report *report, uint64_t watch_usec, WatchProgress *progress)
 {
     size_t total = report->clusters.count, count = 0;
     Activity *activities = must(calloc(total + 1, sizeof *activities));
@@ -178,7 +200,7 @@ Activity *activities_watch(const Report *report)
     /* Another tree's servers are not this machine's processes. */
     if (*tree_root())
         return activities;
-    count_new_backends(report, activities);
+    count_new_backends(report, watch_usec, progress, activities);
     for (size_t i = 0; i < total; i++) {
         const ClusterReport *cluster = &report->clusters.items[i];
         Family family = family_measure((pid_t)cluster->pid.value);

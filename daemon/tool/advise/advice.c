@@ -75,8 +75,8 @@ static void judge(Advice *advice, const Report *report, const ClusterReport *clu
     Message at_most = message_format("%s of page tables at max_connections = %" PRIu64,
                                      SIZE(saving.at_most_bytes), cluster->max_connections.value);
     Message backends = message_format("About %" PRIu64 " new backends start a minute", rate);
-    const char *few = activity->new_backends_a_minute.known ? "few new backends start"
-                                                            : "it is not known how often new backends start";
+    const char *few = activity->new_backends_seen.known ? "few new backends start"
+                                                        : "it is not known how often new backends start";
 
     if (rate >= FREQUENT_BACKENDS_A_MINUTE && cluster->shared_buffers_bytes.value >= LEAST_BUFFERS_BYTES)
         decide(advice, WORTH_IT,
@@ -125,8 +125,14 @@ static void suggest_next(Advice *advice, const ClusterReport *cluster)
     else if (cluster->next_start_fits == TRUTH_YES)
         suggest(advice, "Its pages are ready. Start or restart it, and then run",
                 message_format("hugekeep check"), ".");
+    else if (cluster->fits_after_apply && cluster->running == TRUTH_YES)
+        suggest(
+            advice, "Just before its next restart, run", message_format("hugekeep apply"),
+            MESSAGE(
+                " as root. Until the restart the host holds its shared memory twice, which takes %s more.",
+                SIZE(advice->pinned_bytes.value)));
     else if (cluster->fits_after_apply)
-        suggest(advice, "Run", message_format("hugekeep apply"), " as root, and then start or restart it.");
+        suggest(advice, "Run", message_format("hugekeep apply"), " as root, and then start it.");
     else
         suggest(advice, "See what stands in the way of its pages with",
                 message_format("hugekeep plan --cluster %s", name.text), ".");

@@ -114,6 +114,7 @@ typedef struct {
 /* -ENOSPC if keep_available leaves no memory. A signal to stop ends the process, once its pages are back. */
 int bench_run(const PageSupply *supply, uint64_t largest_bytes, Results *ret, Error *error);
 
-void bench_print_text(const Results *results);
+/* Three lines, and with `is_verbose` all tables. */
+void bench_print_text(const Results *results, bool is_verbose);
 
 json_t *bench_to_json(const Results *results);

@@ -169,15 +169,60 @@ static void print_page_tables(const Results *results)
     table_print(&table);
 }
 
-void bench_print_text(const Results *results)
+/* The kind of page that a cluster would be on: the first pool's, else THP. NULL if neither was measured. */
+static const Column *find_huge_column(const Results *results)
+{
+    const Column *found = NULL;
+
+    FOR_EACH(column, results->columns + 1, results->column_count - 1)
+        if (column_is_measured(column) && (!found || found->kind != PAGES_POOL))
+            found = column;
+    return found;
+}
+
+/* By the largest working set, which is the nearest to a real shared_buffers. */
+static void print_verdict(const Results *results)
+{
+    const Column *small = &results->columns[0], *huge = find_huge_column(results);
+    size_t set = results->set_count - 1;
+
+    if (!huge) {
+        print_line(NULL, "No huge pages could be measured, so there is no verdict.");
+        return;
+    }
+    bool has_touches = column_has_first_touch(small) && column_has_first_touch(huge);
+    double small_touch = small->first_touches[set].read_nsec, huge_touch = huge->first_touches[set].read_nsec;
+    bool gains = random_read(small, set) > CLEAR_GAIN * random_read(huge, set) ||
+                 (has_touches && small_touch > CLEAR_GAIN * huge_touch);
+
+    print_line(
+        NULL,
+        MESSAGE("Huge pages are %s on this host. `hugekeep advise` tells whether your clusters would gain.",
+                gains ? "faster" : "not clearly faster"));
+    print_line(NULL, MESSAGE("A random read in %s takes %.0f ns on small pages, and %.0f ns on %s pages.",
+                             SIZE(SET_BYTES(set)), random_read(small, set), random_read(huge, set),
+                             huge->name.text));
+    if (has_touches)
+        print_line(NULL, MESSAGE("In a new process, as after a connect, it takes %.0f ns and %.0f ns. "
+                                 "--verbose prints all figures.",
+                                 small_touch, huge_touch));
+}
+
+void bench_print_text(const Results *results, bool is_verbose)
 {
     /* Without small pages there is nothing to compare with. */
-    if (column_is_measured(&results->columns[0]))
+    bool has_reads = column_is_measured(&results->columns[0]);
+
+    if (has_reads)
+        print_verdict(results);
+    print_break();
+    if (has_reads && is_verbose)
         print_reads(results);
-    print_page_tables(results);
+    if (is_verbose)
+        print_page_tables(results);
     FOR_EACH(column, results->columns, results->column_count)
         if (!column_is_measured(column))
-            print_line(MESSAGE("No column for %s pages", column->name.text), column->missing.text);
+            print_line(MESSAGE("Not measured on %s pages", column->name.text), column->missing.text);
         else if (!column_has_first_touch(column))
             print_line(MESSAGE("No shared memory on %s pages", column->name.text),
                        column->first_touch_missing.text);

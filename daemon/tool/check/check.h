@@ -83,3 +83,6 @@ Findings check_report(const Report *report, const CheckContext *context);
 
 /* The cluster lacks pages, and those that others hold would be enough. */
 bool holders_are_to_blame(const Report *report, const ClusterReport *cluster);
+
+/* What to do for a running server that is not on the pool. */
+Message remedy_for_small_pages(const ClusterReport *cluster);

@@ -4,24 +4,25 @@
 #define WASTE_BYTES_MIN MiB(128)
 #define WASTE_PERCENT_MIN 5
 
-static char *remedy_for_small_pages(const ClusterReport *cluster)
+Message remedy_for_small_pages(const ClusterReport *cluster)
 {
     /* `pg_ctl restart` reuses the last command line. So a server that was started with one-off options, such
      * as -c huge_pages=off, has to be stopped and started. */
-    const char *ready = "Restart the cluster when it suits you; its pages are ready.";
-    const char *then = "restart the cluster";
+    Message restart = cluster->has_passing_options
+                          ? message_format("stop the server and start it without those options")
+                          : restart_phrase(cluster->restart_command);
 
-    if (cluster->has_passing_options) {
-        ready = "When it suits you, stop the server and start it without those options; its pages are ready.";
-        then = "stop the server and start it without those options";
-    }
     if (cluster->next_start_fits == TRUTH_YES)
-        return text_copy(ready);
+        return message_format("When it suits you, %s; its pages are ready.", restart.text);
+    if (cluster->reason.id == REASON_HELD_BACK_WHILE_RUNNING && !cluster->has_passing_options)
+        return message_format("%s", cluster->reason.remedy);
     if (cluster->next_start_on_demand)
-        return text_format("When it suits you, %s; the kernel then makes its pages on demand. To be sure of "
-                           "them, run " RUN_APPLY " first.",
-                           then);
-    return text_format("Mend what keeps its next start from fitting, then %s.", then);
+        return message_format(
+            "When it suits you, %s; the kernel then makes its pages on demand. To be sure of "
+            "them, run " RUN_APPLY " just before.",
+            restart.text);
+    return message_format("%s%sAfter that, %s.", cluster->reason.remedy, cluster->reason.remedy[0] ? " " : "",
+                          restart.text);
 }
 
 static Message what_it_runs_on(const ClusterReport *cluster)
@@ -55,10 +56,9 @@ static void find_fell_back(Findings *findings, const ClusterReport *cluster)
                            "huge pages, with no restart.",
                            path_quote(cluster->name).text);
 
-    AUTO_FREE char *remedy = remedy_for_small_pages(cluster);
     findings_add(findings, FINDING_FELL_BACK, SEVERITY_WARNING, cluster,
                  text_format("%s; %s", what_it_runs_on(cluster).text, why.text),
-                 text_format("%s%s", remedy, meanwhile.text));
+                 text_format("%s%s", remedy_for_small_pages(cluster).text, meanwhile.text));
 }
 
 /* A running server whose mappings cannot be read may be on small pages unnoticed. One that is only starting
@@ -138,9 +138,14 @@ static void find_next_start_short(Findings *findings, const Report *report, cons
         return;
 
     Reason reason = holders_blame(report, cluster, context);
+    /* That cause opens with the running server, which has a finding of its own. */
+    if (reason.id == REASON_HELD_BACK_WHILE_RUNNING)
+        PRINT(reason.cause, "its restart needs %" PRIu64 " pages of %s, which are not in the pool yet%s",
+              cluster->pages.value, SIZE(cluster->page_bytes.value),
+              cluster->next_start_on_demand ? "; the kernel will try to make them during the start" : "");
     if (cluster->next_start_on_demand)
         findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_WARNING, cluster,
-                     text_format("%s%s, and on a fragmented host it may not; that start then %s", doubt,
+                     text_format("%s%s; if memory is too fragmented for that, the start %s", doubt,
                                  reason.cause, fate_without_pages(cluster)),
                      remedy_of(&reason));
     else

@@ -81,7 +81,7 @@ void findings_free(Findings *findings)
 
 char *remedy_of(const Reason *reason)
 {
-    return text_copy(reason->remedy[0] ? reason->remedy : "Mend that. Then run " RUN_APPLY ".");
+    return text_copy(reason->remedy[0] ? reason->remedy : "Fix that. Then run " RUN_APPLY ".");
 }
 
 /* A finding that names no cluster bears on each, if it can change what a next start finds. */

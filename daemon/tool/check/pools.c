@@ -65,9 +65,10 @@ static void find_idle_pages(Findings *findings, const Report *report, const Pool
 
     if (idle && !waits_for_holder(report, pool))
         findings_add(findings, FINDING_IDLE_PAGES, SEVERITY_WARNING, NULL,
-                     text_format("%s of memory is set aside as %" PRIu64
-                                 " huge pages of %s that nothing uses or is planned to",
-                                 SIZE(size_mul(idle, pool->page_bytes)), idle, SIZE(pool->page_bytes)),
+                     text_format("%s of memory is lost to the host: the pool has %" PRIu64
+                                 " page%s of %s that nothing uses and no cluster needs",
+                                 SIZE(size_mul(idle, pool->page_bytes)), idle, idle == 1 ? "" : "s",
+                                 SIZE(pool->page_bytes)),
                      remedy_for_idle_pages(pool, config_file));
 }
 

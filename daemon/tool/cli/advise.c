@@ -1,5 +1,6 @@
 /* hugekeep advise: whether huge pages pay for each cluster on this host. */
 #include "tool/advise/advise.h"
+#include "base/clock.h"
 #include "report/json.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
@@ -10,7 +11,8 @@ static void set_count(json_t *object, const char *key, Count count)
     json_object_set_new(object, key, json_count_if(count.known, count.value));
 }
 
-static json_t *advice_to_json(const ClusterReport *cluster, const Activity *activity, const Advice *advice)
+static json_t *advice_to_json(const ClusterReport *cluster, const Activity *activity, const Advice *advice,
+                              uint64_t seconds)
 {
     json_t *object = json_pack("{so}", "name", json_text(cluster->name));
 
@@ -21,6 +23,8 @@ static json_t *advice_to_json(const ClusterReport *cluster, const Activity *acti
     set_count(object, "page_table_bytes_at_most", advice->tables_at_most);
     set_count(object, "page_table_bytes_at_most_on_huge_pages", advice->tables_at_most_on_huge_pages);
     set_count(object, "new_backends_per_minute", activity->new_backends_a_minute);
+    set_count(object, "new_backends_seen", activity->new_backends_seen);
+    set_count(object, "watched_seconds", count_if(activity->new_backends_seen.known, seconds));
     set_count(object, "pinned_bytes", advice->pinned_bytes);
     json_object_set_new(object, "verdict", json_text(worth_name(advice->worth)));
     json_object_set_new(object, "reason", json_text(advice->reason.text));
@@ -29,18 +33,34 @@ static json_t *advice_to_json(const ClusterReport *cluster, const Activity *acti
     return object;
 }
 
-static void print_as_json(const Report *report, const Activity *activities)
+static void print_as_json(const Report *report, const Activity *activities, uint64_t seconds)
 {
     json_t *clusters = json_array();
 
     for (size_t i = 0; i < report->clusters.count; i++) {
         Advice advice = advice_for(report, &report->clusters.items[i], &activities[i]);
-        json_array_append_new(clusters, advice_to_json(&report->clusters.items[i], &activities[i], &advice));
+        json_array_append_new(clusters,
+                              advice_to_json(&report->clusters.items[i], &activities[i], &advice, seconds));
     }
     print_json(json_pack("{so}", "clusters", clusters));
 }
 
-static void print_advice(const ClusterReport *cluster, const Activity *activity, const Advice *advice)
+static void print_new_backends(const Activity *activity, uint64_t seconds)
+{
+    Message seen = message_format("%" PRIu64 " started while it was watched for %" PRIu64 " s",
+                                  activity->new_backends_seen.value, seconds);
+
+    if (activity->new_backends_a_minute.known)
+        print_line("New backends", MESSAGE("about %" PRIu64 " a minute; %s",
+                                           activity->new_backends_a_minute.value, seen.text));
+    else if (activity->new_backends_seen.known)
+        print_line("New backends",
+                   MESSAGE("%s, which is too few to give a rate. To watch longer, add --for %" PRIu64 "min.",
+                           seen.text, seconds / 60 + 1));
+}
+
+static void print_advice(const ClusterReport *cluster, const Activity *activity, const Advice *advice,
+                         uint64_t seconds)
 {
     static const char *const words[] = { "No verdict", "Not worth it", "Marginal", "Worth it" };
     Table table = table_new("lrr", "PAGE TABLES|WITHOUT THE POOL|ON THE POOL");
@@ -62,11 +82,15 @@ static void print_advice(const ClusterReport *cluster, const Activity *activity,
         table_add_size(&table, advice->tables_at_most_on_huge_pages);
     }
     table_print(&table);
-    if (activity->new_backends_a_minute.known)
-        print_line("New backends",
-                   MESSAGE("about %" PRIu64 " a minute", activity->new_backends_a_minute.value));
+    print_new_backends(activity, seconds);
     if (advice->pinned_bytes.known)
         print_line("Pool that it needs", SIZE(advice->pinned_bytes.value));
+}
+
+static void show_watch(uint64_t done_usec, uint64_t whole_usec)
+{
+    show_bar("counting new backends", done_usec, whole_usec,
+             MESSAGE("%" PRIu64 " of %" PRIu64 " s", done_usec / SECONDS(1), whole_usec / SECONDS(1)));
 }
 
 int command_advise(const Options *options)
@@ -82,17 +106,19 @@ int command_advise(const Options *options)
     if (!report.daemon && report.config_error[0])
         return fail(EXIT_USAGE, "%s", report.config_error);
 
-    AUTO_FREE Activity *activities = activities_watch(&report);
+    AUTO_FREE Activity *activities = activities_watch(&report, options->watch_usec, show_watch);
+    uint64_t seconds = options->watch_usec / SECONDS(1);
+    erase_bar();
     FOR_EACH_IN(problem, report.problems)
         warn_user("warning: %s", reason_text(problem).text);
     if (options->format == FORMAT_JSON) {
-        print_as_json(&report, activities);
+        print_as_json(&report, activities, seconds);
         return EXIT_DONE;
     }
     print_lack_of_clusters(&report);
     for (size_t i = 0; i < report.clusters.count; i++) {
         Advice advice = advice_for(&report, &report.clusters.items[i], &activities[i]);
-        print_advice(&report.clusters.items[i], &activities[i], &advice);
+        print_advice(&report.clusters.items[i], &activities[i], &advice, seconds);
     }
     return EXIT_DONE;
 }

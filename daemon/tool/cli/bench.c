@@ -36,6 +36,6 @@ int command_bench(const Options *options)
     if (options->format == FORMAT_JSON)
         print_json(bench_to_json(&results));
     else
-        bench_print_text(&results);
+        bench_print_text(&results, options->verbose);
     return column_is_measured(&results.columns[0]) ? EXIT_DONE : EXIT_FAILED;
 }

@@ -39,8 +39,9 @@ struct Options {
     Format format;
     WhatIf what_if;
     const char *cluster;
-    uint64_t memory_bytes, fit_bytes, size_bytes, page_bytes, timeout_usec;
-    bool reserve, daemonize, huge_text, tune;
+    Amount fit;
+    uint64_t memory_bytes, size_bytes, page_bytes, timeout_usec, watch_usec;
+    bool reserve, daemonize, huge_text, tune, verbose;
     char **operands; /* ended by NULL */
     Words strings;   /* owns the paths */
 };
@@ -73,6 +74,10 @@ void show_progress(const Notice *notice);
 
 /* Takes the reference. */
 void print_json(json_t *value);
+
+/* For a command that has failed under --json. If it has printed no JSON, this prints its last message as
+ * {"error": ...}, so that a program always has something to parse. */
+void print_failure_as_json(void);
 
 /* The commands. Each is in the file of its name, and returns its exit code. */
 int command_advise(const Options *options);

@@ -54,12 +54,26 @@ static int look_here(const Options *options, Report *ret, Error *error)
     return local_run(&keeper, (Intent){ .occasion = &OCCASION_LOOK, .caller = direct_caller() }, ret, error);
 }
 
+static void check_config_file(const Options *options, Report *report)
+{
+    CLEANUP(config_free) Config config = { 0 };
+    Error error;
+
+    /* The daemon reads its config only when told to, so it may not know yet that the file is broken. But a
+     * file that is closed to a monitoring user is not broken. */
+    int r = config_load(options->config_file, &config, &error);
+    if (r < 0 && r != -EACCES)
+        SET(report->config_error, error.text);
+}
+
 int fetch_status(const Options *options, Report *ret, Error *error)
 {
     Error silence;
 
     int asked =
         client_status(options->places.runtime_directory, now_usec() + DAEMON_PATIENCE_USEC, ret, &silence);
+    if (asked == 0 && !ret->config_error[0])
+        check_config_file(options, ret);
     if (asked == 0)
         return 0;
 
@@ -105,18 +119,6 @@ int keep_named_cluster(const Options *options, Report *report, Error *error)
     return r;
 }
 
-static void check_config_file(const Options *options, Report *report)
-{
-    CLEANUP(config_free) Config config = { 0 };
-    Error error;
-
-    /* The daemon reads its config only when told to, so it may not know yet that the file is broken. But a
-     * file that is closed to a monitoring user is not broken. */
-    int r = config_load(options->config_file, &config, &error);
-    if (r < 0 && r != -EACCES)
-        SET(report->config_error, error.text);
-}
-
 static bool any_lacks_for_a_holder(const Report *report)
 {
     FOR_EACH_IN(cluster, report->clusters)
@@ -156,8 +158,6 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
         r = find_named(options, ret, &only, error);
     if (r < 0)
         return r;
-    if (ret->daemon && !ret->config_error[0])
-        check_config_file(options, ret);
     if (any_lacks_for_a_holder(ret))
         holders_add(ret);
 

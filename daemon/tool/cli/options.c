@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/size.h"
+#include "config/config.h"
 #include "tool/cli/cli.h"
 
 static const char *const FORMATS[] = { "text", "json", "cmdline", "sysctl", "kubernetes", "prometheus" };
@@ -13,7 +14,9 @@ typedef enum {
     TAKE_TEXT,
     TAKE_PATH,
     TAKE_SIZE,
+    TAKE_AMOUNT,
     TAKE_SECONDS,
+    TAKE_DURATION,
     TAKE_VERSION,
     TAKE_SETTING,
     TAKE_FORMAT,
@@ -40,18 +43,21 @@ static const Flag FLAGS[] = {
     { "postgres", 0, "BINARY", " plan ", TAKE_PATH, AT(what_if.binary), "ask this server binary" },
     { "set", 'c', "NAME=VALUE", " plan ", TAKE_SETTING, 0,
       "what if; alone, a cluster that does not exist yet" },
-    { "fit", 0, "SIZE", " plan ", TAKE_SIZE, AT(fit_bytes),
-      "the largest shared_buffers that fits this much" },
+    { "fit", 0, "SIZE", " plan ", TAKE_AMOUNT, AT(fit),
+      "the largest shared_buffers that fits this much, such as 8GB or 25%" },
     { "estimate", 0, NULL, " plan ", TAKE_SWITCH, AT(what_if.estimate), "run no binary" },
-    { "pg-version", 0, "N", " plan ", TAKE_VERSION, 0, "the major version, where no data directory tells" },
+    { "pg-version", 0, "N", " plan ", TAKE_VERSION, 0, "as if the cluster had this major version" },
     { "memory", 0, "SIZE", " plan ", TAKE_SIZE, AT(memory_bytes), "as if the host had that much" },
     { "cluster", 0, "NAME", " plan ask release convert status check advise ", TAKE_TEXT, AT(cluster),
       "this cluster, as `status` names it; but for release and convert, also a unit" },
     { "size", 0, "SIZE", " ask ", TAKE_SIZE, AT(size_bytes), "an allocation of this size, such as 8GB" },
     { "up-to", 0, "SIZE", " bench ", TAKE_SIZE, AT(size_bytes), "the largest working set (default: 1GB)" },
+    { "verbose", 0, NULL, " bench ", TAKE_SWITCH, AT(verbose), "print every measurement" },
     { "page-size", 0, "SIZE", " ask ", TAKE_SIZE, AT(page_bytes), "on these pages (default: the kernel's)" },
     { "reserve", 0, NULL, " ask ", TAKE_SWITCH, AT(reserve), "have the daemon make it fit" },
     { "timeout", 0, "SECONDS", " ask ", TAKE_SECONDS, 0, "wait no longer than this (default: 60)" },
+    { "for", 0, "DURATION", " advise ", TAKE_DURATION, AT(watch_usec),
+      "count new backends for this long (default: 9s)" },
     { "daemonize", 0, NULL, " serve ", TAKE_SWITCH, AT(daemonize), "return once ready, and log to syslog" },
     { "huge-text", 0, NULL, " exec ", TAKE_SWITCH, AT(huge_text), "put the server's code on huge pages too" },
     { "tune", 0, NULL, " exec ", TAKE_SWITCH, AT(tune), "make new backends cheaper; implies --huge-text" },
@@ -150,6 +156,18 @@ static int take_value(Options *options, const Flag *flag, const char *value, Err
         if (size_parse(value, member) < 0 || !*(uint64_t *)member)
             return error_set(error, -EINVAL,
                              "is not a size above 0; write a number and a unit, such as 512MB or 8GB");
+        return 0;
+    case TAKE_AMOUNT:
+        if (!config_parse_amount(value, member) || !amount_bytes(*(Amount *)member, GiB(1)))
+            return error_set(error, -EINVAL,
+                             "is not a size above 0; write a number and a unit, such as 8GB, or a share of "
+                             "RAM, such as 25%%");
+        return 0;
+    case TAKE_DURATION:
+        if (duration_parse(value, member) < 0 || !*(uint64_t *)member || *(uint64_t *)member > SECONDS(3600))
+            return error_set(
+                error, -EINVAL,
+                "is not a time from 1s to 1h; write a whole number and a unit, such as 30s or 5min");
         return 0;
     case TAKE_SECONDS:
         if ((*end && !text_equal(end, "s")) || !(number > 0 && number <= 86400))
@@ -300,7 +318,7 @@ static int choose_places(Options *options)
 
 int options_parse(int argc, char **argv, const Command *commands, Options *ret)
 {
-    *ret = (Options){ .commands = commands, .timeout_usec = SECONDS(60) };
+    *ret = (Options){ .commands = commands, .timeout_usec = SECONDS(60), .watch_usec = SECONDS(9) };
     opterr = 0;
 
     int exit_code = find_command(argc, argv, ret);

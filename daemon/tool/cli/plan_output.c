@@ -15,8 +15,8 @@ static void add_granted(Table *table, bool granted, Count pages)
 
 static void print_clusters(const Report *report)
 {
-    Table table =
-        table_new("llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ REST|PAGES|SIZED|SET ASIDE");
+    Table table = table_new(
+        "llrrrrrll", "CLUSTER|STATE|SEGMENT|= BUFFERS|+ EXTENSIONS|+ LOCKS ETC.|PAGES|SIZED|SET ASIDE");
 
     FOR_EACH_IN(cluster, report->clusters) {
         uint64_t segment_bytes = cluster->segment_bytes.value;
@@ -47,52 +47,54 @@ static void print_reserves(const Report *report)
     table_print(&table);
 }
 
-static void add_pool(Table *table, const PoolReport *pool)
+/* After `apply`, the size that the pool has now is the only one of interest. Another host has none yet. */
+static void add_sizes(Table *table, bool has_both, uint64_t current, uint64_t pages, uint64_t page_bytes)
 {
-    table_add(table, PLAIN, "%s", SIZE(pool->page_bytes));
-    table_add_number(table, pool->current);
-    table_add_number(table, pool->target);
-    table_add(table, PLAIN, "%s", SIZE(size_mul(pool->target, pool->page_bytes)));
-    table_add_number(table, pool->granted);
-    table_add_number(table, pool->others.value);
-    table_add_number(table, pool->inherited.value);
+    if (has_both)
+        table_add_number(table, current);
+    table_add_number(table, pages);
+    table_add(table, PLAIN, "%s", SIZE(size_mul(pages, page_bytes)));
 }
 
-static void add_node(Table *table, const NodeReport *node, uint64_t page_bytes)
+static void print_pools(const Report *report, bool is_done)
 {
-    table_add(table, PLAIN, "  node %" PRIu64, node->node);
-    table_add_number(table, node->current);
-    table_add_number(table, node->target);
-    table_add(table, PLAIN, "%s", SIZE(size_mul(node->target, page_bytes)));
-    for (int blanks = 0; blanks < 3; blanks++)
-        table_add(table, PLAIN, "%s", "");
-}
-
-static void print_pools(const Report *report)
-{
-    Table table = table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|SET ASIDE|OTHERS USE|THERE BEFORE");
+    bool has_both = !is_done && !report->is_for_other_host;
+    Table table = has_both ? table_new("lrrrrrr", "POOL|NOW|TARGET|SIZE|SET ASIDE|OTHERS USE|SET BY HAND")
+                           : table_new("lrrrrr", "POOL|PAGES|SIZE|SET ASIDE|OTHERS USE|SET BY HAND");
 
     FOR_EACH_IN(pool, report->pools) {
         if (!pool->is_default && !pool->current && !pool->target)
             continue;
-        add_pool(&table, pool);
-        if (pool->nodes.count > 1)
-            FOR_EACH_IN(node, pool->nodes)
-                add_node(&table, node, pool->page_bytes);
+        table_add(&table, PLAIN, "%s", SIZE(pool->page_bytes));
+        add_sizes(&table, has_both, pool->current, is_done ? pool->current : pool->target, pool->page_bytes);
+        table_add_number(&table, pool->granted);
+        table_add_number(&table, pool->others.value);
+        table_add_number(&table, pool->inherited.value);
+        if (pool->nodes.count < 2)
+            continue;
+        FOR_EACH_IN(node, pool->nodes) {
+            table_add(&table, PLAIN, "  node %" PRIu64, node->node);
+            add_sizes(&table, has_both, node->current, is_done ? node->current : node->target,
+                      pool->page_bytes);
+            for (int blanks = 0; blanks < 3; blanks++)
+                table_add(&table, PLAIN, "%s", "");
+        }
     }
     table_print(&table);
 }
 
 static void print_source(const ClusterReport *cluster)
 {
-    Message overhead = { "" };
+    Message version = { "" }, overhead = { "" };
 
     if (!cluster->pages.value || !cluster->shared_buffers_source[0])
         return;
     if (cluster->extension_overhead_bytes)
         overhead = message_format("extension_overhead adds %s; ", SIZE(cluster->extension_overhead_bytes));
+    if (cluster->version.known)
+        version = message_format("sized for PostgreSQL %" PRIu64 "; ", cluster->version.value);
     print_line(cluster->name,
-               MESSAGE("shared_buffers is from %s; %srounding up to pages wastes %s",
+               MESSAGE("%sshared_buffers is from %s; %srounding up to pages wastes %s", version.text,
                        cluster->shared_buffers_source, overhead.text, SIZE(cluster->rounding_bytes.value)));
 }
 
@@ -103,10 +105,24 @@ static void print_changes(const Report *report, bool is_done)
     print_break();
     FOR_EACH_IN(change, report->changes)
         print_line(NULL, MESSAGE("%s %s: %s -> %s", verb, change->path, change->from, change->to));
-    if (!report->changes.count)
+    if (report->is_for_other_host && !report->is_short)
+        print_line(NULL, "For that host's settings, add --format sysctl or --format cmdline.");
+    if (!report->is_for_other_host && !report->changes.count)
         print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
     if (report->is_short)
         print_line(NULL, "Not everything gets its pages; the reason is above.");
+}
+
+static void print_memory_left(const Report *report)
+{
+    uint64_t pool_bytes = 0;
+
+    FOR_EACH_IN(pool, report->pools)
+        pool_bytes = size_add(pool_bytes, size_mul(pool->target, pool->page_bytes));
+    if (pool_bytes)
+        print_line(NULL, MESSAGE("That leaves %s of the host's %s for backends, the page cache and all else.",
+                                 SIZE(size_sub(report->memory.total_bytes, pool_bytes)),
+                                 SIZE(report->memory.total_bytes)));
 }
 
 /* `is_done` if it was carried out. */
@@ -114,8 +130,9 @@ static void plan_print_text(const Report *report, bool is_done)
 {
     print_clusters(report);
     print_reserves(report);
-    print_pools(report);
+    print_pools(report, is_done);
     if (!is_done) {
+        print_memory_left(report);
         print_lack_of_clusters(report);
         FOR_EACH_IN(cluster, report->clusters) {
             print_source(cluster);
@@ -229,6 +246,10 @@ static void warn_of_reasons(const Report *report)
 
 int plan_print(Format format, const Report *report, bool is_done)
 {
+    /* These two get pasted, or written to a file. A count that leaves a cluster out would look like a good
+     * one. */
+    bool is_refused = report->is_short || report->errors.count || report_what_if_is_refused(report);
+
     switch (format) {
     case FORMAT_KUBERNETES:
         return plan_print_kubernetes(report);
@@ -236,10 +257,12 @@ int plan_print(Format format, const Report *report, bool is_done)
         plan_print_text(report, is_done);
         break;
     case FORMAT_CMDLINE:
-        plan_print_cmdline(report);
+        if (!is_refused)
+            plan_print_cmdline(report);
         break;
     case FORMAT_SYSCTL:
-        plan_print_sysctl(report);
+        if (!is_refused)
+            plan_print_sysctl(report);
         break;
     default:
         print_json(report_to_json(report, VIEW_PLAN));

@@ -1,6 +1,7 @@
 /* hugekeep status: the pools and the clusters as they are now. */
 #include "report/fields.h"
 #include "report/report.h"
+#include "tool/check/check.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
 #include "tool/cli/print.h"
@@ -42,8 +43,8 @@ static void print_clusters(const Report *report)
     FOR_EACH_IN(cluster, report->clusters) {
         Message yes = { "yes" };
         if (cluster->text_huge_bytes.value)
-            yes = message_format("yes, and %s of %s code", SIZE(cluster->text_huge_bytes.value),
-                                 SIZE(cluster->text_bytes.value));
+            yes = message_format("yes, and %s of %s code (--tune or --huge-text)",
+                                 SIZE(cluster->text_huge_bytes.value), SIZE(cluster->text_bytes.value));
 
         cell_name_and_state(&table, cluster);
         table_add_size(&table, cluster->segment_bytes);
@@ -115,7 +116,7 @@ static Message what_it_holds(const Holder *holder)
 
 static void print_holders(const Report *report)
 {
-    Table table = table_new("lrrllll", "POOL|PAGES HELD|PID|USER|COMMAND|UNIT|AS");
+    Table table = table_new("lrrllll", "POOL|PAGES HELD|PID|USER|COMMAND|UNIT|HELD FOR");
 
     FOR_EACH_IN(pool, report->pools)
         FOR_EACH_IN(holder, pool->holders) {
@@ -174,12 +175,22 @@ static void print_awaited_member(const Report *report)
         print_line(NULL, MESSAGE("Patroni is active, and its member is not known yet. %s", outlook));
 }
 
-static void print_fell_back(const Report *report)
+/* A server that was running before hugekeep came has no cause worth telling. One that only waits for its
+ * restart is told what to do by print_reasons(), as is one whose next start has a problem. */
+static void print_servers_off_the_pool(const Report *report)
 {
-    FOR_EACH_IN(cluster, report->clusters)
-        if (cluster->fell_back.known)
-            print_line(cluster->name, MESSAGE("fell back at its start at %s: %s.", cluster->fell_back.time,
-                                              cluster->fell_back.reason.cause));
+    FOR_EACH_IN(cluster, report->clusters) {
+        const FellBackReport *start = &cluster->fell_back;
+        if (start->known && start->reason.id != REASON_NOT_SEEN)
+            print_line(cluster->name, MESSAGE("did not get the pool's pages at its start at %s: %s.",
+                                              start->time, start->reason.cause));
+        if (cluster->wants_pages && cluster->on_huge_pages == TRUTH_NO &&
+            cluster->next_start_fits == TRUTH_YES)
+            print_line(cluster->name,
+                       MESSAGE("is not %s yet. %s",
+                               cluster->backing == BACKING_SMALL ? "using huge pages" : "wholly on the pool",
+                               remedy_for_small_pages(cluster).text));
+    }
 }
 
 static void status_print_text(const Report *report)
@@ -191,12 +202,11 @@ static void status_print_text(const Report *report)
     print_allowances(report);
     print_lack_of_clusters(report);
     print_awaited_member(report);
-    print_fell_back(report);
+    print_servers_off_the_pool(report);
     print_reasons(report);
     if (report->backing_off)
-        print_line(
-            "warning",
-            "something else keeps changing the pool, so the daemon is backing off; see `hugekeep check`");
+        print_line("warning", "something else keeps changing the pool, so the daemon has stopped repairing "
+                              "it; see `hugekeep check`");
     if (report->daemon && report->config_error[0])
         print_line("warning: the daemon runs on its last good config", report->config_error);
     FOR_EACH_IN(warning, report->warnings)
