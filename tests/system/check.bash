@@ -110,6 +110,3 @@ has_finding() { finding "$1" id >/dev/null || { echo "no $1 among: $(findings)" 
 
 # names TEXT WORD
 names() { grep -qwF -- "$2" <<<"$1" || { echo "'$2' is not named in: $1" >&2 && return 1; }; }
-
-# lacks TEXT WORDS: a text that is empty may come of a crash, and does not pass.
-lacks() { [[ -n $1 && ${1,,} != *"${2,,}"* ]] || { echo "expected a text without '$2', got: $1" >&2 && return 1; }; }

@@ -138,6 +138,9 @@ is_empty() {
     [[ -z ${!1?} ]] || { echo "the $1 is: ${!1}" >&2; return 1; }
 }
 
+# lacks TEXT WORDS: a text that is empty may come of a crash, and does not pass.
+lacks() { [[ -n $1 && ${1,,} != *"${2,,}"* ]] || { echo "expected a text without '$2', got: $1" >&2 && return 1; }; }
+
 contains() {
     [[ $1 == *"$2"* ]] || { echo "'$2' is not in: $1" >&2; return 1; }
 }
