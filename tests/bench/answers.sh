@@ -35,5 +35,5 @@ for round in $(rounds 5); do
         sample "$BACKENDS backends, ms" "$command" "$round" "$(process_msec 1 "$program ${command/advise/advise --for 1s}")"
     done
 done
-show "$BACKENDS backends, ms" advise "all <= 2000"
+show "$BACKENDS backends, ms" advise "all <= 1700"
 show "$BACKENDS backends, ms" status "all <= 1000"
