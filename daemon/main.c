@@ -37,8 +37,6 @@ int main(int argc, char **argv)
     int exit_code = options_parse(argc, argv, COMMANDS, &options);
     if (exit_code == EXIT_UNDECIDED)
         exit_code = options.command->run(&options);
-    if (exit_code != EXIT_DONE && options.format == FORMAT_JSON)
-        print_failure_as_json();
     if (fflush(stdout) != 0)
         return fail(EXIT_FAILED, "cannot write the output: %s", strerror(errno));
     return exit_code;

@@ -11,8 +11,8 @@ The wording of messages and the text format may change.
 
 In JSON, what is not known is null. A path or a name need not be UTF-8, so a
 stray byte B travels as the code point U+10FF00 + B, in both directions.
-The commands print JSON as ASCII, with escapes for the rest. One that fails
-before it has an answer prints an object with only *error*, its message.
+The commands print JSON as ASCII, with escapes for the rest. Where *ask* gets no
+answer, it prints only *fits*, which is false, and the *error*.
 
 # STATUS AND PLANS
 

@@ -157,7 +157,7 @@ restart_main() {
     section db | configure
     hugekeep apply
     local wanted flags
-    wanted=$(field plan new segment_bytes --estimate --pg-version 18 --postgresql-conf "$T/home/db/postgresql.conf")
+    wanted=$(hugekeep plan --json --estimate --pg-version 18 --postgresql-conf "$T/home/db/postgresql.conf" | jq '.clusters[0].segment_bytes')
     for flags in --cluster=db "-D$T/home/db"; do
         is "$(hugekeep plan --json "$flags" --pg-version 18 | jq -c '.clusters[] | select(.what_if) | [.version, .sizing, .segment_bytes]')" \
             "[18,\"estimate\",$wanted]"
@@ -198,12 +198,10 @@ restart_main() {
     done
 }
 
-@test "a command that fails under --json prints its error as JSON" {
-    local command
-    for command in ask plan status advise; do
-        run -2 --separate-stderr hugekeep "$command" --cluster nope --json
-        contains "$(jq -r .error <<<"$output")" 'no cluster "nope"'
-    done
+@test "ask --json tells in JSON that there is no such cluster" {
+    run -2 --separate-stderr hugekeep ask --cluster nope --json
+    is "$(jq .fits <<<"$output")" false
+    contains "$(jq -r .error <<<"$output")" 'no cluster "nope"'
 }
 
 @test "beside a running daemon, plan does not say to start it, and status tells of a broken config" {

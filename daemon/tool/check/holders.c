@@ -94,6 +94,7 @@ Reason holders_blame(const Report *report, const ClusterReport *cluster, const C
         "needs %" PRIu64 " pages of %s, and is short of them since %s holds %" PRIu64 "%s%s",
         cluster->pages.value, SIZE(pool->page_bytes), who.text, held,
         more ? MESSAGE(" pages and other holders %" PRIu64, more) : "",
-        cluster->next_start_on_demand ? "; the kernel will try to make the missing pages during the start"
-                                      : "");
+        cluster->next_start_on_demand
+            ? "; the kernel will try to make the missing pages on demand, during the start"
+            : "");
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/numa.h"
 #include "report/fields.h"
+#include "report/json.h"
 #include "report/table.h"
 #include "service/service.h"
 #include "tool/cli/cli.h"
@@ -148,6 +149,8 @@ int command_ask(const Options *options)
     bool has_no_daemon = r == -ECONNREFUSED;
     if (has_no_daemon)
         r = look_here_by(deadline_usec, options, &request, false, &answer, &error);
+    if (r < 0 && options->format == FORMAT_JSON)
+        print_json(json_pack("{sb so}", "fits", false, "error", json_text(error.text)));
     if (r < 0)
         return fail_with(r, &error);
 

@@ -75,10 +75,6 @@ void show_progress(const Notice *notice);
 /* Takes the reference. */
 void print_json(json_t *value);
 
-/* For a command that has failed under --json. If it has printed no JSON, this prints its last message as
- * {"error": ...}, so that a program always has something to parse. */
-void print_failure_as_json(void);
-
 /* The commands. Each is in the file of its name, and returns its exit code. */
 int command_advise(const Options *options);
 int command_plan(const Options *options);

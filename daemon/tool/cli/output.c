@@ -2,13 +2,11 @@
 #include <stdarg.h>
 
 #include "base/file.h"
-#include "report/json.h"
 #include "report/table.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/print.h"
 
-static bool shows_bar, has_printed_json;
-static char last_message[3 * MESSAGE_BYTES]; /* room for a name, a cause and a remedy */
+static bool shows_bar;
 
 void erase_bar(void)
 {
@@ -27,13 +25,14 @@ void show_bar(const char *what, uint64_t part, uint64_t whole, const char *count
 
 void warn_user(const char *format, ...)
 {
+    char text[3 * MESSAGE_BYTES]; /* room for a name, a cause and a remedy */
     va_list arguments;
 
     va_start(arguments, format);
-    text_vprint(last_message, sizeof last_message, format, arguments);
+    text_vprint(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    AUTO_FREE char *line = text_printable(last_message);
+    AUTO_FREE char *line = text_printable(text);
     /* stdout and stderr may go to one pipe, where the lines should keep their order. */
     fflush(stdout);
     erase_bar();
@@ -65,13 +64,6 @@ void print_json(json_t *value)
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     putchar('\n');
     json_decref(value);
-    has_printed_json = true;
-}
-
-void print_failure_as_json(void)
-{
-    if (!has_printed_json && last_message[0])
-        print_json(json_pack("{so}", "error", json_text(last_message)));
 }
 
 void cell_name_and_state(Table *table, const ClusterReport *cluster)
