@@ -39,7 +39,7 @@ uint64_t arrivals_a_minute(const Arrivals *arrivals, uint64_t watched_usec)
         first = 0;
 
     uint64_t cycles_usec = arrivals->items[last] - arrivals->items[first];
-    if (busy_usec > watched_usec / 2 || cycles_usec < watched_usec / 4)
+    if (busy_usec > watched_usec / 2 || cycles_usec <= watched_usec / 4)
         return a_minute(arrivals->count, watched_usec);
     return a_minute(last - first, cycles_usec);
 }
