@@ -72,8 +72,7 @@ in_limited_guest() { in_guest "echo \$\$ >/sys/fs/cgroup/pod/cgroup.procs; $1"; 
 
 before_patroni() {
     runuser -u postgres -- /usr/lib/postgresql/15/bin/pg_ctl -D /srv/db stop || true
-    rm -r /srv/db
-    hugekeep release --cluster /srv/db
+    rm -rf /srv/db
     start_over
     systemctl start etcd
     cat >/etc/patroni/config.yml <<END
