@@ -28,7 +28,6 @@ static Reason describe_dormancy(Dormancy dormancy)
                        causes[dormancy]);
 }
 
-/* All but its size, its usage, and what depends on its record. */
 /* A restart of Patroni's unit would cause a failover, so a member gets no command. */
 static Restart describe_restart(const Look *look, const Cluster *cluster)
 {
@@ -56,6 +55,7 @@ static Restart describe_restart(const Look *look, const Cluster *cluster)
     return restart;
 }
 
+/* All but its size, its usage, and what depends on its record. */
 static Consumer describe_cluster(const Look *look, const Cluster *cluster)
 {
     const Location *location = &cluster->location;

@@ -54,13 +54,13 @@ static bool is_called(const Report *report, const ClusterReport *cluster, const 
            text_equal(MESSAGE("postgresql@%s.service", instance.text), name);
 }
 
-/* Anyone's server can take any name, so of several, the one that hugekeep serves. */
 bool report_what_if_is_refused(const Report *report)
 {
     const ClusterReport *cluster = report_find_what_if(report);
     return cluster && cluster->sizing_problem.id == REASON_CONFIG_ERROR;
 }
 
+/* Anyone's server can take any name, so of several, the one that hugekeep serves. */
 const ClusterReport *report_find_cluster(const Report *report, const char *name)
 {
     const ClusterReport *found = NULL;

@@ -20,12 +20,13 @@ Caller direct_caller(void);
 void direct_config_or_last_good(const Options *options, Config *ret, Error *ret_problem);
 
 /* The host's status: from the daemon; without one, or if it does not answer, as far as this process can see.
- * `ret` needs report_free() whatever the result. */
+ * It tells of a broken config also where the daemon has not read that yet. `ret` needs report_free() whatever
+ * the result. */
 int fetch_status(const Options *options, Report *ret, Error *error);
 
 /* With --cluster, takes all other clusters out of a status. -ESRCH if there is none of that name. */
 int keep_named_cluster(const Options *options, Report *report, Error *error);
 
-/* Both of those, with the findings. These also cover what the daemon cannot know: a broken config that it has
- * not read yet, and what else is set up to write the kernel's settings. */
+/* Both of those, with the findings. These also cover what the daemon cannot know: what else is set up to
+ * write the kernel's settings. */
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error);
