@@ -191,11 +191,7 @@ pool_is_planned() { pool_is "$(field plan a pages)"; }
     end_later $!
     eventually test -s "$T/besieged"
 
-    # The growth is frozen half-way, so that the test does not depend on its speed.
-    bash -c 'until read -r pages <"$1" && ((pages > $2)); do :; done
-             while read -r _ _ _ _ pid file _; do [[ $file == *":$3" ]] && kill -STOP "$pid" && echo "$pid"; done </proc/locks' \
-        - "$POOL/nr_hugepages" "$NEED" "$(stat -c %i "$HUGEKEEP_RUNTIME_DIR/lock")" >"$T/frozen" 3>&- &
-    end_later $!
+    freeze_next_growth "$NEED"
     hugekeep ask --reserve --size 6GB >"$T/ask.log" 3>&- &
     asker=$!
     eventually test -s "$T/frozen"

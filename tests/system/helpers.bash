@@ -228,6 +228,16 @@ daemon_has_applied() {
     contains "$(call io.hugekeep.Reserve '{"cluster":"no-such-cluster"}')" NoSuchCluster
 }
 
+# freeze_next_growth PAGES: stops the holder of the pools' lock once the pool has more pages than that, so that a
+# test does not depend on a growth's speed. Its pid goes to $T/frozen.
+freeze_next_growth() {
+    # shellcheck disable=SC2016 # the inner shell expands them
+    bash -c 'until read -r pages <"$1" && ((pages > $2)); do :; done
+             while read -r _ _ _ _ pid file _; do [[ $file == *":$3" ]] && kill -STOP "$pid" && echo "$pid"; done </proc/locks' \
+        - "$POOL/nr_hugepages" "$1" "$(stat -c %i "$HUGEKEEP_RUNTIME_DIR/lock")" >"$T/frozen" 3>&- &
+    end_later $!
+}
+
 stop_daemon() {
     [[ -n ${DAEMON:-} ]] || return 0
     if kill -CONT "$DAEMON" 2>/dev/null && kill "$DAEMON"; then wait "$DAEMON" || true; fi

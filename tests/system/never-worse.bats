@@ -179,12 +179,7 @@ delete_the_account_and_apply() {
 @test "a changed file gets its allowance while a growth holds the lock" {
     section a '[pool]' 'max_memory = 1GB' | configure
     start_daemon
-    # The growth is frozen half-way, so that the test does not depend on its speed.
-    # shellcheck disable=SC2016 # the inner shell expands them
-    bash -c 'until read -r pages <"$1" && ((pages > $2)); do :; done
-             while read -r _ _ _ _ pid file _; do [[ $file == *":$3" ]] && kill -STOP "$pid" && echo "$pid"; done </proc/locks' \
-        - "$POOL/nr_hugepages" "$NEED" "$(stat -c %i "$HUGEKEEP_RUNTIME_DIR/lock")" >"$T/frozen" 3>&- &
-    end_later $!
+    freeze_next_growth "$NEED"
     hugekeep ask --reserve --size 800MB >"$T/ask.log" 3>&- &
     asker=$!
     eventually test -s "$T/frozen"
