@@ -171,15 +171,30 @@ static int drop_and_compact(Kernel *kernel)
     return r;
 }
 
+/* A write adds its pages only at its very end. A server that starts during it finds none, and has its own
+ * made on demand, so the pool ends up with both. The kernel would keep the extra ones, free and surplus,
+ * until that server stops. It frees only permanent pages on request, so they are made permanent first. */
+static void free_doubled_pages(Grower *grower)
+{
+    Pool *pool = grower->pool;
+    uint64_t size = pool_persistent(pool), doubled = MIN(pool->surplus, pool_available(pool));
+
+    if (doubled && raise_by(grower, doubled, ALL_NODES, size + doubled))
+        resize(grower->writer, pool, ALL_NODES, size);
+}
+
 Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal)
 {
     Grower grower = { writer, pool, goal, STOP_DONE };
+    uint64_t total_before = pool->total;
 
     try_once(&grower);
     retry_after(&grower, "trying again", NULL);
     retry_after(&grower, "compacting memory", kernel_compact);
     if (goal.may_drop_caches)
         retry_after(&grower, "dropping clean page cache", drop_and_compact);
+    if (pool->total > total_before)
+        free_doubled_pages(&grower);
 
     if (pool_persistent(pool) >= goal.pages)
         return STOP_DONE;

@@ -90,6 +90,33 @@ static void server_that_starts_during_a_release_is_not_left_on_surplus_pages(UNU
     assert_int_equal(pool_size(), 100);
 }
 
+/* The kernel has worked out how many pages to add when the server finds the pool empty. */
+static int write_beside_a_start(Kernel *kernel, const char *path, const char *value)
+{
+    SimulatedNode *node = world->kernel.pools->nodes;
+
+    if (!text_ends_with(path, "nr_hugepages"))
+        return world->write(kernel, path, value);
+    kernel->write = world->write;
+    assert_true(simulated_map(&world->kernel, 0, first->need.pages, &first->process.mapping));
+    first->state = RUNNING;
+    first->pid = 1;
+    first->segment = first->need;
+    node->total += first->need.pages;
+    node->free += first->need.pages;
+    return 0;
+}
+
+static void server_that_starts_during_a_growth_does_not_double_the_pool(UNUSED void **state)
+{
+    world->daemon_runs = true;
+    world->config.policy.on_demand = ON_DEMAND_ALWAYS;
+    world->write = TAKE(world->kernel.kernel.write, write_beside_a_start);
+    run(&OCCASION_START, NULL);
+    assert_int_equal(pool_size(), 100);
+    assert_int_equal(total_of(&world->kernel, 0), 100);
+}
+
 static void run_with_an_older_config_than_the_last_apply_writes_nothing(UNUSED void **state)
 {
     world->config.read_usec = 2;
@@ -187,6 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_A_FRESH_WORLD(grant_made_while_waiting_for_the_lock_is_ours_to_give_back),
         IN_A_FRESH_WORLD(server_that_starts_during_a_release_is_not_left_on_surplus_pages),
+        IN_A_FRESH_WORLD(server_that_starts_during_a_growth_does_not_double_the_pool),
         IN_A_FRESH_WORLD(run_with_an_older_config_than_the_last_apply_writes_nothing),
         IN_A_FRESH_WORLD(changed_file_gets_its_allowance_in_the_middle_of_a_growth),
         IN_A_FRESH_WORLD(plan_that_could_not_be_carried_out_is_not_saved_as_done),

@@ -160,7 +160,7 @@ static void find_surplus_in_use(Findings *findings, const Report *report, const 
     Count page_bytes = cluster->mapped_page_bytes.known ? cluster->mapped_page_bytes : cluster->page_bytes;
     const PoolReport *pool = report_find_pool(report, page_bytes.value);
 
-    if (!cluster_uses_pool(cluster) || !pool || !pool->surplus)
+    if (!cluster_uses_pool(cluster) || !pool || pool->surplus <= pool->available)
         return;
     /* Surplus pages vanish when a crash makes the server unmap them. If nr_overcommit_hugepages covers them,
      * the kernel will most likely make them again, so that is only a warning. */
@@ -170,7 +170,8 @@ static void find_surplus_in_use(Findings *findings, const Report *report, const 
         findings, FINDING_SURPLUS_IN_USE, severity, cluster,
         text_format("the pool is set %s lower than what is in use, and the kernel takes those pages away "
                     "once they are free; if one backend crashes, the server's automatic restart %s",
-                    SIZE(size_mul(pool->surplus, pool->page_bytes)), fate_without_pages(cluster)),
+                    SIZE(size_mul(pool->surplus - pool->available, pool->page_bytes)),
+                    fate_without_pages(cluster)),
         text_copy("Run " RUN_APPLY " now, before any restart; it does not disturb the server."));
 }
 
