@@ -33,7 +33,9 @@ void unit_list_free(UnitList *list);
 /* And not masked. */
 bool unit_path_is_enabled(const char *name);
 
-/* Whether systemd runs, and that unit has the drop-in which hugekeep installs to make a start ask first. */
+bool systemd_is_running(void);
+
+/* Whether that unit has the drop-in which hugekeep installs to make a start ask first. */
 bool unit_path_has_our_drop_in(const char *name);
 
 /* unit_file.c: what a unit's file and drop-ins say under [Service], with their specifiers expanded. */

@@ -333,11 +333,15 @@ void unit_list_free(UnitList *list)
     *list = (UnitList){ 0 };
 }
 
+bool systemd_is_running(void)
+{
+    return file_exists(TREE("/run/systemd/system"));
+}
+
 bool unit_path_has_our_drop_in(const char *name)
 {
-    bool found = false;
-
     FOR_EACH(directory, SEARCH_PATH, ARRAY_SIZE(SEARCH_PATH))
-        found |= file_exists(TREE(PATH("%s/%s.d/hugekeep.conf", *directory, name)));
-    return found && file_exists(TREE("/run/systemd/system"));
+        if (file_exists(TREE(PATH("%s/%s.d/hugekeep.conf", *directory, name))))
+            return true;
+    return false;
 }

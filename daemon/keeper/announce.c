@@ -9,27 +9,40 @@ static void tell(Notify *notify, int level, const char *text)
     notify(&(Notice){ .kind = NOTICE_RESULT, .level = level, .text = text });
 }
 
-static void tell_verdict(Notify *notify, const Verdict *verdict, const Host *host)
+/* The line for one consumer. `more` goes on with what else the pass has changed. */
+static char *describe_verdict(const Verdict *verdict, const Host *host, const char *more)
 {
     const Identity *identity = &verdict->record.identity;
-    uint64_t page_bytes = verdict->need ? host->pools[verdict->pool].page_bytes : 0;
-    Notice notice = { NOTICE_RESULT, LOG_INFO, NULL, identity->name, page_bytes, verdict->need, 0 };
+    uint64_t held_bytes = host_bytes_of(host, &verdict->grant);
+    Message has = { "" };
 
-    if (verdict->covered) {
-        Message purpose = message_format(" for a segment of %s", SIZE(verdict->size.segment_bytes));
-        AUTO_FREE char *text =
-            text_format("%s: has %" PRIu64 " pages of %s%s", identity->name, verdict->need, SIZE(page_bytes),
-                        identity->kind == CONSUMER_CLUSTER ? purpose.text : "");
-        notice.text = text;
-        notify(&notice);
-    }
-    if (verdict->reason.id != REASON_NONE) {
-        AUTO_FREE char *text = text_format("%s: %s", identity->name, reason_text(&verdict->reason).text);
-        notice.text = text;
-        if (verdict_goes_without(verdict) || verdict->size.problem.id != REASON_NONE)
-            notice.level = LOG_WARNING;
-        notify(&notice);
-    }
+    if (verdict->covered && identity->kind == CONSUMER_CLUSTER)
+        has = message_format("has %" PRIu64 " pages of %s for a segment of %s.", verdict->need,
+                             SIZE(verdict_page_bytes(verdict, host)), SIZE(verdict->size.segment_bytes));
+    else if (verdict->covered)
+        has = message_format("has %" PRIu64 " pages of %s.", verdict->need,
+                             SIZE(verdict_page_bytes(verdict, host)));
+    else if (verdict->reason.id == REASON_NONE)
+        has = message_format("has %s huge pages set aside.",
+                             held_bytes ? MESSAGE("%s of", SIZE(held_bytes)) : "no");
+
+    ReasonText reason = reason_text(&verdict->reason);
+    const char *then = has.text[0] && reason.text[0] ? " Note: " : "";
+    const char *stop = reason.text[0] && more[0] && !text_ends_with(reason.text, ".") ? "." : "";
+    return text_format("%s: %s%s%s%s%s", identity->name, has.text, then, reason.text, stop, more);
+}
+
+static Notice notice_for(const Verdict *verdict, const Host *host, const char *text)
+{
+    bool is_wrong = verdict->reason.id != REASON_NONE &&
+                    (verdict_goes_without(verdict) || verdict->size.problem.id != REASON_NONE);
+
+    return (Notice){ .kind = NOTICE_RESULT,
+                     .level = is_wrong ? LOG_WARNING : LOG_INFO,
+                     .text = text,
+                     .cluster = verdict->record.identity.name,
+                     .page_bytes = verdict->need ? verdict_page_bytes(verdict, host) : 0,
+                     .pages = verdict->need };
 }
 
 static void tell_fell_back(Notify *notify, const Verdict *verdict)
@@ -43,35 +56,96 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
 }
 
 /* Whether a consumer is worth a line in the log although no one asked about it. It is if the reason why it
- * lacks pages has changed, if it has a new problem with its sizing, or if it has been granted more than
- * before. */
+ * lacks pages has changed, if it has a new problem with its sizing, or if it has got pages that the pool did
+ * not hold for it. */
 static bool is_news(const Verdict *verdict)
 {
     const Record *old = &verdict->record, next = grants_record(verdict);
 
     return next.shortfall != old->shortfall ||
            (next.logged_problem && next.logged_problem != old->logged_problem) ||
-           (verdict->covered && verdict->need > old->grant.in[verdict->pool]);
+           (verdict->covered && verdict->need > verdict->in_pool.in[verdict->pool]);
 }
 
-void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report, bool is_first_of_boot)
+/* Whether the pass's writes may be on this consumer's account: its files have changed, or pages of its have
+ * gone back. */
+static bool explains_writes(const Plan *plan, const Verdict *verdict, const Host *host, const State *old)
 {
-    bool tells_all = occasion_is_whole_plan(&plan->occasion) || is_first_of_boot;
+    if (plan->occasion.serves_needs && verdict->is_due && !verdict_has_same_need(verdict))
+        return true;
+    FOR_EACH_IN(record, old->records)
+        if (text_equal(record->identity.name, verdict->record.identity.name))
+            return host_bytes_of(host, &record->grant) > host_bytes_of(host, &verdict->grant);
+    return false;
+}
 
-    if (plan->occasion.serves_needs)
-        FOR_EACH_IN(verdict, plan->verdicts) {
-            if (tells_all || verdict->request || is_news(verdict))
-                tell_verdict(notify, verdict, host);
-            if (verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
-                tell_fell_back(notify, verdict);
-        }
-    FOR_EACH_IN(change, report->changes)
-        tell(notify, LOG_NOTICE, MESSAGE("%s: %s -> %s", change->path, change->from, change->to));
+/* What the pass has changed in the kernel, as sentences that each begin with a blank. */
+static Message describe_changes(const Host *found, const Host *host)
+{
+    Message text = { "" };
+
+    for (size_t p = 0; p < host->pool_count; p++) {
+        const Pool *before = &found->pools[p], *pool = &host->pools[p];
+        if (pool_persistent(pool) != pool_persistent(before))
+            text = message_format("%s The pool went from %" PRIu64 " to %" PRIu64 " pages of %s.", text.text,
+                                  pool_persistent(before), pool_persistent(pool), SIZE(pool->page_bytes));
+        if (pool->overcommit && pool->overcommit != before->overcommit)
+            text = message_format("%s The kernel may make up to %" PRIu64 " pages of %s on demand.",
+                                  text.text, pool->overcommit, SIZE(pool->page_bytes));
+    }
+    for (Knob knob = 0; knob < KNOB_COUNT; knob++)
+        if (!text_equal(found->knobs[knob].text, host->knobs[knob].text))
+            text = message_format("%s %s went from %s to %s.", text.text, kernel_knob_path(knob),
+                                  found->knobs[knob].text, host->knobs[knob].text);
+    return text;
+}
+
+/* Where one consumer is all that there is to tell, its line is the pass's line too. */
+static void tell_verdicts_and_changes(Writer *writer, const Verdict **told, size_t count, const Host *found,
+                                      const Host *host)
+{
+    Message changes = describe_changes(found, host);
+    bool is_one_line = count == 1 && writer->writes;
+
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *text = describe_verdict(told[i], host, is_one_line ? changes.text : "");
+        Notice notice = notice_for(told[i], host, text);
+        if (is_one_line)
+            writer_sum_up(writer, notice);
+        else
+            writer_notify(writer, &notice);
+    }
+    if (writer->writes)
+        writer_sum_up(writer, (Notice){ .level = LOG_NOTICE,
+                                        .text = changes.text[0] ? text_trim(changes.text)
+                                                                : "The pools keep their sizes." });
+}
+
+void announce(Writer *writer, const Plan *plan, const Host *found, const Host *host, const State *old,
+              const Report *report, bool is_first_of_boot)
+{
+    bool serves_needs = plan->occasion.serves_needs;
+    bool tells_all = occasion_is_whole_plan(&plan->occasion) || is_first_of_boot;
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers */
+    AUTO_FREE const Verdict **told = must(calloc(plan->verdicts.count + 1, sizeof *told));
+    size_t count = 0;
+
+    FOR_EACH_IN(verdict, plan->verdicts) {
+        bool has_lot = verdict->covered || verdict->reason.id != REASON_NONE;
+        if ((serves_needs && has_lot && (tells_all || verdict->request || is_news(verdict))) ||
+            (writer->writes && explains_writes(plan, verdict, host, old)))
+            told[count++] = verdict;
+    }
+    tell_verdicts_and_changes(writer, told, count, found, host);
+
+    FOR_EACH_IN(verdict, plan->verdicts)
+        if (serves_needs && verdict_fell_back(verdict) && !verdict->record.fell_back.is_logged)
+            tell_fell_back(writer->notify, verdict);
     if (tells_all || report->changed)
         FOR_EACH_IN(warning, report->warnings)
-            tell(notify, LOG_WARNING, *warning);
+            tell(writer->notify, LOG_WARNING, *warning);
     FOR_EACH_IN(text, report->errors)
-        tell(notify, LOG_ERR, *text);
+        tell(writer->notify, LOG_ERR, *text);
 }
 
 static Words describe_trial(const Plan *plan, const Host *host)

@@ -136,6 +136,8 @@ static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report
     CLEANUP(writer_free) Writer writer = writer_make(keeper->kernel, &intent, keeper->notify, keeper->stop);
     CLEANUP(plan_free) Plan plan = make_plan(inputs, &intent);
 
+    if (keeper->unlogged && keeper->unlogged->text[0])
+        writer.writes = text_copy(TAKE(*keeper->unlogged, (Message){ "" }).text);
     for (int plans = 2; plan_has_writes(&plan); plans++) {
         r = try_plan(keeper, &writer, &plan, &intent, inputs, error);
         if (r < 0)
@@ -150,8 +152,12 @@ static int carry_out(const Keeper *keeper, Intent intent, Inputs *inputs, Report
 
     *ret = report_make(&inputs->consumers, &inputs->host, &intent, &plan, &found);
     ret->errors = TAKE(writer.errors, (Words){ 0 });
+    if (keeper->unlogged && plan.occasion.is_urgent) {
+        SET(keeper->unlogged->text, writer.writes);
+        free(TAKE(writer.writes, NULL));
+    }
     if (keeper->notify)
-        announce(keeper->notify, &plan, &inputs->host, ret, is_first_of_boot);
+        announce(&writer, &plan, &found, &inputs->host, &inputs->state, ret, is_first_of_boot);
     return 0;
 }
 

@@ -57,6 +57,9 @@ typedef struct {
     Source **sources;                  /* ended by NULL */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */
+    /* An urgent pass does not know which cluster it acts for. So it leaves its writes here, and the next pass
+     * logs them with its own. NULL outside the daemon. */
+    Message *unlogged;
 } Keeper;
 
 /* Makes one pass. Returns 0 with a report, or a negative errno: -EINVAL for a config or flags that cannot
@@ -83,6 +86,7 @@ typedef struct {
     const int *watch_fd;               /* an inotify instance for the sources to add watches to; or NULL */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */
+    Message *unlogged;                 /* see Keeper */
 } LocalKeeper;
 
 /* keeper_run() on this machine: with the real kernel, the stored files, and PostgreSQL and [reserve] as

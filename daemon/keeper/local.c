@@ -57,7 +57,7 @@ static int run_with(const LocalKeeper *local, const Config *config, int copy_fd,
                               local->only_awaited };
     CLEANUP(sources_free) Source **sources = sources_make(config, &options);
     FileStore files = file_store(local->places, copy_fd);
-    Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop };
+    Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop, local->unlogged };
 
     intent.policy = config->policy;
     intent.configured_gid = find_configured_gid(intent.policy.shm_group);

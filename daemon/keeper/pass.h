@@ -45,11 +45,15 @@ typedef struct {
     const volatile sig_atomic_t *stop; /* once this is set, growth ends; or NULL */
     uint64_t deadline_usec;            /* growth ends then, too */
     Words errors;                      /* a message for each write that the kernel refused */
+    char *writes;                      /* a line for each write that no NOTICE_EVENT has told of; or NULL */
 } Writer;
 
 Writer writer_make(Kernel *kernel, const Intent *intent, Notify *notify, const volatile sig_atomic_t *stop);
 void writer_free(Writer *writer);
 void writer_notify(const Writer *writer, const Notice *notice);
+
+/* Logs `notice` as the one line for all the writes so far, and adds who asked for them. */
+void writer_sum_up(Writer *writer, Notice notice);
 
 /* Adds a message to `errors` for a write that failed with the code `r`, unless the same one is there already.
  */
@@ -83,9 +87,10 @@ bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, 
 void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
 
 /* announce.c: logs what came of a pass. After a whole plan, such as that of `apply`, and after the first pass
- * of a boot, it tells of every consumer. Otherwise it tells only of those that asked, and of what is new. */
-void announce(Notify *notify, const Plan *plan, const Host *host, const Report *report,
-              bool is_first_of_boot);
+ * of a boot, it tells of every consumer. Otherwise it tells only of those that asked, and of what is new.
+ * `found` and `old` are the host and the records from before the pass. */
+void announce(Writer *writer, const Plan *plan, const Host *found, const Host *host, const State *old,
+              const Report *report, bool is_first_of_boot);
 
 /* Logs what a plan would write, and for whom, unless that has the hash `logged` and no one has asked. Returns
  * the hash to pass next time. */

@@ -65,8 +65,8 @@ static bool leaves_enough(const Grower *grower, uint64_t pages)
 static void notify(const Grower *grower, NoticeKind kind, int level, const char *text)
 {
     const Pool *pool = grower->pool;
-    writer_notify(grower->writer,
-                  &(Notice){ kind, level, text, NULL, pool->page_bytes, pool->total, grower->goal.pages });
+    writer_notify(grower->writer, &(Notice){ kind, level, text, NULL, pool->page_bytes, pool->total,
+                                             grower->goal.pages, NULL });
 }
 
 /* Writes `pages` as the size of the pool or of one node, which adds `more` permanent pages. If the larger

@@ -30,14 +30,28 @@ static int pass_read(Kernel *kernel, const char *path, char *buffer, size_t buff
 
 static int log_write(Kernel *kernel, const char *path, const char *value)
 {
-    const Writer *writer = (Writer *)kernel;
+    Writer *writer = (Writer *)kernel;
     int r = writer->inner->write(writer->inner, path, value);
     Message line =
         r < 0 ? message_format("could not write %s to %s for %s: %s", value, path, writer->who, strerror(-r))
               : message_format("wrote %s to %s for %s", value, path, writer->who);
 
     writer_notify(writer, &(Notice){ .kind = NOTICE_WRITE, .level = LOG_INFO, .text = line.text });
+    AUTO_FREE char *earlier = writer->writes;
+    writer->writes = text_format("%s%s\n", earlier ? earlier : "", line.text);
     return r;
+}
+
+void writer_sum_up(Writer *writer, Notice notice)
+{
+    AUTO_FREE char *writes = TAKE(writer->writes, NULL);
+    AUTO_FREE char *text = text_format("%s [for %s]", notice.text, writer->who);
+
+    notice.kind = NOTICE_EVENT;
+    notice.level = MIN(notice.level, LOG_NOTICE);
+    notice.text = text;
+    notice.writes = writes;
+    writer_notify(writer, &notice);
 }
 
 /* A clause for the log that names the user who logged in, if the caller has become another user since, as
@@ -84,6 +98,9 @@ Writer writer_make(Kernel *kernel, const Intent *intent, Notify *notify, const v
 
 void writer_free(Writer *writer)
 {
+    if (writer->writes)
+        writer_sum_up(
+            writer, (Notice){ .level = LOG_ERR, .text = "began to change the pools, and could not finish" });
     words_free(&writer->errors);
 }
 

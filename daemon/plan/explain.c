@@ -176,7 +176,7 @@ static bool start_gets_pages(const Intent *intent, const Verdict *verdict)
            !intent->policy.observe;
 }
 
-static Message remedy_for_small_pages(const Intent *intent, const Verdict *verdict)
+static Message how_to_restart(const Intent *intent, const Verdict *verdict)
 {
     Message restart = restart_phrase(verdict->consumer ? verdict->consumer->restart.command : "");
 
@@ -222,7 +222,7 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
                            "would stay available",
                            need.text);
     case REASON_HELD_BACK_WHILE_RUNNING:
-        return reason_make(shortfall, remedy_for_small_pages(conditions->intent, verdict).text,
+        return reason_make(shortfall, how_to_restart(conditions->intent, verdict).text,
                            "is not using huge pages yet, and its restart %s", need.text);
     case REASON_NOT_FOLLOWING:
         if (conditions->intent->policy.observe)

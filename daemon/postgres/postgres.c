@@ -29,9 +29,8 @@ static Reason describe_dormancy(Dormancy dormancy)
 }
 
 /* A restart of Patroni's unit would cause a failover, so a member gets no command. */
-static Restart describe_restart(const Look *look, const Cluster *cluster)
+static Restart describe_restart(const Cluster *cluster)
 {
-    const Intent *intent = look->intent;
     const char *slash = strchr(cluster->name, '/');
     Message command = { "" };
     Restart restart = { 0 };
@@ -44,11 +43,14 @@ static Restart describe_restart(const Look *look, const Cluster *cluster)
     } else if (cluster->debian && slash &&
                text_after(cluster->location.conf, PATH(DEBIAN_CONF_ROOT "/%s/", cluster->name))) {
         Message major = message_format("%.*s", (int)(slash - cluster->name), cluster->name);
-        command = message_format("pg_ctlcluster %s %s restart", path_quote(major.text).text,
-                                 path_quote(slash + 1).text);
-        /* No start is to wait for more files to be read. */
-        restart.asks = intent->occasion->is_status && !intent->request_count &&
-                       unit_path_has_our_drop_in("postgresql@.service");
+        if (systemd_is_running()) {
+            command = message_format("systemctl restart %s",
+                                     path_quote(MESSAGE("postgresql@%s-%s", major.text, slash + 1)).text);
+            restart.asks = unit_path_has_our_drop_in("postgresql@.service");
+        } else {
+            command = message_format("pg_ctlcluster %s %s restart", path_quote(major.text).text,
+                                     path_quote(slash + 1).text);
+        }
     }
     if (strlen(command.text) < sizeof restart.command)
         SET(restart.command, command.text);
@@ -75,7 +77,7 @@ static Consumer describe_cluster(const Look *look, const Cluster *cluster)
         .is_retired = cluster->is_retired,
         .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
         .dormancy = describe_dormancy(location->dormancy),
-        .restart = describe_restart(look, cluster),
+        .restart = describe_restart(cluster),
         .priority = cluster->config.priority,
         .extra_bytes = cluster->config.extension_overhead_bytes,
     };

@@ -27,8 +27,11 @@ void log_open(bool also_syslog)
 static int send_to_journal(const Notice *notice, const char *line)
 {
     CLEANUP(words_free) Words fields = { 0 };
-    struct iovec parts[9];
+    struct iovec parts[10];
 
+    /* The journal gets the writes as a field of the line that sums them up. */
+    if (notice->kind == NOTICE_WRITE)
+        return 0;
     words_add_format(&fields, "MESSAGE=%s", line);
     words_add_format(&fields, "PRIORITY=%d", notice->level);
     words_add(&fields, "SYSLOG_IDENTIFIER=hugekeep");
@@ -46,6 +49,8 @@ static int send_to_journal(const Notice *notice, const char *line)
     }
     if (notice->target)
         words_add_format(&fields, "HUGEKEEP_TARGET=%" PRIu64, notice->target);
+    if (notice->writes)
+        words_add_format(&fields, "HUGEKEEP_WRITES=%s", notice->writes);
     for (size_t i = 0; i < fields.count; i++)
         parts[i] = (struct iovec){ fields.items[i], strlen(fields.items[i]) };
     return sd_journal_sendv(parts, (int)fields.count);

@@ -71,9 +71,8 @@ restart_with() {
 }
 
 # journal_has_write VALUE FILE USER OCCASION: patterns.
-journal_has_write() {
-    eventually journalctl -qb -t hugekeep --grep "wrote $1 to /\\S*/$2 for $3 \\($4"
-}
+journal_has_write() { eventually grep_writes "wrote $1 to /\\S*/$2 for $3 \\($4"; }
+grep_writes() { journalctl -qb -t hugekeep -o cat --output-fields=HUGEKEEP_WRITES | grep -E "$1"; }
 
 apply_a_reserve() {
     printf '%s\n' '[reserve audited]' "size = $1" >/etc/hugekeep/hugekeep.conf.d/audited.conf
@@ -90,6 +89,18 @@ apply_a_reserve() {
     guest journal_has_write "$grown" nr_hugepages root apply
     guest journal_has_write "$shrunk" nr_hugepages root apply
     guest journal_has_write "$shrunk" nr_hugepages '(root|postgres)' reserve
+}
+
+refuse_a_start() {
+    configure 'huge_pages = on' 'shared_buffers = 4GB'
+    ! systemctl restart postgresql@15-main || return
+    systemctl status postgresql@15-main || true
+    restart_with 64MB >/dev/null
+}
+
+@test "systemd: the reason for a start that was refused is in systemctl status" {
+    run -0 guest refuse_a_start
+    [[ $output == *'Too few huge pages: needs 2'*' pages of 2MB'*'max_memory allows'*'Lower shared_buffers'* ]]
 }
 
 add_a_cluster() {

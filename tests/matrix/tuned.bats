@@ -32,7 +32,7 @@ lower_with() {
 is_whole_again() {
     eventually on_huge_pages
     eventually grep -qx 0 /proc/sys/vm/nr_overcommit_hugepages
-    eventually journalctl -q --after-cursor "$since" -u hugekeep --grep 'lowered pool'
+    eventually journalctl -q --after-cursor "$since" -u hugekeep --grep 'The pool went from'
 }
 
 tuned_lowers_the_pool() {

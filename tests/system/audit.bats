@@ -30,7 +30,7 @@ own_syslog() {
 
 # logged FILE: "VALUE PATH USER OCCASION" for each write.
 logged() {
-    grep -oE 'wrote [^ ]+ to [^ ]+ for [^ ]+ \([A-Za-z]+' "$1" | awk '{ print $2, $4, $6, tolower(substr($7, 2)) }'
+    grep -aoE 'wrote [^ ]+ to [^ ]+ for [^ ]+ \([A-Za-z]+' "$1" | awk '{ print $2, $4, $6, tolower(substr($7, 2)) }'
 }
 
 syslog_is() { is "$(logged "$T/syslog.log")" "$1"; }
@@ -74,9 +74,8 @@ logged_once() { is "$(logged "$T/daemon.log" | grep -cxE "$1")" 1; }
     logged_once "$(pool) /.*/nr_hugepages root apply"
 }
 
-@test "a cluster's name is escaped in the journal's fields too" {
-    mv "$T/home/db" "$T/home/"$'\e[2J'
-    as "$OWNER" "$DEBIAN_BIN/pg_ctl" -s -w -D "$T/home/"$'\e[2J' -l "$T/home/db.log" -o "-k $T/home" start 3>&-
+# The daemon logs to a journal of the test's, whose entries pile up in $T/journal.
+start_daemon_with_journal() {
     private_mounts
     inside mount -t tmpfs tmpfs /run
     inside mkdir -p /run/systemd/journal
@@ -86,6 +85,43 @@ logged_once() { is "$(logged "$T/daemon.log" | grep -cxE "$1")" 1; }
     eventually inside test -S /run/systemd/journal/socket
     : >"$T/daemon.log"
     JOURNAL_STREAM=$(stat -c %d:%i "$T/daemon.log") start_daemon
-    eventually grep -q "^HUGEKEEP_CLUSTER=$T" "$T/journal"
-    is "$(grep "^HUGEKEEP_CLUSTER=$T" "$T/journal" | sort -u)" "HUGEKEEP_CLUSTER=$T/home/\\x1b[2J"
+}
+
+# event_is PATTERN: since the last call, the journal has got that one line. Leaves its writes in $WRITES.
+event_is() {
+    eventually grep -aq '^MESSAGE=' "$T/journal"
+    eventually overcommit_is 0
+    is "$(grep -ac '^MESSAGE=' "$T/journal")" 1
+    grep -axE "MESSAGE=$1" "$T/journal" || { cat -v "$T/journal" && return 1; }
+    grep -ax HUGEKEEP_CLUSTER=db "$T/journal"
+    WRITES=$(logged "$T/journal")
+    : >"$T/journal"
+}
+
+@test "the journal gets one line for each event, which names the cluster and has the writes in a field" {
+    section db '[kernel]' 'thp = keep' | configure
+    start_daemon_with_journal
+    small=$(pool)
+    event_is "db: has $small pages of 2MB for a segment of .* The pool went from 0 to $small pages of 2MB. $SHM_GROUP went from 0 to .*"
+    contains "$WRITES" "$(id -g "$OWNER") $SHM_GROUP root start"
+
+    append_conf db "work_mem = 8MB"
+    event_is "db: has $small pages of 2MB for a segment of [0-9.]+MB\. \[for root \(noticed change, by the daemon\)\]"
+    contains "$WRITES" "$POOL/nr_overcommit_hugepages root changed"$'\n'"0 $POOL/nr_overcommit_hugepages root noticed"
+
+    append_conf db 'shared_buffers = 64MB'
+    event_is "db: has [0-9]+ pages of 2MB .* The pool went from $small to [0-9]+ pages of 2MB.*"
+    large=$(pool)
+    contains "$WRITES" "$large $POOL/nr_hugepages root noticed"
+
+    set_pool 0
+    event_is "db: has $large pages of 2MB .* The pool went from 0 to $large pages of 2MB.*"
+}
+
+@test "a cluster's name is escaped in the journal's fields too" {
+    mv "$T/home/db" "$T/home/"$'\e[2J'
+    as "$OWNER" "$DEBIAN_BIN/pg_ctl" -s -w -D "$T/home/"$'\e[2J' -l "$T/home/db.log" -o "-k $T/home" start 3>&-
+    start_daemon_with_journal
+    eventually grep -aq "^HUGEKEEP_CLUSTER=$T" "$T/journal"
+    is "$(grep -a "^HUGEKEEP_CLUSTER=$T" "$T/journal" | sort -u)" "HUGEKEEP_CLUSTER=$T/home/\\x1b[2J"
 }

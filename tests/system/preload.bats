@@ -66,7 +66,7 @@ teardown() { pools_teardown; }
     start_daemon
     HUGEKEEP_TOUCH=always run -0 preloaded --huge-text -- "$DEBIAN_BIN/initdb" -N -A trust --locale=C -D "$T/home/new"
     [[ $output != *hugekeep:* ]]
-    grep 'nr_hugepages: 0 -> ' "$T/daemon.log"
+    grep 'The pool went from 0 to ' "$T/daemon.log"
     next_tick
     eventually pool_is 0
 }

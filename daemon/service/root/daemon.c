@@ -35,6 +35,8 @@ typedef struct {
     Queue queue;
     Jobs jobs;
     Follow follow;
+    Message
+        unlogged; /* the writes of urgent passes, until the next pass that writes takes them; see Keeper */
 } Daemon;
 
 static bool has_broken_config(const Daemon *daemon)
@@ -100,7 +102,7 @@ static void on_call(void *context, const Packet *packet, Caller caller)
         spawn_refuse(&daemon->server, packet->id, -EBUSY, "too many calls are waiting; try again");
 }
 
-static LocalKeeper keeper_of(const Daemon *daemon)
+static LocalKeeper keeper_of(Daemon *daemon)
 {
     return (LocalKeeper){
         .config = &daemon->config,
@@ -109,6 +111,7 @@ static LocalKeeper keeper_of(const Daemon *daemon)
         .places = daemon->options->places,
         .account_copy_fd = &daemon->runtime.account_copy_fd,
         .notify = log_notice,
+        .unlogged = &daemon->unlogged,
     };
 }
 
@@ -117,6 +120,8 @@ static _Noreturn void run_as_job(Daemon *daemon, const Job *job, int result_fd)
     int watch_fd = task_is_question(job->first.task) ? -1 : watches_fd(&daemon->follow.watches);
     LocalKeeper keeper = keeper_of(daemon);
 
+    if (task_is_question(job->first.task))
+        keeper.unlogged = NULL;
     keeper.watch_fd = watch_fd >= 0 ? &watch_fd : NULL;
     /* The daemon's descriptors are closed one by one, and not all at once. The job needs those of the journal
      * and of syslog, and their libraries do not tell which they are. */
@@ -150,6 +155,8 @@ static void end_job(Daemon *daemon, Job *job, int result_fd)
     JobResult result = answer_calls(daemon, job, result_fd);
     bool is_reload = job->first.task == TASK_APPLY && !job->calls.count;
 
+    if (result.unlogged.text[0])
+        daemon->unlogged = message_format("%s%s", daemon->unlogged.text, result.unlogged.text);
     if (result.summary[0])
         sd_notifyf(0, "STATUS=%s%s", has_broken_config(daemon) ? BROKEN_CONFIG : "", result.summary);
     if (job->first.task == TASK_START || is_reload)
@@ -181,6 +188,8 @@ static uint64_t start_jobs(Daemon *daemon)
         pid_t pid = jobs_fork(&daemon->jobs, job, &result_fd);
         if (pid == 0)
             run_as_job(daemon, job, result_fd);
+        if (pid > 0 && !task_is_question(job->first.task))
+            daemon->unlogged.text[0] = '\0';
         if (pid < 0) {
             log_line(LOG_ERR, "cannot start a job: %s", strerror(-pid));
             end_job(daemon, job, -1);
@@ -302,7 +311,7 @@ static int run_once(Daemon *daemon, Error *error)
     return r < 0 ? error_set(error, -EIO, "the event loop failed: %s", strerror(-r)) : 0;
 }
 
-static void run_last_pass(const Daemon *daemon)
+static void run_last_pass(Daemon *daemon)
 {
     LocalKeeper keeper = keeper_of(daemon);
     CLEANUP(report_free) Report report = { 0 };
@@ -314,7 +323,7 @@ static void run_last_pass(const Daemon *daemon)
 
 /* With the daemon gone, no one would close an open allowance, so a last pass does. It runs in a process of
  * its own, like every pass. If none can be forked, it is still better run here than left out. */
-static void withdraw_allowance(const Daemon *daemon)
+static void withdraw_allowance(Daemon *daemon)
 {
     pid_t pid = fork();
 

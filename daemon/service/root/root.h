@@ -147,6 +147,7 @@ typedef struct {
     bool succeeded;
     bool repaired, pending, has_allowance; /* these four are copied from the Report */
     uint64_t return_usec;
+    Message unlogged; /* see Keeper */
 
     /* Only from the daemon's own passes. */
     uint64_t fingerprint; /* follow_fingerprint(), as it was before the look */

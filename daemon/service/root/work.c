@@ -160,6 +160,8 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
     /* The JobResult is complete only after the replies have been written, so they leave room for it. */
     if (lseek(result_fd, sizeof result, SEEK_SET) < 0)
         return -errno;
+    if (keeper.unlogged)
+        result.unlogged = *keeper.unlogged;
     if (r < 0)
         r = write_failure(result_fd, job, r, &error, &result);
     else

@@ -138,12 +138,6 @@ static void find_next_start_short(Findings *findings, const Report *report, cons
         return;
 
     Reason reason = holders_blame(report, cluster, context);
-    /* That cause opens with the running server, which has a finding of its own. */
-    if (reason.id == REASON_HELD_BACK_WHILE_RUNNING && !holders_are_to_blame(report, cluster))
-        PRINT(reason.cause, "its restart needs %" PRIu64 " pages of %s, which are not in the pool yet%s",
-              cluster->pages.value, SIZE(cluster->page_bytes.value),
-              cluster->next_start_on_demand ? "; the kernel will try to make them on demand, during the start"
-                                            : "");
     if (cluster->next_start_on_demand)
         findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_WARNING, cluster,
                      text_format("%s%s; if memory is too fragmented for that, the start %s", doubt,

@@ -10,7 +10,7 @@
 
 void direct_log_write(const Notice *notice)
 {
-    if (notice->kind == NOTICE_WRITE || notice->kind == NOTICE_FELL_BACK)
+    if (notice->kind == NOTICE_WRITE || notice->kind == NOTICE_EVENT || notice->kind == NOTICE_FELL_BACK)
         log_to_system(notice);
 }
 
@@ -142,7 +142,7 @@ static const char *find_start_command(const Options *options)
     if (*tree_root() || !text_equal(tree_canonical(options->places.runtime_directory).text,
                                     tree_canonical(RUNTIME_DIRECTORY).text))
         return NULL;
-    if (file_exists("/run/systemd/system"))
+    if (systemd_is_running())
         return unit_path_is_enabled("hugekeep.service") ? "systemctl start hugekeep" : NULL;
     if (any_matches("/etc/runlevels/*/hugekeep") || any_matches("/etc/rc[2-5].d/S??hugekeep"))
         return "/etc/init.d/hugekeep start";
