@@ -50,7 +50,7 @@ bool path_is_below(const char *path, const char *directory)
 
 Message path_quote(const char *path)
 {
-    static const char plain[] = "/._-+0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    static const char plain[] = "/._-+@0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     Message quoted = { "'" };
 
     if (*path && !path[strspn(path, plain)])

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What `plan` and `apply` cost, beside the least that their jobs take.
+# What `plan`, `apply` and the daemon's start cost, beside the least that their jobs take.
 # shellcheck source=common.bash
 source "$(dirname "$0")/common.bash"
 begin "plan and apply"
@@ -66,3 +66,28 @@ done
 show "4GB cluster, ms" by-hand
 ratio "4GB cluster, ms" control by-hand
 ratio "4GB cluster, ms" apply by-hand "<= 1.15"
+
+until_ready() { hugekeep serve --daemonize; }
+
+append_conf main "$(hugekeep plan --cluster main --fit 4GB | grep -o '^shared_buffers = [0-9]*MB')"
+is "$(field plan main pages)" 2048
+figure="2048 pages, ms"
+for round in $(rounds 10); do
+    for variant in $(shuffled write control daemon); do
+        hugekeep release >/dev/null
+        set_pool 0
+        rm -r "$HUGEKEEP_RUNTIME_DIR"
+        if [[ $variant == daemon ]]; then
+            sample_msec "$figure" daemon "$round" until_ready
+            daemon=$(<"$HUGEKEEP_RUNTIME_DIR/hugekeep.pid")
+            kill "$daemon"
+            eventually is_gone "$daemon"
+        else
+            sample_msec "$figure" "$variant" "$round" set_pool 2048
+        fi
+        pool_is 2048
+    done
+done
+show "$figure" write
+ratio "$figure" control write
+ratio "$figure" daemon write "<= 1.1"

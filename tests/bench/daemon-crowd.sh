@@ -43,6 +43,25 @@ show "$figure" probes
 ratio "$figure" control probes
 ratio "$figure" plan probes "<= 0.8"
 
+# No two sections are alike, so that none could take another's answer.
+for i in {1..100}; do
+    printf '%s\n' "[cluster c$i]" "data_directory = $T/home/new$i" "postgres = $DEBIAN_BIN/postgres" "shared_buffers = ${i}MB"
+done | configure_only
+mv "$T/hugekeep.conf" "$T/to-come.conf"
+configure_clusters 100
+is "$(hugekeep plan --config "$T/to-come.conf" --json 2>/dev/null | jq '[.clusters[] | select(.sizing == "exact")] | length')" 100
+figure="plan for 100 sections, ms"
+for round in $(rounds 5); do
+    for variant in $(shuffled existing control to-come); do
+        conf=$T/hugekeep.conf
+        [[ $variant != to-come ]] || conf=$T/to-come.conf
+        sample_msec "$figure" "$variant" "$round" "$T/hugekeep" plan --config "$conf" 2>/dev/null
+    done
+done
+show "$figure" existing
+ratio "$figure" control existing
+ratio "$figure" to-come existing "<= 1.5"
+
 ask_at_once() {
     local i askers=()
     for i in $(seq "$1"); do

@@ -5,10 +5,11 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.bash"
 SCALE=${SCALE:-100}
 [[ $SCALE =~ ^[1-9][0-9]*$ ]] || die "SCALE is pgbench's scale factor, such as 100"
 FITTING_MB=$((SCALE * 16 + 16)) # the tables take 15MB for each step of the scale
+BUFFERS_MB=$((SCALE * 17))
+ROWS=$((SCALE * 100000))
 SEGMENT_MB=$((FITTING_MB * 103 / 100 + 32))
 CLIENTS=${CLIENTS:-$(($(nproc) > 32 ? 64 : $(nproc) * 2))}
 [[ $CLIENTS =~ ^[1-9][0-9]*$ ]] || die "CLIENTS is a number of connections, such as 4"
-# shellcheck disable=SC2034 # for the scripts
 THREADS=$((CLIENTS < $(nproc) ? CLIENTS : $(nproc)))
 export PGUSER=postgres PGDATABASE=postgres
 
@@ -88,3 +89,74 @@ touch_rows() {
 
 # of_backends VARIANT FILE [PGREP_FLAG...]: that file in /proc, for each of the postmaster's children.
 of_backends() { pgrep -P "${SERVERS[$1]}" "${@:3}" | sed "s|.*|/proc/&/$2|" | xargs cat; }
+
+# share_data VARIANT...: each server has its own directory, but for the large table and its index. Nothing that uses
+# this writes to those.
+share_data() {
+    local variant path file
+    printf '%s\n' "shared_buffers = ${BUFFERS_MB}MB" "max_connections = 220" >>"$IN_MEMORY/0/postgresql.conf"
+    start_server small "$IN_MEMORY/0" "$BUFFERS_MB"
+    sql small "vacuum freeze"
+    sql small "select pg_relation_filepath(oid) from pg_class where relname like 'pgbench_accounts%'" >"$T/paths"
+    stop_servers
+    mkdir "$IN_MEMORY/shared"
+    while read -r path; do
+        for file in "$IN_MEMORY/0/$path"{,.*}; do [[ ! -f $file ]] || mv "$file" "$IN_MEMORY/shared/"; done
+    done <"$T/paths"
+    for variant; do
+        cp -a "$IN_MEMORY/0" "$IN_MEMORY/$variant"
+        ln "$IN_MEMORY"/shared/* "$IN_MEMORY/$variant/$(dirname "$(head -n 1 "$T/paths")")/"
+    done
+}
+
+# section_of VARIANT [LINE...]
+section_of() {
+    printf '%s\n' "[cluster $1]" "data_directory = $IN_MEMORY/$1" "postgres = $DEBIAN_BIN/postgres" "${@:2}"
+}
+
+# Fills the buffers, and tells what that backend's smaps then show of the segment.
+backing() {
+    sql "$1" "$(touch_rows "$ROWS") select pg_read_file('/proc/self/smaps')" | awk '
+        /^[0-9a-f]+-[0-9a-f]+ / { kind = $2 == "rw-s" ? $6 : "" }
+        kind == "/anon_hugepage" && $1 == "Size:" { pool += $2 }
+        kind == "/dev/zero" { other[$1] += $2 }
+        END {
+            thp = other["ShmemPmdMapped:"]
+            is_thp = other["Rss:"] - thp <= 2048 + thp / 20 # the last 2MB may not be whole
+            share = 100 * pool / (pool + other["Size:"])
+            if (share == 100) print "pool"
+            else if (share >= 92 && share <= 98 && is_thp) print "mixed"
+            else if (!pool && !thp) print "small"
+            else if (!pool && is_thp) print "thp"
+            else printf "%d%% pool, and %dkB of THP in %dkB of other pages\n", share, thp, other["Rss:"]
+        }'
+}
+
+has_backing() {
+    local found
+    found=$(backing "$1")
+    [[ $found == "$2" ]] || die "$1: its backing is $found, not $2; VARIANTS can leave it out"
+}
+
+# start VARIANT BACKING
+start() {
+    start_server "$1" "$IN_MEMORY/$1" "$BUFFERS_MB"
+    has_backing "$1" "$2"
+}
+
+grow_pool() { set_pool "$1" && pool_is "$1"; }
+
+# A request reads 200 random rows.
+write_request() {
+    echo "select sum(abalance) from pgbench_accounts
+where aid = any (array(select 1 + (random() * $((ROWS - 1)))::int from generate_series(1, 200)));" >"$T/request.sql"
+}
+
+# connect_for_each_request VARIANT SECONDS: the alarm is how pgbench learns that time is up.
+connect_for_each_request() {
+    timeout --foreground --preserve-status -s ALRM "$2" "$DEBIAN_BIN/pgbench" -h "$T/home/$1" -n -j "$THREADS" \
+        -C -c "$CLIENTS" -T 60 -f "$T/request.sql"
+}
+
+# The transactions a second in pgbench's output.
+tps() { awk '$1 == "tps" { print $3; found = 1 } END { exit !found }'; }

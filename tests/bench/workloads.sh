@@ -11,8 +11,6 @@ ALL_LOADS="per-request recycled 200-clients parallel-scan convert"
 
 VARIANTS=${VARIANTS:-$ALL_VARIANTS}
 LOADS=${LOADS:-$ALL_LOADS}
-BUFFERS_MB=$((SCALE * 17))
-ROWS=$((SCALE * 100000))
 
 among() { [[ " $2 " == *" $1 "* ]]; }
 for name in $VARIANTS; do among "$name" "$ALL_VARIANTS" || die "VARIANTS takes some of: $ALL_VARIANTS"; done
@@ -25,65 +23,10 @@ picked() {
     for variant in $(shuffled "$@"); do ! among "$variant" "$VARIANTS" || echo "$variant"; done
 }
 
-# Each server has its own directory, but for the large table and its index: nothing here writes to those.
-share_data() {
-    local variant path file
-    printf '%s\n' "shared_buffers = ${BUFFERS_MB}MB" "max_connections = 220" >>"$IN_MEMORY/0/postgresql.conf"
-    start_server small "$IN_MEMORY/0" "$BUFFERS_MB"
-    sql small "vacuum freeze"
-    sql small "select pg_relation_filepath(oid) from pg_class where relname like 'pgbench_accounts%'" >"$T/paths"
-    stop_servers
-    mkdir "$IN_MEMORY/shared"
-    while read -r path; do
-        for file in "$IN_MEMORY/0/$path"{,.*}; do [[ ! -f $file ]] || mv "$file" "$IN_MEMORY/shared/"; done
-    done <"$T/paths"
-    for variant in $ALL_VARIANTS; do
-        cp -a "$IN_MEMORY/0" "$IN_MEMORY/$variant"
-        ln "$IN_MEMORY"/shared/* "$IN_MEMORY/$variant/$(dirname "$(head -n 1 "$T/paths")")/"
-    done
-}
-
-# section_of VARIANT [LINE...]
-section_of() {
-    printf '%s\n' "[cluster $1]" "data_directory = $IN_MEMORY/$1" "postgres = $DEBIAN_BIN/postgres" "${@:2}"
-}
-
-# Fills the buffers, and tells what that backend's smaps then show of the segment.
-backing() {
-    sql "$1" "$(touch_rows "$ROWS") select pg_read_file('/proc/self/smaps')" | awk '
-        /^[0-9a-f]+-[0-9a-f]+ / { kind = $2 == "rw-s" ? $6 : "" }
-        kind == "/anon_hugepage" && $1 == "Size:" { pool += $2 }
-        kind == "/dev/zero" { other[$1] += $2 }
-        END {
-            thp = other["ShmemPmdMapped:"]
-            is_thp = other["Rss:"] - thp <= 2048 + thp / 20 # the last 2MB may not be whole
-            share = 100 * pool / (pool + other["Size:"])
-            if (share == 100) print "pool"
-            else if (share >= 92 && share <= 98 && is_thp) print "mixed"
-            else if (!pool && !thp) print "small"
-            else if (!pool && is_thp) print "thp"
-            else printf "%d%% pool, and %dkB of THP in %dkB of other pages\n", share, thp, other["Rss:"]
-        }'
-}
-
-has_backing() {
-    local found
-    found=$(backing "$1")
-    [[ $found == "$2" ]] || die "$1: its backing is $found, not $2; VARIANTS can leave it out"
-}
-
-# start VARIANT BACKING
-start() {
-    start_server "$1" "$IN_MEMORY/$1" "$BUFFERS_MB"
-    has_backing "$1" "$2"
-}
-
 convert() {
     section_of converted | configure_only
     hugekeep convert --cluster converted >"$T/convert.log"
 }
-
-grow_pool() { set_pool "$1" && pool_is "$1"; }
 
 # Those that are to have no pool start while there is none, and the daemon comes after the pool set by hand.
 start_servers() {
@@ -127,15 +70,15 @@ stop_all() {
     rm -rf "$HUGEKEEP_RUNTIME_DIR"
 }
 
-# slice LOAD VARIANT: its transactions a second. The alarm is how pgbench learns that time is up.
+# slice LOAD VARIANT: its transactions a second.
 slice() {
     local pgbench=("$DEBIAN_BIN/pgbench" -h "$T/home/$2" -n -j "$THREADS")
     case $1 in
-    per-request) timeout --foreground --preserve-status -s ALRM 0.5 "${pgbench[@]}" -C -c "$CLIENTS" -T 60 -f "$T/request.sql" ;;
+    per-request) connect_for_each_request "$2" 0.5 ;;
     recycled) "${pgbench[@]}" -S -M prepared -c "$CLIENTS" -T 1 ;;
     200-clients) "${pgbench[@]}" -S -M prepared -c 200 -T 2 ;;
     parallel-scan) "${pgbench[@]}" -t 1 -f "$T/scan.sql" ;;
-    esac 2>>"$T/pgbench.log" | awk '$1 == "tps" { print $3; found = 1 } END { exit !found }'
+    esac 2>>"$T/pgbench.log" | tps
 }
 
 # measure LOAD ROUND SLICES
@@ -193,7 +136,7 @@ summarise() {
     printf '\n%s: scale %d, shared_buffers = %dMB\n' "$1" "$SCALE" "$BUFFERS_MB"
     show "$1, tps" "${VARIANTS%% *}"
     for variant in control pool mixed no-pool converted; do compare "$1" "$variant" small; done
-    compare "$1" best small ">= 2.0"
+    compare "$1" best small ">= 2.5"
     compare "$1" best pool ">= 1.10"
     compare "$1" no-pool pool ">= 0.90"
     compare "$1" mixed pool ">= 0.97"
@@ -216,11 +159,11 @@ echo madvise >"$THP"
 echo advise >"$THP_SHMEM"
 # The backends of 200 clients take about as much as one more server.
 make_data 1 $(($(wc -w <<<"$VARIANTS") + 1))
-share_data
+# shellcheck disable=SC2086 # one word a variant
+share_data $ALL_VARIANTS
 section_of pool | configure_only
 PAGES=$(field plan pool pages)
-echo "select sum(abalance) from pgbench_accounts
-where aid = any (array(select 1 + (random() * $((ROWS - 1)))::int from generate_series(1, 200)));" >"$T/request.sql"
+write_request
 echo "select count(*) from pgbench_accounts where abalance = 0;" >"$T/scan.sql"
 
 if [[ $LOADS != convert ]]; then
