@@ -31,9 +31,7 @@ A cluster has the name of its section, or else Debian's name such as
 15/main, or else that of its data directory. Configured clusters get pages,
 and so do the others that belong to one of the *users* under [discovery].
 
-A cluster outside these places is unknown until it first runs. For that
-first start to be on huge pages, give it a section or start it under the
-library.
+A cluster outside these places is unknown until it first runs or is asked for.
 
 ## Clusters that do not start at boot
 
@@ -141,8 +139,7 @@ Any other extension gets 64MB and a warning. If it takes more, set
 
 # THE FORECAST
 
-*status*, *check*, *ask*, *plan*, the metrics and the SQL views show one value
-for each cluster's next start: *pool*, *on-demand*, *no-pool* or *fails*. It is
+Each cluster's next start has one value everywhere: *pool*, *on-demand*, *no-pool* or *fails*. It is
 for a start that begins now and does not ask. One that asks can only do better.
 
 It goes by what the kernel would do. So it says pool for a start that would take
@@ -156,10 +153,8 @@ segment. It does not cover pg_hba.conf, certificates, a port that is taken, a
 full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
 the running server, or from the caller of *ask*.
 
-In three cases it takes the worse outcome, and the start may go better: a size
-that is an estimate, a NUMA host whose pool is below what is in use, and
-huge_pages = on with shared_memory_type = sysv, which old minor releases such as
-12.3 let pass.
+In two cases it takes the worse outcome, and the start may go better: a size
+that is an estimate, and a NUMA host whose pool is below what is in use.
 
 # STARTS THAT ASK
 
@@ -169,7 +164,8 @@ network. Those ask when they start.
 
 Drop-ins make the units postgresql, postgresql@NAME and postgresql-NN ask
 for their cluster's pages before each start. The answer never fails a start,
-and delays it by HUGEKEEP_TIMEOUT at most. For a unit of another name, add
+and delays it by HUGEKEEP_TIMEOUT at most. After a start that fails, a lack of
+pages is told again, so that systemctl status shows it. For a unit of another name, add
 this:
 
 ```
@@ -224,17 +220,9 @@ until an *apply* or a request. So they cannot take the pools past
 *max_memory*. Once they are unmapped, the daemon gives them back. Without the
 daemon, the next *apply* or *release* does.
 
-# UPGRADES
-
-pg_upgrade runs the old and the new server in turn, so there need only be room
-for the larger. A cluster that has never started is allowed on demand what it
-needs beyond the pages of an earlier major version with the same owner. Once
-pg_upgrade has read the old cluster, its pages go to the new one where both do
-not fit. It has them again when it is started, as after a failure or a --check.
-At the new cluster's first ordinary start, the old one's pages go back.
-
-This needs the daemon, and a kernel that makes pages on demand. A --check
-beside the running server needs room for both, and so does an upgrade by dump.
+For pg_upgrade, a cluster that has never started is allowed what it needs beyond
+the pages of an earlier major version with the same owner. Once pg_upgrade has
+read the old cluster, its pages go to the new one where both do not fit.
 
 # A POOL THAT IS LOWERED
 

@@ -53,8 +53,9 @@ whose names do not say it all.
 	*time* in UTC, the *pages* that it needed, those that were *available*, and
 	a *reason* and *reason_id*.
 
-*restart_command*
-	The command that restarts it, where a unit or Debian's tools do that.
+*restart_command*, *restart_asks*
+	The command that restarts it, if that is known, and whether that start asks
+	for its pages.
 
 *processes*, *page_table_bytes*
 	Its server's processes, and the sum of their page tables.

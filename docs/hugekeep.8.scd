@@ -63,7 +63,8 @@ without it. docs/security.md lists the exceptions.
 	Run postgres, pg_ctl or initdb under the library; see *libhugekeep*(7).
 
 *convert*
-	Move a running server's segment onto THP, with no restart. See CONVERTING.
+	Move a running server's segment onto THP, with no restart. The server must
+	have started after hugekeep was installed. See CONVERTING.
 
 *bench*
 	Measure what huge pages buy on this host. It times reads on each kind of
@@ -217,58 +218,47 @@ if it cannot run.
 
 # FINDINGS
 
-*check* prints each finding with this host's numbers and a remedy. A finding
-is a warning unless it says otherwise here. "Apply" means *hugekeep apply*
-as root.
+*check* prints each finding with this host's numbers and its remedy. A finding
+is a warning unless it says otherwise here.
 
 ## Clusters
 
 *next-start-short*
-	The pool does not hold what the cluster's next start needs. Its config
-	grew, the pool shrank, or a limit, a neighbour or another holder is in the
-	way. Fix what the message names, and apply. It is critical where the start
-	fails, and under huge_pages = on unless the pages may be made on demand.
+	The pool does not hold what the cluster's next start needs. It is critical
+	where the start fails, and under huge_pages = on unless the pages may be
+	made on demand.
 
 *fell-back*
-	The server runs outside the pool, or only partly on it. Restart it once its
-	next start fits. If it was started with options, stop it and start it,
-	since pg_ctl restart keeps them. Until then, *convert* needs no restart.
+	The server runs outside the pool, or only partly on it.
 
 *surplus-in-use*
-	The pool was lowered under the server. After a backend's crash, the server
-	would not get its pages back. Apply before any restart. It is critical
-	under huge_pages = on, unless the pages may be made on demand.
+	The pool was lowered under the server, which would not get its pages back
+	after a backend's crash. It is critical under huge_pages = on, unless the
+	pages may be made on demand.
 
 *cgroup-limit*
-	A cgroup allows fewer huge pages than a server maps. Raise the limit in the
-	named file, and in what made the group. It is critical where a server will
-	be killed or fail to start. It is a warning where free pages merely expose
-	a container to that.
+	A cgroup allows fewer huge pages than a server maps. It is critical where a
+	server will be killed or fail to start, and a warning where free pages
+	merely expose a container to that.
 
 *numa-short*
-	The server is bound to NUMA nodes that lack the pages. Set *nodes* under
-	\[pool], stop the cluster, apply, and start it. It is critical under
+	The server is bound to NUMA nodes that lack the pages. It is critical under
 	huge_pages = on.
 
 *unit-uncovered*
-	An enabled unit starts a server without asking for its pages, and they are
-	neither ready nor to be had on demand. Give it the printed drop-in. The
-	finding also names a unit whose cluster cannot be made out.
+	An enabled unit starts a server without asking, and its pages are neither
+	ready nor to be had on demand; or its cluster cannot be made out.
 
 *rounding-waste*
 	Smaller pages would give back at least 128MB and 5% of the cluster's pages.
-	Set the named huge_page_size, or raise shared_buffers to fill the last
-	page.
 
 *estimated*
-	The server binary is missing, or could not tell its size. Fix the named
-	cause, and apply. This and the next two are critical when the cause will
-	stop the next start too.
+	The server binary is missing, or could not tell its size. This and the next
+	two are critical when the cause will stop the next start too.
 
 *stale-size*
 	The cluster's config is broken, or its directory is gone, so its last size
-	stands. Fix that, and apply. If it is gone for good, run *hugekeep release
-	\--cluster*.
+	stands.
 
 *unsized*
 	The same holds and no earlier size is known, or a section names no cluster.
@@ -277,65 +267,52 @@ as root.
 ## Pools and the kernel
 
 *idle-pages*
-	The pool has pages that nothing uses or needs. Those that the daemon will
-	give back after *return_after* do not count. Apply. For pages that hugekeep
-	did not add, first set *adopt = yes*, or give them a reserve.
+	The pool has pages that nothing uses or needs, and that the daemon will not
+	give back by itself.
 
 *numa-uneven*
 	Over a quarter of a pool is on some NUMA nodes beyond their share, as after a
-	start on demand. Stop the cluster, apply, and start it.
+	start on demand.
 
 *over-limit*
-	The pools are larger than *max_memory*. Set *adopt = yes* or raise the
-	limit, and apply.
+	The pools are larger than *max_memory*.
 
 *reserve-short*
-	The pool does not cover a reserve. Raise any limit that is named, and apply.
+	The pool does not cover a reserve.
 
 *commit-limit*
 	Under vm.overcommit_memory = 2, the pool leaves programs too little, or
-	cannot grow. Set vm.overcommit_kbytes to the printed value, and apply.
+	cannot grow.
 
-*thp-mode*
-	THP is not as the config says, or the switch for one size overrides it.
-	Apply, or set that switch to inherit.
-
-*shm-group*
-	vm.hugetlb_shm_group is not as the config says, or names no group, or not
-	the clusters' group. Set *shm_group*, and apply.
+*thp-mode*, *shm-group*
+	THP or vm.hugetlb_shm_group is not as the config says, or does not suit the
+	clusters.
 
 *conflicting-setting*
-	Something else sets a pool, THP or the group to another value. Remove the
-	named line. hugekeep reads sysctl.d, sysctl.conf, tuned's active profiles,
-	tmpfiles.d, sysfs.conf, sysfs.d and the kernel command line. It names only
-	the lines that take effect, so removing one can uncover another. For a
-	kernel argument from a tuned profile, it names the profile. It does not see
-	scripts or units.
+	Something else sets a pool, THP or the group to another value. hugekeep
+	reads sysctl.d, sysctl.conf, tuned's active profiles, tmpfiles.d, sysfs.conf,
+	sysfs.d and the kernel command line, but no scripts or units. It names only
+	the lines that take effect, so removing one can uncover another.
 
 ## hugekeep itself
 
 *bad-config*
 	The config is broken, and the daemon goes on with its last good one.
-	Correct the named line, and apply.
 
 *unseen*
-	A directory, a unit, a state file or a server's mappings could not be read,
-	so what is there was not judged. It is unknown when no daemon answers and
-	only this user cannot look.
+	A directory, a unit, a state file or a server's mappings could not be read.
+	It is unknown when no daemon answers and only this user cannot look.
 
 *backing-off*
 	Something keeps undoing the daemon's writes, so it repairs only what
-	running servers use. Find it in cron, units or configuration management,
-	and apply.
+	running servers use.
 
 *daemon-silent*
-	The daemon did not answer in 5 s. Read its journal, and restart it. The
-	pool stays as it is.
+	The daemon did not answer in 5 s.
 
 *daemon-stopped*
-	The service is enabled, but no daemon runs. Start it, and read its journal
-	for why it had stopped. To run without a daemon, disable the service. This
-	is not judged under *--root*, or for another runtime directory.
+	The service is enabled, but no daemon runs. This is not judged under
+	*--root*, or for another runtime directory.
 
 *switched-off*
 	The kernel command line has hugekeep=off.
@@ -385,8 +362,7 @@ these as reason_id.
 
 *convert* has the kernel copy each 2MB of the segment into a transparent
 huge page. It prints the server's page tables before and after. The effect
-lasts until a restart or a backend's crash. Only root's command does this,
-and the daemon never does.
+lasts until a restart or a backend's crash.
 
 A range that the server has not touched is left alone, and running the
 command again is safe. A range that is partly touched is filled up, but
@@ -398,13 +374,20 @@ at a high priority, and the command then rests for twice as long. SIGINT,
 SIGTERM and SIGHUP end it, and what it has moved stays.
 
 It needs Linux 6.1, and root's CAP_SYS_NICE, CAP_SYS_PTRACE and
-CAP_SYS_ADMIN. The server must have started while
-/sys/kernel/mm/transparent_hugepage/shmem_enabled was neither never nor
-deny, which hugekeep sees to. Where it cannot work, it changes nothing, says
+CAP_SYS_ADMIN. The server must have started after hugekeep was installed,
+since /sys/kernel/mm/transparent_hugepage/shmem_enabled must not have said
+never or deny then. Where it cannot work, it changes nothing, says
 what would work, and exits with 3.
 
 Where it leaves a part, it exits with 1. Its reason_id is then interrupted,
 keep-available, cgroup-limit, kernel-short, busy, refused or segment-gone.
+
+# THE LOG
+
+Each change is one line, with the cluster and the user who asked. In the
+journal, its field HUGEKEEP_WRITES has the writes to the kernel
+(*journalctl -o verbose*), and HUGEKEEP_CLUSTER the cluster. Syslog gets a line
+for each write. A command that is killed leaves no line in the journal.
 
 # SIGNALS
 

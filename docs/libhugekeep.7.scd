@@ -57,9 +57,8 @@ got.
 
 The pool never grows for a fallback. The server takes the pages that are set
 aside for its own cluster. It takes other free pages only where all together
-cover nine tenths of the segment. So a pool that is 7 pages short of 140
-still serves 95%, and one of 80 is left to the neighbour that it may be meant
-for.
+cover nine tenths of the segment. So a pool that was set by hand for a stopped
+neighbour is safe unless it is that large.
 
 huge_pages = on still gets all of its pages or fails. off is left alone, and
 so are initdb and single-user mode.
@@ -177,9 +176,6 @@ HUGEKEEP_TOUCH=always prevents both.
 
 A request that the free pages cover whole succeeds, even if they were set
 aside for a neighbour.
-
-A pool that was set by hand is not safe for a stopped neighbour that hugekeep
-does not manage. A fallback takes it if it covers nine tenths of the segment.
 
 A library that comes after this one in LD_PRELOAD does not see the three
 calls. Private huge pages are only touched. Requests with MAP_FIXED or

@@ -29,7 +29,7 @@ groups:
           severity: warning
         annotations:
           summary: "hugekeep has stopped on {{ $labels.instance }}"
-          description: "The pool stays, but follows no change. See `journalctl -u hugekeep`."
+          description: "The pool stays, but is not adjusted when a cluster changes. See `journalctl -u hugekeep`."
 
       - alert: HugekeepMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?hugekeep\\.prom"} > 600

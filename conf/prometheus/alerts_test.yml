@@ -57,7 +57,7 @@ tests:
           - exp_labels: { instance: stopped, severity: warning }
             exp_annotations:
               summary: hugekeep has stopped on stopped
-              description: "The pool stays, but follows no change. See `journalctl -u hugekeep`."
+              description: "The pool stays, but is not adjusted when a cluster changes. See `journalctl -u hugekeep`."
 
   - name: only hugekeep's own stale file alerts
     interval: 1m

@@ -102,8 +102,9 @@ static bool others_can_write(const char *path, const struct stat *status)
 
 static Reason refuse(const char *path, const char *cause, const char *remedy)
 {
-    return reason_make(REASON_UNTRUSTED, MESSAGE("%s Then run " RUN_APPLY ".", remedy),
-                       "its server was not run, since %s may not be its owner's own: %s", path, cause);
+    return reason_make(
+        REASON_UNTRUSTED, MESSAGE("%s Then run " RUN_APPLY ".", remedy),
+        "hugekeep did not run its postgres to size it, since another user could replace %s: %s", path, cause);
 }
 
 static Reason refuse_writable(const char *path, const char *writable, const struct stat *status)

@@ -211,18 +211,19 @@ static const Key *nearest_key(const char *name, Section section)
 static int refuse_key(const Parser *parser, const char *name, const Key *nearest)
 {
     const char *home = SECTIONS[nearest->section].word, *slot = name_slot(nearest->section);
-    const char *hint = text_distance(name, nearest->name) <= strlen(nearest->name) / 2
-                           ? ""
-                           : " A server's own settings go in postgresql.conf, or in options = -c NAME=VALUE";
 
     if (strcasecmp(name, nearest->name) == 0)
         return syntax_fail(&parser->syntax, "%s is a key of another section; move it under [%s%s]",
                            nearest->name, home, slot);
+    if (text_distance(name, nearest->name) > strlen(nearest->name) / 2)
+        return syntax_fail(&parser->syntax,
+                           "unknown key \"%.80s\"; hugekeep.conf(5) lists the keys. A server's own settings "
+                           "go in postgresql.conf, or in options = -c NAME=VALUE",
+                           name);
     if (nearest->section == parser->section)
-        return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s?%s", name, nearest->name,
-                           hint);
-    return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s, under [%s%s]?%s", name,
-                       nearest->name, home, slot, hint);
+        return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s?", name, nearest->name);
+    return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s, under [%s%s]?", name,
+                       nearest->name, home, slot);
 }
 
 static int set_key(Parser *parser, const Key *key, char *raw_value)

@@ -24,7 +24,8 @@ Reason variables_unread(const char *path, int error)
         return reason_make(REASON_MISSING, "Create it, or put a `-` before its path in EnvironmentFile=.",
                            "%s is not there", path);
     if (error == -EACCES && getuid() != 0)
-        remedy = "Give it and the directories above it to root, or let the unit's user read it.";
+        remedy = "Let the unit's user read that file, or make root the owner of it and of the directories "
+                 "above it.";
     return reason_make(REASON_UNREADABLE, remedy, "cannot read %s as %s: %s", path,
                        owner_name(geteuid()).text, file_problem(error));
 }

@@ -158,8 +158,10 @@ static Words describe_trial(const Plan *plan, const Host *host)
             words_add_format(&lines, "would set aside %" PRIu64 " pages of %s for %s", verdict->need,
                              SIZE(verdict_page_bytes(verdict, host)), name);
         else if (verdict->need && !verdict->covered)
-            words_add_format(&lines, "would not set pages aside for %s (%s)", name,
-                             REASON_IDS[verdict->share.shortfall]);
+            words_add_format(&lines, "would not set pages aside for %s%s", name,
+                             verdict->share.shortfall == REASON_HELD_BACK_WHILE_RUNNING
+                                 ? " until its restart"
+                                 : "; `hugekeep plan` tells why");
     }
     for (size_t p = 0; p < host->pool_count; p++) {
         const Pool *pool = &host->pools[p];

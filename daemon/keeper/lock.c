@@ -127,7 +127,7 @@ int lock_daemon(const char *runtime_directory, Error *error)
     int fd = holder ? -EAGAIN : take(runtime_directory, DAEMON_LOCK, 0, &holder, error);
 
     if (fd == -EAGAIN)
-        return error_set(error, -EBUSY, "the daemon is running (process %d)", holder);
+        return error_set(error, -EBUSY, "the daemon is running already (process %d)", holder);
     return fd;
 }
 

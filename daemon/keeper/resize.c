@@ -159,8 +159,8 @@ static void retry_after(Grower *grower, const char *what, int (*prepare)(Kernel 
     Message result = r < 0 ? message_format("failed (%s)", strerror(-r))
                            : message_format("gained %" PRIu64, size_sub(pool->total, before));
     notify(grower, NOTICE_STEP, LOG_NOTICE,
-           MESSAGE("%s pool: %s %s; at %" PRIu64 " of %" PRIu64 " pages", SIZE(pool->page_bytes), what,
-                   result.text, pool->total, grower->goal.pages));
+           MESSAGE("the kernel gave too few pages of %s; %s %s, and the pool has %" PRIu64 " of %" PRIu64,
+                   SIZE(pool->page_bytes), what, result.text, pool->total, grower->goal.pages));
 }
 
 static int drop_and_compact(Kernel *kernel)

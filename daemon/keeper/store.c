@@ -107,7 +107,7 @@ static json_t *load_file(const char *directory, const char *name, Reasons *probl
     const char *cause = strerror(-r), *remedy = "Let every user read it, or run this as root.";
     if (r == -EBADMSG || r == -EPROTONOSUPPORT) {
         cause = r == -EBADMSG ? "damaged" : "written by a later release";
-        remedy = "Run " RUN_APPLY ", which sets it aside and writes a new one.";
+        remedy = "Run " RUN_APPLY ", which renames it and writes a new one.";
     }
     *ADD_TO(*problems) =
         reason_make(REASON_UNREADABLE, remedy, "%s: %s; going on without it", path.text, cause);
@@ -143,10 +143,12 @@ static void note_lost_account(const Places *places, const Host *host, Reasons *p
     FOR_EACH(pool, host->pools, host->pool_count)
         has_allowed |= pool->overcommit > 0;
     if (problems && has_allowed && !file_exists(path.text))
-        *ADD_TO(*problems) = reason_make(
-            REASON_UNREADABLE,
-            "Set nr_overcommit_hugepages back to 0 unless it is yours. Then run " RUN_APPLY ".",
-            "%s was deleted, so the pools and nr_overcommit_hugepages now count as set by hand", path.text);
+        *ADD_TO(*problems) = reason_make(REASON_UNREADABLE,
+                                         "Unless you set vm.nr_overcommit_hugepages yourself, run `sysctl "
+                                         "vm.nr_overcommit_hugepages=0`. Then run " RUN_APPLY ".",
+                                         "%s was deleted, so hugekeep no longer knows which pages it added, "
+                                         "and treats them all as set by hand",
+                                         path.text);
 }
 
 static State load(Store *store, const Host *host, Reasons *problems)

@@ -26,7 +26,8 @@ Reason explain_doubt(const Size *size)
     if (size->problem.id == REASON_NONE)
         return (Reason){ 0 };
     return reason_make(size->problem.id, size->problem.remedy, "%s: %s",
-                       size->sizing == SIZING_LAST ? "keeps its last size" : "its size is an estimate",
+                       size->sizing == SIZING_LAST ? "its size is the last one known"
+                                                   : "its size is an estimate",
                        size->problem.cause);
 }
 

@@ -40,26 +40,28 @@ static Blockers find_blockers(const Host *host, const Verdicts *verdicts, const 
     return blockers;
 }
 
-/* A clause that tells how much of max_memory is set aside for the other consumers. */
-static Message what_neighbours_have(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
+static uint64_t neighbours_bytes(const Host *host, const Verdicts *verdicts, const Verdict *verdict)
 {
     uint64_t bytes = 0;
 
     FOR_EACH_IN(other, *verdicts)
         if (other != verdict)
             bytes = size_add(bytes, host_bytes_of(host, &other->share.held));
-    return bytes ? message_format(", with %s set aside for its neighbours", SIZE(bytes)) : (Message){ "" };
+    return bytes;
 }
 
-static Message how_to_need_less(const Verdict *verdict)
+/* The segment shrinks by more than shared_buffers does, so the value that is named is sure to fit. */
+static Message how_to_need_less(const Verdict *verdict, uint64_t lacking_bytes)
 {
+    const Size *size = &verdict->size;
+    uint64_t fitting_mb = size_sub(size->memory.shared_buffers_bytes, lacking_bytes) / MiB(1);
+
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
-        return message_format("Ask for less");
+        return message_format("Ask for less,");
     if (verdict_kind(verdict) == CONSUMER_RESERVE)
-        return message_format("Lower its size");
-    if (verdict->size.place[0])
-        return message_format("Lower shared_buffers (%s)", verdict->size.place);
-    return message_format("Lower shared_buffers");
+        return message_format("Lower `size` in its [reserve] section,");
+    return message_format("Lower shared_buffers%s%s,", size->place[0] ? MESSAGE(" (%s)", size->place) : "",
+                          fitting_mb ? MESSAGE(" to %" PRIu64 "MB", fitting_mb) : "");
 }
 
 static Message what_it_has(const Verdict *verdict, const Share *share)
@@ -80,22 +82,29 @@ Message explain_taker(const Verdict *verdict)
                           taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
-/* The words for a limit on memory that is in the way, and for how to lift it. */
-static void describe_limit(const Verdict *verdict, ReasonId limit, const char **ret_cause,
-                           const char **ret_remedy)
+static const char *describe_limit(ReasonId limit)
 {
-    if (limit == REASON_MAX_MEMORY) {
-        *ret_cause = "max_memory allows";
-        *ret_remedy = "raise max_memory";
-    } else if (limit == REASON_COMMIT_LIMIT) {
-        *ret_cause = "under vm.overcommit_memory=2 the pool lowers CommitLimit, which leaves";
-        *ret_remedy = "raise vm.overcommit_ratio";
-    } else {
-        *ret_cause = "the host's available memory, less keep_available, leaves";
-        *ret_remedy = verdict_is_on_small_pages(verdict)
-                          ? "stop it first, which frees the small pages that it is on"
-                          : "free some memory";
-    }
+    if (limit == REASON_MAX_MEMORY)
+        return "max_memory allows";
+    if (limit == REASON_COMMIT_LIMIT)
+        return "under vm.overcommit_memory=2 the pool lowers CommitLimit, which leaves";
+    return "the host's available memory, less keep_available, leaves";
+}
+
+/* `enough_bytes` is the max_memory that would hold this consumer and its neighbours. */
+static Message how_to_lift_limit(const Host *host, const Verdict *verdict, ReasonId limit,
+                                 uint64_t lacking_bytes, uint64_t enough_bytes)
+{
+    if (limit == REASON_MAX_MEMORY && enough_bytes >= host->memory_bytes)
+        return message_format("give the host more memory");
+    if (limit == REASON_MAX_MEMORY)
+        return message_format("raise max_memory to %" PRIu64 "MB under [pool] in hugekeep.conf",
+                              pages_for(enough_bytes, MiB(1)));
+    if (limit == REASON_COMMIT_LIMIT)
+        return message_format("raise vm.overcommit_ratio");
+    if (verdict_is_on_small_pages(verdict))
+        return message_format("stop it first, which frees the small pages that it is on");
+    return message_format("free %s of memory", SIZE(lacking_bytes));
 }
 
 static Reason explain_limit(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
@@ -110,10 +119,15 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     Blockers blockers = find_blockers(host, verdicts, verdict);
     uint64_t page_bytes = host->pools[verdict->pool].page_bytes;
     uint64_t need_bytes = size_mul(verdict->need, page_bytes);
-    Message less = how_to_need_less(verdict), neighbours = explain_taker(verdict), outrank = { "" };
-    const char *cause, *lift;
+    uint64_t room_bytes = share->room_bytes / page_bytes * page_bytes;
+    uint64_t lacking_bytes = size_sub(need_bytes, room_bytes),
+             beside_bytes = neighbours_bytes(host, verdicts, verdict);
+    uint64_t enough_bytes =
+        MAX(size_add(max_bytes, lacking_bytes), size_add(need_bytes, beside_bytes + others * page_bytes));
+    Message less = how_to_need_less(verdict, lacking_bytes), neighbours = explain_taker(verdict),
+            outrank = { "" };
+    Message lift = how_to_lift_limit(host, verdict, limit, lacking_bytes, enough_bytes);
 
-    describe_limit(verdict, limit, &cause, &lift);
     if (taker) {
         less = message_format("Restart %s with its earlier settings,", name_of(taker));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && blockers.count &&
@@ -124,8 +138,8 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
         outrank = message_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, name_of(verdict));
-    } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY) {
-        neighbours = what_neighbours_have(host, verdicts, verdict);
+    } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY && beside_bytes) {
+        neighbours = message_format(", with %s set aside for its neighbours", SIZE(beside_bytes));
     }
     if (limit == REASON_MAX_MEMORY && share->room_bytes + page_bytes <= max_bytes)
         in_all = message_format(" (of %s in all)", SIZE(max_bytes));
@@ -139,10 +153,9 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     bool is_imagined = verdict->consumer && verdict->consumer->is_imagined;
     const char *then =
         verdict_kind(verdict) == CONSUMER_ALLOCATION || is_imagined ? "" : " Then run " RUN_APPLY ".";
-    return reason_make(limit, MESSAGE("%s or %s.%s%s", less.text, lift, outrank.text, then),
-                       "%s, but %s%s %s for it%s%s; %s", need, holders.text, cause,
-                       SIZE(share->room_bytes / page_bytes * page_bytes), in_all.text, neighbours.text,
-                       what_it_has(verdict, share).text);
+    return reason_make(limit, MESSAGE("%s or %s.%s%s", less.text, lift.text, outrank.text, then),
+                       "%s, but %s%s %s for it%s%s; %s", need, holders.text, describe_limit(limit),
+                       SIZE(room_bytes), in_all.text, neighbours.text, what_it_has(verdict, share).text);
 }
 
 static Message remedy_for_short_kernel(const Conditions *conditions, const Verdict *verdict)

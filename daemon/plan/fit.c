@@ -123,9 +123,10 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
 
     Message need = message_format("needs %" PRIu64 " pages of %s", pages, SIZE(pool->page_bytes));
     if (pages > allowed)
-        fit.reason = reason_make(REASON_CGROUP_LIMIT, "Raise that limit.", "%s (%s), but %s leaves %s",
-                                 need.text, SIZE(size_mul(pages, pool->page_bytes)), attempt->cgroup->file,
-                                 SIZE(allowed * pool->page_bytes));
+        fit.reason =
+            reason_make(REASON_CGROUP_LIMIT, "Raise that limit, in the unit or the container that has it.",
+                        "%s (%s), but %s leaves %s", need.text, SIZE(size_mul(pages, pool->page_bytes)),
+                        attempt->cgroup->file, SIZE(allowed * pool->page_bytes));
     else if (pages > attempt->cover.usable)
         fit.reason =
             reason_make(REASON_POOL_SHORT, "", "%s, but the pool has %" PRIu64 " for it%s", need.text,

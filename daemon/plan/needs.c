@@ -14,12 +14,13 @@ Reason needs_no_such_pool(const Host *host, uint64_t page_bytes, ConsumerKind ki
 
     if (!host->pool_count)
         return reason_make(kind == CONSUMER_CLUSTER ? REASON_NO_HUGETLB : REASON_NO_PAGE_SIZE,
-                           "Boot one that is built with CONFIG_HUGETLBFS.",
+                           "Boot a kernel that is built with CONFIG_HUGETLBFS.",
                            "this kernel has no huge page pools");
     FOR_EACH(pool, host->pools, host->pool_count)
         SET(offered, MESSAGE("%s%s%s", offered, offered[0] ? ", " : "", SIZE(pool->page_bytes)));
     if (kind == CONSUMER_CLUSTER)
-        return reason_make(REASON_NO_PAGE_SIZE, "Set one of those, or 0. Then run " RUN_APPLY ".",
+        return reason_make(REASON_NO_PAGE_SIZE,
+                           "Set huge_page_size to one of those, or to 0. Then run " RUN_APPLY ".",
                            "its huge_page_size is %s, but this kernel offers %s", SIZE(page_bytes), offered);
     const char *then = kind == CONSUMER_RESERVE ? " Then run " RUN_APPLY "." : "";
     return reason_make(REASON_NO_PAGE_SIZE,
@@ -48,7 +49,8 @@ static Reason find_dormancy(const Verdict *verdict)
     const Consumer *consumer = verdict->consumer;
 
     if (consumer->dormancy.id == REASON_NONE && verdict->record.dormant)
-        return reason_make(REASON_NOT_STARTED_AT_BOOT, "", "was not due to start when it could last be seen");
+        return reason_make(REASON_NOT_STARTED_AT_BOOT, "",
+                           "did not start at boot when hugekeep could last read its files");
     return consumer->dormancy;
 }
 
@@ -61,9 +63,8 @@ static void decide_whether_to_serve(Verdict *verdict, const Host *host)
 
     verdict->skipped = consumer->exclusion;
     if (verdict->skipped.id == REASON_NONE && verdict->record.released)
-        verdict->skipped = reason_make(
-            REASON_RELEASED, "It gets pages when asked for, by its unit or `hugekeep ask --reserve`.",
-            "was released");
+        verdict->skipped = reason_on_request(REASON_RELEASED, consumer->identity.name,
+                                             "has given its pages up through `hugekeep release`");
     if (verdict->skipped.id != REASON_NONE)
         return;
 

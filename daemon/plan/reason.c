@@ -49,6 +49,15 @@ Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ..
     return reason;
 }
 
+Reason reason_on_request(ReasonId id, const char *name, const char *cause)
+{
+    return reason_make(id,
+                       MESSAGE("No pages are set aside for it until someone asks. Unless its unit does so, "
+                               "run `hugekeep ask --reserve --cluster %s` before a start.",
+                               path_quote(name).text),
+                       "%s", cause);
+}
+
 ReasonText reason_text(const Reason *reason)
 {
     /* A cause may end with a sentence of PostgreSQL's, or with a question. */

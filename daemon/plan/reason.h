@@ -72,6 +72,9 @@ typedef LIST_OF(Reason) Reasons;
 
 Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ...) PRINTF(3, 4);
 
+/* For a cluster that has no pages set aside until someone asks for them. */
+Reason reason_on_request(ReasonId id, const char *name, const char *cause);
+
 typedef struct {
     char text[2 * MESSAGE_BYTES];
 } ReasonText;

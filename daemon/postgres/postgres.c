@@ -12,7 +12,7 @@ typedef struct {
     size_t first; /* the consumer that is the look's first cluster */
 } Postgres;
 
-static Reason describe_dormancy(Dormancy dormancy)
+static Reason describe_dormancy(const char *name, Dormancy dormancy)
 {
     static const char *const causes[] = {
         [DORMANT_START_CONF] = "its start.conf does not start it at boot",
@@ -23,9 +23,7 @@ static Reason describe_dormancy(Dormancy dormancy)
 
     if (dormancy == AWAKE)
         return (Reason){ 0 };
-    return reason_make(REASON_NOT_STARTED_AT_BOOT,
-                       "It gets pages when asked for, by its unit or `hugekeep ask --reserve`.", "%s",
-                       causes[dormancy]);
+    return reason_on_request(REASON_NOT_STARTED_AT_BOOT, name, causes[dormancy]);
 }
 
 /* A restart of Patroni's unit would cause a failover, so a member gets no command. */
@@ -76,7 +74,7 @@ static Consumer describe_cluster(const Look *look, const Cluster *cluster)
         .may_be_upgraded = location->upgrade_role == UPGRADE_SOURCE,
         .is_retired = cluster->is_retired,
         .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
-        .dormancy = describe_dormancy(location->dormancy),
+        .dormancy = describe_dormancy(cluster->name, location->dormancy),
         .restart = describe_restart(cluster),
         .priority = cluster->config.priority,
         .extra_bytes = cluster->config.extension_overhead_bytes,
@@ -107,7 +105,8 @@ static Reason describe_exclusion(const Cluster *cluster, const Record *record)
 
     if (!cluster->ours)
         return reason_make(REASON_OTHER_USER,
-                           "For pages, add that user to [discovery] users, or give it a [cluster] section.",
+                           "hugekeep does not serve that user's clusters. To change that, add the user to "
+                           "`users` under [discovery] in hugekeep.conf, and run " RUN_APPLY ".",
                            "belongs to %s", owner_name(cluster->owner.uid).text);
     if (!cluster->config.enabled)
         return reason_make(REASON_DISABLED, "", "has `enabled = no` (%s)", place);
@@ -140,10 +139,14 @@ static void describe_likely_typos(const Look *look, const Consumer *consumers, W
         if (!cluster->configured || cluster->location.exists || cluster->location.has_conf || !is_planned)
             continue;
         if (cluster->config.data_directory)
-            words_add_format(warnings, "%s: no cluster is in %s yet; planning for one to come",
+            words_add_format(warnings,
+                             "%s: no cluster is in %s yet; planning for one to come. If one should be there, "
+                             "correct the path",
                              cluster->config.place, cluster->config.data_directory);
         else if (unamended)
-            words_add_format(warnings, "%s: no cluster is named \"%s\"; planning for one to come, beside %s",
+            words_add_format(warnings,
+                             "%s: no cluster is named \"%s\"; planning for one to come, beside %s. If you "
+                             "meant that one, correct the name",
                              cluster->config.place, cluster->name, unamended->name);
     }
 }

@@ -166,6 +166,7 @@ static ClusterReport cluster_report(const Verdict *verdict, const Host *host, co
     SET(report.name, consumer->identity.name);
     SET(report.data_directory, consumer->identity.data_directory);
     SET(report.restart_command, consumer->restart.command);
+    report.restart_asks = consumer->restart.asks;
     describe_next_start(&report, verdict, host);
     /* Of another host, only the memory is known. */
     report.next_start =

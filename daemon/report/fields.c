@@ -198,6 +198,7 @@ static const Field CLUSTER_FIELDS[] = {
     { STATUS, CHOICE("backing", backing, BACKING_NAMES) },
     { STATUS, NESTED(fell_back, KIND_OBJECT_IF_KNOWN, FELL_BACK) },
     { STATUS, MEMBER(restart_command) },
+    { STATUS, MEMBER(restart_asks) },
     { STATUS, MEMBER(processes) },
     { STATUS, MEMBER(page_table_bytes) },
     { STATUS, MEMBER(can_convert) },

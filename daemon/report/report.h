@@ -162,6 +162,7 @@ typedef struct {
     Count pid, mapped_page_bytes, mapped_pages, text_bytes, text_huge_bytes;
     bool has_passing_options; /* its command line asks for less than an ordinary start does */
     char restart_command[256];
+    bool restart_asks;
     NodesReport nodes;
     CgroupReport cgroup;
 } ClusterReport;

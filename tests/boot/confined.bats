@@ -4,12 +4,12 @@
 
 load inits
 
-GUEST_FUNCTIONS+=' work outcome recoveries'
+GUEST_FUNCTIONS+=' configure_for work outcome recoveries'
 
 setup_file() {
     guest_add_hugekeep
     # With no daemon, the two runs differ in the library alone.
-    GUEST_CMDLINE=$(echo systemd.mask={postgresql@15-main.service,hugekeep.service,hugekeep.socket}) guest_start systemd
+    GUEST_MEMORY=2G GUEST_CMDLINE=$(echo systemd.mask={postgresql@15-main.service,hugekeep.service,hugekeep.socket}) guest_start systemd
     guest prepare
 }
 
@@ -17,14 +17,17 @@ teardown() { guest reset; }
 
 # In the guest.
 
+configure_for() { configure 'shared_buffers = 16MB' "max_connections = $1" 'fsync = off' 'autovacuum = off' 'jit = off'; }
+
 prepare() {
     echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
     echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
-    configure 'shared_buffers = 16MB' 'max_connections = 30' 'fsync = off' 'autovacuum = off' 'jit = off'
+    configure_for 30
     echo 'select count(*) from pg_am' >/tmp/query.sql
 }
 
 reset() {
+    configure_for 30
     echo 0 >/proc/sys/vm/overcommit_memory
     echo 0 >/proc/sys/kernel/randomize_va_space
     systemctl stop db 2>/dev/null || true
@@ -127,6 +130,13 @@ limit_commit() {
     guest limit_commit
     guest fares_the_same 20
     code_stays 'vm.overcommit_memory is 2'
+}
+
+# An ordinary host, on which a copy of the code in each backend would turn about half of the clients away.
+@test "confined: strict overcommit with a ratio of 80, and 200 clients" {
+    guest sysctl vm.overcommit_kbytes=0 vm.overcommit_ratio=80 vm.overcommit_memory=2
+    guest configure_for 210
+    guest fares_the_same 200
 }
 
 # The work fits 20MB without the library. With the copy of the code, the heaps and whole huge pages it fits 36MB.

@@ -286,7 +286,7 @@ lacks_finding() {
         '[reserve second]' 'size = 1800MB'
     run -1 --separate-stderr guest hugekeep apply --json
     json_is '[.reserves[] | [.name, .granted, .reason_id]]' '[["first",true,null],["second",false,"kernel-short"]]'
-    is "$(sed -En 's/.*2MB pool: (.*) gained [0-9]+; at [0-9]+ of 950 pages/\1/p' <<<"$stderr" | paste -sd ,)" \
+    is "$(sed -En 's/.*too few pages of 2MB; (.*) gained [0-9]+, and the pool has [0-9]+ of 950/\1/p' <<<"$stderr" | paste -sd ,)" \
         'trying again,compacting memory,dropping clean page cache'
     is "$(nodes)" '50 0'
     guest grep -x 'oom_kill 0' /proc/vmstat

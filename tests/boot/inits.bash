@@ -11,6 +11,15 @@ add_package() {
     guest_add "$BUILD/packages/hugekeep-$(dpkg-deb --field "$package" Version)" /root/clone
 }
 
+add_postgresql_17() {
+    local new=/opt/hugekeep-test/postgresql-17
+    [[ -d $new ]] || skip "needs PostgreSQL 17 in /opt/hugekeep-test"
+    guest_add "$new"
+    rm -rf "$GUEST/files$new"/{include,conda-meta,share/{doc,man,terminfo}}
+    install -d "$GUEST/files/usr/lib/postgresql"
+    ln -s "$new" "$GUEST/files/usr/lib/postgresql/17"
+}
+
 # The cluster cannot start without huge pages, and someone once reserved too few by hand.
 add_demanding_cluster() {
     install -D -m 644 <(echo 'huge_pages = on') "$GUEST/files/etc/postgresql/15/main/conf.d/huge.conf"

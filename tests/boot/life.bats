@@ -4,16 +4,11 @@
 
 load inits
 
-NEW=/opt/hugekeep-test/postgresql-17
 GUEST_FUNCTIONS+=' as_postgres is_settled pool_setting'
 
 setup_file() {
-    [[ -d $NEW ]] || skip "needs PostgreSQL 17 in /opt/hugekeep-test"
     add_package
-    guest_add "$NEW"
-    rm -rf "$GUEST/files$NEW"/{include,conda-meta,share/{doc,man,terminfo}}
-    install -d "$GUEST/files/usr/lib/postgresql"
-    ln -s "$NEW" "$GUEST/files/usr/lib/postgresql/17"
+    add_postgresql_17
     guest_start systemd
 }
 

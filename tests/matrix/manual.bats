@@ -7,6 +7,7 @@ load ../boot/pages
 setup_file() {
     add_package
     guest_add "$BUILD/tests/tools/hold_kind" /usr/local/bin/qemu
+    add_postgresql_17
     GUEST_MEMORY=3G guest_start manual
     guest cp /root/hugekeep.deb /tmp/hugekeep_0.2.0_amd64.deb
 }
@@ -15,7 +16,7 @@ in_guest() { guest bash -o pipefail -c "$1"; }
 
 # page NAME [RUNNER]: after the function before_NAME, which brings the host to where the page begins.
 page() {
-    GUEST_FUNCTIONS+=' start_over' guest "before_$1"
+    GUEST_FUNCTIONS+=' start_over empty_the_pool' guest "before_$1"
     follow_page "${2:-in_guest}" "$TOP/docs/$1.md"
 }
 
@@ -42,6 +43,15 @@ before_one-host() {
 before_shared-buffers() { configure && start_over; }
 before_several-clusters() { start_over; }
 before_monitoring() { start_over; }
+before_restore-drill() { start_over; }
+before_major-upgrade() { :; }
+
+before_trial-run() {
+    rm /etc/sysctl.d/60-hugepages.conf
+    configure
+    empty_the_pool
+    systemctl start postgresql@15-main
+}
 
 # Something took a part of the cluster's pages while it was down.
 before_incident() {
@@ -124,6 +134,7 @@ is_as_without_hugekeep() {
 @test "manual: changing shared_buffers" { page shared-buffers; }
 @test "manual: several clusters" { page several-clusters; }
 @test "manual: monitoring" { page monitoring; }
+@test "manual: a restore drill" { page restore-drill; }
 @test "manual: an incident" { page incident in_guest_with_holder; }
 @test "manual: containers" { page containers in_limited_guest; }
 
@@ -138,3 +149,6 @@ is_as_without_hugekeep() {
     page undoing
     guest is_as_without_hugekeep
 }
+
+@test "manual: a trial run" { page trial-run; }
+@test "manual: a major upgrade" { page major-upgrade; }

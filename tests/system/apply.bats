@@ -99,7 +99,7 @@ teardown() { pools_teardown; }
     hugekeep apply
     append_conf a "shared_buffers = '1G"
     run -0 hugekeep apply
-    contains "$output" "keeps its last size"
+    contains "$output" "its size is the last one known"
     field_is plan a sizing last
     rm -r "$T/home/a"
     hugekeep apply

@@ -88,6 +88,22 @@ goes_as() {
     done
 }
 
+# bats test_tags=slow
+@test "huge_pages = on with System V memory is forecast as each server takes it" {
+    local bin
+    for bin in $(all_bins); do
+        grep -q shared_memory_type "$bin/postgres" || continue
+        make_cluster db "$bin" 'shared_buffers = 1MB' 'huge_pages = on' 'shared_memory_type = sysv'
+        section db | configure
+        if grep -q 'huge pages not supported with the current' "$bin/postgres"; then
+            goes_as fails
+        else
+            goes_as no-pool
+        fi
+        clear_host
+    done
+}
+
 @test "a former Patroni leader is planned for with the limits that it comes back with" {
     local need
     make_cluster db '' 'shared_buffers = 16MB'
@@ -150,11 +166,6 @@ goes_as() {
 pick() { DRAWN=${*:1+RANDOM%$#:1}; }
 one_in() { ((RANDOM % $1 == 0)); }
 
-# An old minor release, which hugekeep-clusters(7) names as a limit of the forecast.
-ignores_huge_pages_on_sysv() {
-    grep -q shared_memory_type "$1/postgres" && ! grep -q 'huge pages not supported with the current' "$1/postgres"
-}
-
 draw_settings() {
     local bin
     bin=$(<"$T/db.bin")
@@ -163,7 +174,7 @@ draw_settings() {
     if one_in 4; then append_conf db "shared_preload_libraries = 'pg_stat_statements'"; fi
     if one_in 15; then append_conf db 'work_mem = plenty'; fi
     # Older majors refuse these two, and so do some builds.
-    if one_in 12 && ! ignores_huge_pages_on_sysv "$bin"; then append_conf db 'shared_memory_type = sysv'; fi
+    if one_in 12; then append_conf db 'shared_memory_type = sysv'; fi
     if one_in 15 || { [[ $bin == "$DEBIAN_BIN" ]] && one_in 5; }; then append_conf db 'huge_page_size = 1GB'; fi
 }
 

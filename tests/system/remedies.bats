@@ -99,12 +99,13 @@ group_is_wrong() {
     append_conf db 'shared_buffers = 128MB'
     run -1 hugekeep apply
     finds next-start-short
-    [[ $(finding next-start-short remedy) =~ Lower\ shared_buffers\ \((/[^ ]+):([0-9]+)\) ]]
-    after_mending next-start-short 'Lower shared_buffers' sed -i "${BASH_REMATCH[2]}s/128MB/64MB/" "${BASH_REMATCH[1]}"
+    [[ $(finding next-start-short remedy) =~ Lower\ shared_buffers\ \((/[^ ]+):([0-9]+)\)\ to\ ([0-9]+MB) ]]
+    after_mending next-start-short 'Lower shared_buffers' sed -i "${BASH_REMATCH[2]}s/128MB/${BASH_REMATCH[3]}/" "${BASH_REMATCH[1]}"
 
     append_conf db 'shared_buffers = 128MB'
     run -1 hugekeep apply
-    after_mending next-start-short max_memory sed -i 's/^max_memory = .*/max_memory = 200MB/' "$T/hugekeep.conf"
+    [[ $(finding next-start-short remedy) =~ raise\ max_memory\ to\ ([0-9]+MB) ]]
+    after_mending next-start-short max_memory sed -i "s/^max_memory = .*/max_memory = ${BASH_REMATCH[1]}/" "$T/hugekeep.conf"
 }
 
 @test "reserve-short after refused growth, and no idle-pages for the grant that is kept" {

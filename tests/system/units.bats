@@ -41,6 +41,17 @@ packaged_unit() {
     enable_unit postgresql-16.service
 }
 
+@test "tree: a cluster's restart command is that of its own unit, or of Debian's tools" {
+    packaged_unit
+    put /etc/postgresql/15/main/postgresql.conf "data_directory = '/main'"
+    put /main/PG_VERSION 15
+    is "$(field status $PACKAGED restart_command --root "$TREE")" 'systemctl restart postgresql-16.service'
+    rm -rf "$TREE/run/systemd/system"
+    is "$(field status 15/main restart_command --root "$TREE")" 'pg_ctlcluster 15 main restart'
+    mkdir -p "$TREE/run/systemd/system"
+    is "$(field status 15/main restart_command --root "$TREE")" 'systemctl restart postgresql@15-main'
+}
+
 # serves "NAME:MEGABYTES"...: exactly these are to have pages, with that shared_buffers.
 serves() {
     is "$(hugekeep plan --root "$TREE" --json 2>/dev/null | jq -enr 'input.clusters
@@ -186,7 +197,7 @@ END
     data /data/pg
     enable_unit shop.service
     service $ETC/shop.service 'ExecStart=/opt/start -D /data/%H'
-    contains "$(finding unit-uncovered message)" 'shop.service:2: its data directory depends on more than its files tell'
+    contains "$(finding unit-uncovered message)" 'shop.service:2: its data directory comes from a variable or a command'
     service $ETC/shop.service 'ExecStart=/opt/start -D /data/pg'
     chown -R "$NEIGHBOUR" "$TREE/data/pg"
     contains "$(finding unit-uncovered message)" "shop.service starts it, but it gets no pages, since it belongs to $NEIGHBOUR"
@@ -290,7 +301,7 @@ END
 ExecStart=/usr/bin/postgres|$ETC/postgresql-16.service:3: neither -D nor PGDATA
 ExecStart=/usr/bin/postgres -D "/data|$ETC/postgresql-16.service:3: ExecStart= has a quote that is not closed
 ExecStart=/usr/bin/postgres -D /data -Z|$ETC/postgresql-16.service:3: postgres has no option -Z
-ExecStart=/bin/sh -c 'postgres -D \$\$(cat /etc/where)'|depend on more than its files tell
+ExecStart=/bin/sh -c 'postgres -D \$\$(cat /etc/where)'|options come from a variable or a command
 EnvironmentFile=/etc/gone\nExecStart=/usr/bin/postgres|/etc/gone is not there
 END
 }
@@ -438,7 +449,7 @@ live_unit() {
     has_no_cluster plan "$T/home/db"
     section db | configure
     field_is plan db shared_buffers_bytes $((16 << 20))
-    contains "$(units .problem)" "holds no cluster of the unit's user"
+    contains "$(units .problem)" "holds no cluster that belongs to the unit's user"
 }
 
 @test "an EnvironmentFile on a mount that hangs costs only its own unit" {

@@ -41,7 +41,9 @@ static Reason bad_line(const char *cause)
 
 static Reason not_told(const Start *start, const char *cause)
 {
-    return reason_make(REASON_NO_SUCH_CLUSTER, "Give the server its data directory with -D and a plain path.",
+    return reason_make(REASON_NO_SUCH_CLUSTER,
+                       "In ExecStart=, write the options out and give the data directory with -D. Then run "
+                       "`systemctl daemon-reload`.",
                        "%s: %s", start->place, cause);
 }
 
@@ -122,7 +124,9 @@ static bool find_server(Reading *reading, Start *start)
                                 "%s: the server's options are longer than %zu bytes", start->place,
                                 sizeof start->arguments));
     else if (strstr(start->arguments, UNTOLD))
-        note(start, not_told(start, "the server's options depend on more than its files tell"));
+        note(start,
+             not_told(start,
+                      "the server's options come from a variable or a command that hugekeep cannot follow"));
     else if (r < 0)
         note(start, refused_options(reading, start, &error));
     return r != -ENOEXEC;
@@ -281,8 +285,9 @@ static bool find_start(Reading *reading, Start *start)
     if (!has_server && !runs_unknown_program(reading, start))
         return false;
     if (reading->unit.has_root_directory || reading->unit.has_root_image)
-        note(start, reason_make(REASON_NO_SUCH_CLUSTER, "Start its server through `hugekeep exec`.",
-                                "it has a root directory of its own, in which its paths are"));
+        note(start, reason_make(
+                        REASON_NO_SUCH_CLUSTER, "Start its server through `hugekeep exec`.",
+                        "it has RootDirectory= or RootImage=, so its paths do not lead to the host's files"));
     else
         find_cluster(reading, start);
     return true;
@@ -308,7 +313,9 @@ void start_read(void *result, const void *argument)
     if (strstr(start->data_directory, UNTOLD)) {
         start->data_directory[0] = '\0';
         start->is_guess |= reading.listed->kind == UNIT_SCRIPT;
-        note(start, not_told(start, "its data directory depends on more than its files tell"));
+        note(start,
+             not_told(start,
+                      "its data directory comes from a variable or a command that hugekeep cannot follow"));
     }
     if (!start->data_directory[0])
         note(start, not_told(start, "neither -D nor PGDATA names a data directory"));

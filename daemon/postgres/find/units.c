@@ -207,7 +207,7 @@ static Unit describe_unit(const Look *look, const ServerUnit *unit)
         described.problem = reason_make(
             REASON_MISSING,
             MESSAGE("Create the cluster, or run `systemctl disable %s`.", path_quote(described.name).text),
-            "%s holds no cluster of the unit's user", unit->start.data_directory);
+            "%s holds no cluster that belongs to the unit's user", unit->start.data_directory);
     else
         described.problem =
             reason_make(REASON_NO_SUCH_CLUSTER,
@@ -254,7 +254,8 @@ void units_note_problems(Look *look)
                 reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed",
                             described.name, problem->cause);
         else if (problem->id != REASON_NONE && is_due && is_to_name(look, unit))
-            words_add_format(&look->warnings, "%s: %s", described.name, problem->cause);
+            words_add_format(&look->warnings, "%s: %s, so its server may go without huge pages. %s",
+                             described.name, problem->cause, problem->remedy);
     }
 }
 

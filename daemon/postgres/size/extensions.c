@@ -179,8 +179,8 @@ ExtensionsEstimate extensions_estimate(const Words *names, const Values *values,
     }
     if (unknown_count)
         PRINT(estimate.warning,
-              "the shared memory of %s is not known, so the estimate allows %s%s; set extension_overhead if "
-              "that is too little",
+              "the shared memory of the library %s is not known, so the estimate allows %s%s; if that is too "
+              "little, set extension_overhead under its [cluster] section in hugekeep.conf",
               unknown, SIZE(UNKNOWN_BYTES), unknown_count > 1 ? " for each" : "");
     return estimate;
 }

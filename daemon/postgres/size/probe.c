@@ -385,7 +385,9 @@ static int start_server(const Probe *probe, Run *run, bool bare, Error *error)
                      probe->conf ? probe->conf : PATH("%s/postgresql.conf", run->scratch.path));
     words_add_format(&arguments, "-cdata_directory=%s", run->scratch.path);
     if (probe->version >= 12)
-        words_add(&arguments, "-cshared_memory_type=mmap");
+        words_add_format(&arguments, "-cshared_memory_type=%s", probe->tries_huge_sysv ? "sysv" : "mmap");
+    if (probe->tries_huge_sysv)
+        words_add(&arguments, "-chuge_pages=on");
     if (bare)
         words_add(&arguments, "-cshared_preload_libraries=");
     return run_start(probe, run, arguments.items, error);

@@ -86,6 +86,17 @@ static int take_estimate(const SizeInputs *inputs, Size *size, Error *error)
     return 0;
 }
 
+/* PostgreSQL refuses huge_pages = on with System V memory, but its minor releases from before November 2021
+ * ignore the setting. Those get as far as the shmget() that the probe fails. */
+static bool ignores_huge_pages_on_sysv(Probe probe)
+{
+    uint64_t bytes;
+    Error error;
+
+    probe.tries_huge_sysv = true;
+    return probe_segment(&probe, &bytes, NULL, &error) < 0 && strstr(error.text, "shmget(");
+}
+
 static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *size)
 {
     const Location *location = &query->cluster->location;
@@ -129,6 +140,8 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
         size->start_fails = r == -EINVAL;
         return;
     }
+    if (size->memory.sysv && size->memory.huge_pages == HUGE_PAGES_ON && ignores_huge_pages_on_sysv(probe))
+        size->memory.huge_pages = HUGE_PAGES_TRY;
     size->segment_bytes = bytes;
     size->extension_bytes = bare_bytes ? size_sub(bytes, bare_bytes) : 0;
     size->has_extension_bytes = query->split_extensions;
@@ -205,6 +218,9 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
         *size = (Size){ .version = query->cluster->location.version };
         error = -ECHILD;
     }
+    /* The settings of `plan -c` are in no file, so there is nothing to apply. */
+    if (query->cluster->is_imagined && size->problem.id == REASON_CONFIG_ERROR)
+        SET(size->problem.remedy, "PostgreSQL would not start with that. Correct it, and plan again.");
     if (error == 0 || size->is_unchanged)
         return;
 

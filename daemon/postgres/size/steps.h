@@ -64,6 +64,7 @@ typedef struct {
     const Settings *options;
     uint64_t deadline_usec;   /* PROBE_USEC from its start, for all that it runs */
     const char *library_path; /* LD_LIBRARY_PATH, or NULL */
+    bool tries_huge_sysv;     /* with huge_pages = on and shared_memory_type = sysv, which gives no size */
 } Probe;
 
 /* With `ret_bare_bytes`, a second server beside the first gives the size with no preloaded libraries, or 0.

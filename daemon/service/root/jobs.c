@@ -74,7 +74,8 @@ static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
         return process.job;
     }
     if (process.job)
-        log_line(LOG_ERR, "a job of the daemon's died (%s)",
+        log_line(LOG_ERR,
+                 "a helper process of the daemon died (%s); the daemon goes on, and its work is tried again",
                  WIFEXITED(status) ? strerror(WEXITSTATUS(status)) : strsignal(WTERMSIG(status)));
     close_descriptor(&process.result_fd);
     return process.job;
@@ -86,7 +87,9 @@ static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
 static Job *end_overdue(JobProcess *process, uint64_t grace_usec)
 {
     if (!process->is_overdue) {
-        log_line(LOG_ERR, "a job of the daemon's (process %d) is not done after %u s; ending it",
+        log_line(LOG_ERR,
+                 "a helper process of the daemon (%d) is not done after %u s, and is being ended; look for a "
+                 "file system that hangs",
                  process->pid, (unsigned)((now_usec() - process->job->started_usec) / SECONDS(1)));
         kill(process->pid, SIGTERM);
         process->is_overdue = true;

@@ -67,7 +67,7 @@ static void summarise(const Report *report, JobResult *result)
         managed += cluster->managed;
         result->has_server_on_pool |= cluster->managed && cluster_uses_pool(cluster);
     }
-    PRINT(result->summary, "%s%u of %u clusters served%s", pools.text, served, managed,
+    PRINT(result->summary, "%s%u of %u clusters have their pages%s", pools.text, served, managed,
           report->is_short ? "; SHORT, see hugekeep status" : "");
     if (report->observing)
         SET(result->summary, "Only observing (observe = yes); the log tells what it would do");

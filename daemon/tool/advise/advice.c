@@ -125,6 +125,10 @@ static void suggest_next(Advice *advice, const ClusterReport *cluster)
     else if (cluster->next_start_fits == TRUTH_YES)
         suggest(advice, "Its pages are ready. Start or restart it, and then run",
                 message_format("hugekeep check"), ".");
+    else if (cluster->reason.id == REASON_HELD_BACK_WHILE_RUNNING && cluster->restart_command[0] &&
+             cluster->restart_asks)
+        suggest(advice, "When it suits you, restart it with", message_format("%s", cluster->restart_command),
+                "; that start gets its pages.");
     else if (cluster->fits_after_apply && cluster->running == TRUTH_YES)
         suggest(
             advice, "Just before its next restart, run", message_format("hugekeep apply"),

@@ -44,8 +44,8 @@ static char *exposure_message(const CgroupReport *cgroup)
 
 static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
 {
-    return text_format("Raise %s hugepages limit (%s). Or write the same limit to the rsvd file beside that "
-                       "one, so that the server falls back to small pages.",
+    return text_format("Raise %s hugepages limit (%s). Or write the same limit to the hugetlb.*.rsvd.max "
+                       "beside that file, so that the server falls back to small pages.",
                        whose, cgroup->file);
 }
 

@@ -34,7 +34,7 @@ static void find_daemon_stopped(Findings *findings, const Report *report, const 
     if (context->start_command && !report->daemon && !report->daemon_error[0] && !context->switched_off)
         findings_add(findings, FINDING_DAEMON_STOPPED, SEVERITY_WARNING, NULL,
                      text_copy("the hugekeep service is enabled, but its daemon is not running, so the pool "
-                               "follows no change"),
+                               "is not adjusted when a cluster changes"),
                      text_format("Run `%s`.", context->start_command));
 }
 

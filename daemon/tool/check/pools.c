@@ -116,7 +116,7 @@ static void find_over_limit(Findings *findings, const Report *report, const Sums
     if (bytes <= limit)
         return;
     if (all_were_seen(report) && size_sub(bytes, sums->idle_bytes) <= limit)
-        first = "To give the unused ones back, set `adopt = yes`; to keep them,";
+        first = "To give the unused ones back, set `adopt = yes`; to keep them, set";
     findings_add(findings, FINDING_OVER_LIMIT, SEVERITY_WARNING, NULL,
                  text_format("huge pages take %s of the host's %s, but max_memory allows %s", SIZE(bytes),
                              SIZE(report->memory.total_bytes), SIZE(limit)),

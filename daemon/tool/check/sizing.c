@@ -28,21 +28,17 @@ static void add_problem(Findings *findings, const ClusterReport *cluster)
         const char *lead;
     } kinds[] = {
         [SIZING_NONE] = { FINDING_UNSIZED, "its size is not known, so it gets no pages" },
-        [SIZING_EXACT] = { FINDING_STALE_SIZE, "its size may not hold" },
+        [SIZING_EXACT] = { FINDING_STALE_SIZE, "its size may be out of date" },
         [SIZING_ESTIMATE] = { FINDING_ESTIMATED, "its size is an estimate" },
         [SIZING_LAST] = { FINDING_STALE_SIZE, "its size is the last one known" },
     };
     const Reason *problem = &cluster->sizing_problem;
-    const char *fate = "";
-    Severity severity = SEVERITY_WARNING;
+    bool fails = fails_by_its_files(cluster);
+    const char *lead = fails ? "its next start will fail" : kinds[cluster->sizing].lead;
 
-    if (fails_by_its_files(cluster)) {
-        fate = "its next start will fail, and ";
-        severity = SEVERITY_CRITICAL;
-    }
-    char *message = text_format("%s%s%s%s", fate, kinds[cluster->sizing].lead, problem->cause[0] ? ": " : "",
-                                problem->cause);
-    findings_add(findings, kinds[cluster->sizing].id, severity, cluster, message, remedy_of(problem));
+    findings_add(findings, kinds[cluster->sizing].id, fails ? SEVERITY_CRITICAL : SEVERITY_WARNING, cluster,
+                 text_format("%s%s%s", lead, problem->cause[0] ? ": " : "", problem->cause),
+                 remedy_of(problem));
 }
 
 static void check_cluster(Findings *findings, const ClusterReport *cluster, bool is_unprivileged)

@@ -10,6 +10,7 @@
 #include "service/service.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/fetch.h"
+#include "tool/cli/print.h"
 
 /* How long `ask --reserve` waits for the daemon before it looks for itself. A server should still start
  * within a second. */
@@ -120,7 +121,7 @@ static void print_answer(Format format, const Answer *answer)
     else
         print_line("does not fit", reason_text(&answer->reason).text);
     if (format != FORMAT_JSON && answer->next_start)
-        print_line("next start", NEXT_START_NAMES[answer->next_start]);
+        print_line("next start", next_start_text(answer->next_start).text);
     if (answer->warning[0])
         warn_user("warning: %s", answer->warning);
 }
@@ -159,5 +160,8 @@ int command_ask(const Options *options)
         return EXIT_DONE;
     if (has_no_daemon && options->reserve)
         warn_user("no daemon is running to reserve them; start it, or run `hugekeep apply`");
+    if (options->format != FORMAT_JSON && !options->reserve && answer.reason.id == REASON_POOL_SHORT &&
+        options->size_bytes)
+        print_line(NULL, "To have the daemon add the missing pages, ask again with --reserve.");
     return EXIT_SHORT;
 }

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 
 #include "base/file.h"
+#include "report/fields.h"
 #include "report/table.h"
 #include "tool/cli/cli.h"
 #include "tool/cli/print.h"
@@ -94,6 +95,17 @@ void cell_sizing(Table *table, Sizing sizing)
     };
 
     table_add(table, PLAIN, "%s", words[sizing]);
+}
+
+Message next_start_text(NextStart next_start)
+{
+    const char *meaning = "";
+
+    if (next_start == NEXT_START_ON_DEMAND)
+        meaning = " (the kernel would make its huge pages during the start)";
+    if (next_start == NEXT_START_NO_POOL)
+        meaning = " (it would start, but not on the pool's huge pages)";
+    return message_format("%s%s", NEXT_START_NAMES[next_start], meaning);
 }
 
 static void print_reason(const char *name, const Reason *reason)

@@ -138,7 +138,7 @@ static void plan_print_text(const Report *report, bool is_done)
             print_source(cluster);
             if (cluster->next_start && !report->alone)
                 print_line(cluster->name, MESSAGE("next start, with the pool as it is now: %s",
-                                                  NEXT_START_NAMES[cluster->next_start]));
+                                                  next_start_text(cluster->next_start).text));
         }
     }
     print_reasons(report);

@@ -27,3 +27,6 @@ uint64_t kubernetes_page_bytes(const ClusterReport *cluster);
 
 /* A status and its findings, in Prometheus's text format. */
 void status_print_prometheus(const Report *report, const Findings *findings);
+
+/* Its name in the JSON, with its meaning where the name alone does not tell. */
+Message next_start_text(NextStart next_start);
