@@ -113,6 +113,10 @@ bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, 
         if (!set_allowance(writer, pool, MIN(overcommit_for_now(plan, p, pool), pool->overcommit),
                            &outcome->pools[p]))
             return false;
+        if (planned->doubled) {
+            pool_free_surplus(writer, pool, planned->doubled);
+            outcome->pools[p].has_new_pages = false;
+        }
         grows |= planned->target > pool_persistent(pool) || planned->move_step;
         if (planned->target >= pool_persistent(pool))
             continue;
@@ -142,7 +146,9 @@ void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome 
             move_between_nodes(writer, plan, p, &pool);
             outcome->pools[p].has_moved = true;
         } else {
+            uint64_t total = pool.total;
             grow(writer, plan, p, &pool, &outcome->pools[p]);
+            outcome->pools[p].has_new_pages |= pool.total > total;
             outcome->repaired |= planned->lost && pool_persistent(&pool) > before;
         }
     }

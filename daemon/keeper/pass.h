@@ -59,7 +59,7 @@ void writer_sum_up(Writer *writer, Notice notice);
  */
 void writer_refused(Writer *writer, const char *path, int r);
 
-/* resize.c: brings one pool to a size. Both functions keep `pool` up to date with what they read back. */
+/* resize.c: brings one pool to a size. Each function keeps `pool` up to date with what they read back. */
 
 typedef struct {
     uint64_t pages;
@@ -77,6 +77,9 @@ Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal);
 /* Lowers the pool to `target`. Up to `misplaced` pages are taken from outside `nodes` first. Returns false if
  * the kernel refuses. */
 bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uint64_t misplaced);
+
+/* Gives back surplus pages that are free, which the kernel would keep until some mapping ends. */
+void pool_free_surplus(Writer *writer, Pool *pool, uint64_t pages);
 
 /* execute.c: carries a plan out. It has two parts, since only growth can take long, and the account's lock is
  * let go for that. `host` is the one that the plan was made for, and `outcome` gathers what the kernel gave.

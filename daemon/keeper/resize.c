@@ -171,30 +171,15 @@ static int drop_and_compact(Kernel *kernel)
     return r;
 }
 
-/* A write adds its pages only at its very end. A server that starts during it finds none, and has its own
- * made on demand, so the pool ends up with both. The kernel would keep the extra ones, free and surplus,
- * until that server stops. It frees only permanent pages on request, so they are made permanent first. */
-static void free_doubled_pages(Grower *grower)
-{
-    Pool *pool = grower->pool;
-    uint64_t size = pool_persistent(pool), doubled = MIN(pool->surplus, pool_available(pool));
-
-    if (doubled && raise_by(grower, doubled, ALL_NODES, size + doubled))
-        resize(grower->writer, pool, ALL_NODES, size);
-}
-
 Stop pool_grow(Writer *writer, Pool *pool, GrowthGoal goal)
 {
     Grower grower = { writer, pool, goal, STOP_DONE };
-    uint64_t total_before = pool->total;
 
     try_once(&grower);
     retry_after(&grower, "trying again", NULL);
     retry_after(&grower, "compacting memory", kernel_compact);
     if (goal.may_drop_caches)
         retry_after(&grower, "dropping clean page cache", drop_and_compact);
-    if (pool->total > total_before)
-        free_doubled_pages(&grower);
 
     if (pool_persistent(pool) >= goal.pages)
         return STOP_DONE;
@@ -229,4 +214,13 @@ bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uin
     if (pool->surplus > surplus)
         return resize(writer, pool, ALL_NODES, MIN(pool->total - surplus, before));
     return pool_persistent(pool) <= target;
+}
+
+void pool_free_surplus(Writer *writer, Pool *pool, uint64_t pages)
+{
+    uint64_t size = pool_persistent(pool);
+
+    /* A write frees only permanent pages, so these are made permanent first. */
+    if (resize(writer, pool, ALL_NODES, size + pages))
+        resize(writer, pool, ALL_NODES, size);
 }

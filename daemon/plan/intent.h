@@ -58,7 +58,8 @@ typedef enum {
 typedef struct {
     Stop growth; /* why its growth fell short */
     bool cannot_shrink, allowance_refused;
-    bool has_moved; /* pages between nodes, or has tried to */
+    bool has_new_pages; /* a growth has added some, and no doubled pages have been given back since */
+    bool has_moved;     /* pages between nodes, or has tried to */
 } PoolOutcome;
 
 /* What the kernel really gave, and why it stopped. When that is short, the keeper plans again with it. All

@@ -37,7 +37,7 @@ static State without_records(const Plan *plan, const Host *host)
         Ledger *ledger = &next.ledgers[p];
         *ledger = planned->ledger;
         ledger->floor = MIN(ledger->floor, planned->target);
-        ledger->ceiling = MAX(ledger->ceiling, planned->target + planned->move_step);
+        ledger->ceiling = MAX(ledger->ceiling, planned->target + planned->move_step + planned->doubled);
         ledger->allowance = allowance_ledger(plan, p);
         next.in_use.in[p] = pool_in_use(&host->pools[p]);
     }

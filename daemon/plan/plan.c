@@ -227,10 +227,15 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
         planned->move =
             spread_find_move(pool, plan->nodes, planned->ledger.baseline, planned->ledger.has_demand_pages);
 
+    /* A write adds its pages only at its very end. A server that starts during it finds none, and has its own
+     * made on demand, so the pool ends up with both. The extra ones are free and surplus. */
+    if (outcome->has_new_pages && !planned->resize && !intent->outcome.is_final)
+        planned->doubled = MIN(pool->surplus, pool_available(pool));
+
     /* Moving pages between nodes adds some before it removes any. So it needs room, and waits until the pool
      * has its size and the kernel has refused nothing. */
-    if (planned->resize || outcome->has_moved || outcome->growth != STOP_DONE || outcome->cannot_shrink ||
-        intent->outcome.is_final)
+    if (planned->resize || planned->doubled || outcome->has_moved || outcome->growth != STOP_DONE ||
+        outcome->cannot_shrink || intent->outcome.is_final)
         return;
     Pages targets = { 0 };
     for (size_t other = 0; other < conditions->host->pool_count; other++)
@@ -380,7 +385,7 @@ void plan_free(Plan *plan)
 bool plan_has_writes(const Plan *plan)
 {
     FOR_EACH(pool, plan->pools, POOLS_MAX)
-        if (pool->resize || pool->move_step)
+        if (pool->resize || pool->doubled || pool->move_step)
             return true;
     FOR_EACH(allowance, plan->allowances.of, POOLS_MAX)
         if (allowance->pages != allowance->found)

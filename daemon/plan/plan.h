@@ -32,6 +32,7 @@ typedef struct {
     LIST_OF(BoundGrowth) bound; /* the part of its growth that is not for all of the plan's `nodes` */
     Move move;                  /* unused pages of ours that a whole plan puts on other nodes */
     uint64_t move_step;         /* how many of them to move at a time, now; 0 for none */
+    uint64_t doubled;           /* pages that both a growth and a start have made; they go back now */
     Ledger ledger;
 } PoolPlan;
 

@@ -129,9 +129,6 @@ static void apply(World *world, Call call)
     /* The call that finds an allowance refused leaves room for it twice over, and the next one does not. */
     if (one_in(world, 2) || world->turn.allowance_refused)
         return;
-    /* Each call tries to get a crashed server's pages back, whatever the limits, and makes room for that. */
-    if (any_is_in_doubt(world))
-        return;
 
     bool was_calm = TAKE(world->is_calm, true);
     play_call(world, CALL_APPLY, NULL, (Need){ 0 });
@@ -375,13 +372,13 @@ static void rules_hold_in_every_history(void **state)
 /* Each seed past the first HISTORIES that has ever broken a rule. */
 static void rules_hold_in_rare_histories(void **state)
 {
-    static const uint64_t seeds[] = { 11960,  12043,  17379,  18088,  18266,  19130,  19803,  21914,
-                                      26948,  29064,  30183,  32056,  33134,  36155,  37443,  43312,
-                                      47554,  47723,  48814,  49366,  52880,  52915,  53278,  55369,
-                                      56009,  56922,  62887,  76317,  76515,  81118,  84223,  88308,
-                                      94714,  95069,  96696,  105514, 116199, 119201, 128278, 133649,
-                                      139412, 148891, 155842, 162226, 168433, 187360, 193628, 194490,
-                                      200827, 203668, 218423, 249651, 267364, 288161, 289822 };
+    static const uint64_t seeds[] = { 11960,  11999,  12043,  17379,  18088,  18266,  19130,  19803,  21914,
+                                      26948,  29064,  30183,  32056,  33134,  36155,  37443,  39067,  43312,
+                                      45988,  46699,  47554,  47723,  48814,  49366,  52678,  52880,  52915,
+                                      53278,  55369,  56009,  56922,  62887,  76317,  76515,  81118,  84223,
+                                      88308,  94714,  95069,  96696,  105514, 116199, 119201, 128278, 133649,
+                                      139412, 148891, 155842, 162226, 168433, 187360, 193628, 194490, 200827,
+                                      203668, 218423, 249651, 267364, 288161, 289822 };
 
     (void)state;
     if (getenv("HISTORY"))
