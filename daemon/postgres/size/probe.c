@@ -140,6 +140,9 @@ static int refuse_shared_memory(void)
     const int calls[] = { SCMP_SYS(mmap), SCMP_SYS(mmap2) };
 
     int r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOMEM), SCMP_SYS(shmget), 0);
+    /* Nothing in a scratch directory is worth the wait for a disk. */
+    if (r == 0)
+        r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(fsync), 0);
     /* PostgreSQL 18 maps exactly 1MB to learn what io_uring can do, and the answer changes the size. */
     FOR_EACH(call, calls, ARRAY_SIZE(calls))
         if (r == 0)
@@ -311,20 +314,21 @@ Path probe_reset_tool(const char *binary)
     return path_format("%s/pg_resetwal", path_parent(real ? real : binary).text);
 }
 
-/* pg_resetwal makes a control file in a twentieth of initdb's time. */
+/* pg_resetwal makes a control file in a twentieth of initdb's time. It would go on to write 16MB of WAL,
+ * which the probe does not need; with no pg_wal/archive_status, it gives up just before that. */
 static int invent_control_file(const Probe *probe, Run *run, Error *error)
 {
     Path tool = probe_reset_tool(probe->binary);
+    struct stat control;
 
-    directory_create(PATH("%s/pg_wal/archive_status", run->scratch.path), 0700);
-    directory_create(PATH("%s/pg_wal/summaries", run->scratch.path), 0700);
+    directory_create(PATH("%s/pg_wal", run->scratch.path), 0700);
     int r = put(run, "global/pg_control", "", 0, error);
     if (r == 0)
         r = run_start(probe, run, (char *[]){ tool.text, "-f", run->scratch.path, NULL }, error);
     if (r < 0)
         return r;
     r = run_finish(probe, run);
-    if (r == 0 && run->status == 0)
+    if (r == 0 && stat(PATH("%s/global/pg_control", run->scratch.path), &control) == 0 && control.st_size)
         return 0;
     explain_failure(run, tool.text, "control file", r, error);
     return -ECHILD;
