@@ -171,6 +171,7 @@ typedef struct {
     Words warnings;
     bool any_has_started; /* some server of this host has run since the kernel started */
     bool awaits_cluster;  /* something is about to start one, of which nothing is known yet */
+    bool is_partial;      /* only those that were asked about were looked for, and the others do not count */
     uint64_t began_usec;
 } Consumers;
 

@@ -210,7 +210,8 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
         if (occasion_is_whole_plan(intent->occasion) && !intent->occasion->is_status)
             verdict->record.released = false;
     }
-    add_unpaired(&verdicts, state, pairings);
+    if (!consumers->is_partial)
+        add_unpaired(&verdicts, state, pairings);
     /* `plan --memory` is for another host, which has none of this one's pages. */
     if (intent->memory_bytes)
         FOR_EACH_IN(verdict, verdicts)

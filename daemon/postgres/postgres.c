@@ -268,6 +268,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
         return r;
     consumers->any_has_started |= look->any_runs_on_host;
     consumers->awaits_cluster = units_await_member(look);
+    consumers->is_partial = look->only_awaited;
     add_clusters(postgres, host, consumers);
 
     FOR_EACH_IN(problem, look->problems)
