@@ -67,7 +67,7 @@ show "4GB cluster, ms" by-hand
 ratio "4GB cluster, ms" control by-hand
 ratio "4GB cluster, ms" apply by-hand "<= 1.15"
 
-until_ready() { hugekeep serve --daemonize; }
+until_ready() { hugekeep serve --daemonize 2>>"$T/daemon.log"; }
 
 append_conf main "$(hugekeep plan --cluster main --fit 4GB | grep -o '^shared_buffers = [0-9]*MB')"
 is "$(field plan main pages)" 2048

@@ -424,16 +424,24 @@ int probe_segment(const Probe *probe, uint64_t *ret_bytes, uint64_t *ret_bare_by
     return r;
 }
 
-int probe_version(const Probe *probe, unsigned *ret, Error *error)
+static int ask_version(const Probe *probe, const char *program, unsigned *ret, Error *error)
 {
     static const char marker[] = ") "; /* "postgres (PostgreSQL) 17.2", or a fork's name in there */
     CLEANUP(run_free) Run run = { .output_fd = -1 };
 
-    int r = run_start(probe, &run, (char *[]){ (char *)probe->binary, "-V", NULL }, error);
+    int r = run_start(probe, &run, (char *[]){ (char *)program, "-V", NULL }, error);
     if (r < 0)
         return r;
     r = run_finish(probe, &run);
     const char *version = strstr(run.output, marker);
     *ret = r == 0 && version ? (unsigned)strtoul(version + strlen(marker), NULL, 10) : 0;
-    return *ret ? 0 : explain_failure(&run, probe->binary, "version", r, error);
+    return *ret ? 0 : explain_failure(&run, program, "version", r, error);
+}
+
+/* The server takes ten times as long to load as the pg_resetwal beside it, and has to match that anyway. */
+int probe_version(const Probe *probe, unsigned *ret, Error *error)
+{
+    if (ask_version(probe, probe_reset_tool(probe->binary).text, ret, error) == 0)
+        return 0;
+    return ask_version(probe, probe->binary, ret, error);
 }
