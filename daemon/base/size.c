@@ -108,3 +108,12 @@ SizeText size_text(uint64_t bytes)
     snprintf(size.text, sizeof size.text, "%.*f%s", decimals, (double)bytes / (double)one, units[unit]);
     return size;
 }
+
+SizeText pages_text(uint64_t pages, uint64_t page_bytes)
+{
+    SizeText size;
+
+    snprintf(size.text, sizeof size.text, "%" PRIu64 " page%s of %.16s", pages, pages == 1 ? "" : "s",
+             SIZE(page_bytes));
+    return size;
+}

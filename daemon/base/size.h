@@ -9,7 +9,7 @@
 #define SIZE_BYTES_MAX (UINT64_C(1) << 56) /* above any machine, and far from overflow in a sum */
 
 typedef struct {
-    char text[24];
+    char text[48];
 } SizeText;
 
 /* Binary units in any case: 512M, 512MB, 512 MiB, 512Mi, 3.7G, 4096B.
@@ -26,6 +26,10 @@ int number_parse(const char *text, uint64_t *ret);
 /* "2MB", "4.1GB". */
 SizeText size_text(uint64_t bytes);
 #define SIZE(bytes) (size_text(bytes).text)
+
+/* "72 pages of 2MB", "1 page of 1GB". */
+SizeText pages_text(uint64_t pages, uint64_t page_bytes);
+#define PAGES(pages, page_bytes) (pages_text(pages, page_bytes).text)
 
 static inline uint64_t size_add(uint64_t a, uint64_t b)
 {

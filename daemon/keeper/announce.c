@@ -17,11 +17,11 @@ static char *describe_verdict(const Verdict *verdict, const Host *host, const ch
     Message has = { "" };
 
     if (verdict->covered && identity->kind == CONSUMER_CLUSTER)
-        has = message_format("has %" PRIu64 " pages of %s for a segment of %s.", verdict->need,
-                             SIZE(verdict_page_bytes(verdict, host)), SIZE(verdict->size.segment_bytes));
+        has = message_format("has %s for a segment of %s.",
+                             PAGES(verdict->need, verdict_page_bytes(verdict, host)),
+                             SIZE(verdict->size.segment_bytes));
     else if (verdict->covered)
-        has = message_format("has %" PRIu64 " pages of %s.", verdict->need,
-                             SIZE(verdict_page_bytes(verdict, host)));
+        has = message_format("has %s.", PAGES(verdict->need, verdict_page_bytes(verdict, host)));
     else if (verdict->reason.id == REASON_NONE)
         has = message_format("has %s huge pages set aside.",
                              held_bytes ? MESSAGE("%s of", SIZE(held_bytes)) : "no");
@@ -87,11 +87,11 @@ static Message describe_changes(const Host *found, const Host *host)
     for (size_t p = 0; p < host->pool_count; p++) {
         const Pool *before = &found->pools[p], *pool = &host->pools[p];
         if (pool_persistent(pool) != pool_persistent(before))
-            text = message_format("%s The pool went from %" PRIu64 " to %" PRIu64 " pages of %s.", text.text,
-                                  pool_persistent(before), pool_persistent(pool), SIZE(pool->page_bytes));
+            text = message_format("%s The pool went from %" PRIu64 " to %s.", text.text,
+                                  pool_persistent(before), PAGES(pool_persistent(pool), pool->page_bytes));
         if (pool->overcommit && pool->overcommit != before->overcommit)
-            text = message_format("%s The kernel may make up to %" PRIu64 " pages of %s on demand.",
-                                  text.text, pool->overcommit, SIZE(pool->page_bytes));
+            text = message_format("%s The kernel may make up to %s on demand.", text.text,
+                                  PAGES(pool->overcommit, pool->page_bytes));
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++)
         if (!text_equal(found->knobs[knob].text, host->knobs[knob].text))
@@ -155,8 +155,8 @@ static Words describe_trial(const Plan *plan, const Host *host)
     FOR_EACH_IN(verdict, plan->verdicts) {
         const char *name = verdict->record.identity.name;
         if (verdict->covered && verdict->need > verdict->in_pool.in[verdict->pool])
-            words_add_format(&lines, "would set aside %" PRIu64 " pages of %s for %s", verdict->need,
-                             SIZE(verdict_page_bytes(verdict, host)), name);
+            words_add_format(&lines, "would set aside %s for %s",
+                             PAGES(verdict->need, verdict_page_bytes(verdict, host)), name);
         else if (verdict->need && !verdict->covered)
             words_add_format(&lines, "would not set pages aside for %s%s", name,
                              verdict->share.shortfall == REASON_HELD_BACK_WHILE_RUNNING

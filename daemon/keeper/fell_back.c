@@ -64,8 +64,7 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     const Usage *usage = &verdict->consumer->usage;
     ReasonId in_the_way = verdict->now.reason.id;
     uint64_t delay_sec = size_sub(usage->seen_sec, start->time_sec);
-    Message need =
-        message_format("it needed %" PRIu64 " pages of %s", start->pages, SIZE(host->pools[p].page_bytes));
+    Message need = message_format("it needed %s", PAGES(start->pages, host->pools[p].page_bytes));
     Message counts =
         message_format("%s, and the pool had %" PRIu64 " available", need.text, start->available);
 

@@ -205,7 +205,7 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
 {
     ReasonId shortfall = share->shortfall;
     uint64_t page_bytes = conditions->host->pools[verdict->pool].page_bytes;
-    Message need = message_format("needs %" PRIu64 " pages of %s (%s)", verdict->need, SIZE(page_bytes),
+    Message need = message_format("needs %s (%s)", PAGES(verdict->need, page_bytes),
                                   SIZE(size_mul(verdict->need, page_bytes)));
     const char *again =
         verdict_kind(verdict) == CONSUMER_ALLOCATION ? "Ask again." : "Run " RUN_APPLY " again.";

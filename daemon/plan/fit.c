@@ -121,7 +121,7 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
     if (fit.fits)
         return fit;
 
-    Message need = message_format("needs %" PRIu64 " pages of %s", pages, SIZE(pool->page_bytes));
+    Message need = message_format("needs %s", PAGES(pages, pool->page_bytes));
     if (pages > allowed)
         fit.reason =
             reason_make(REASON_CGROUP_LIMIT, "Raise that limit, in the unit or the container that has it.",

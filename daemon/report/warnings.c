@@ -59,11 +59,9 @@ static void warn_of_writes(Words *warnings, const Host *found, const Host *host,
                          thp);
     for (size_t p = 0; p < host->pool_count; p++)
         if (plan->pools[p].move.pages && !(plan->pools[p].move.from & plan->nodes))
-            words_add_format(warnings,
-                             "%" PRIu64
-                             " pages of %s stay outside `nodes`, since there is no room to move them; "
-                             "they will be in place after a reboot",
-                             plan->pools[p].move.pages, SIZE(host->pools[p].page_bytes));
+            words_add_format(
+                warnings, "%s will stay outside `nodes` until a reboot, since there is no room for the move",
+                PAGES(plan->pools[p].move.pages, host->pools[p].page_bytes));
 }
 
 /* The command must not need hugekeep, since a release comes just before its removal. */

@@ -58,7 +58,7 @@ start_afresh() {
 @test "a start that depends on the allowance is not said to fit" {
     start_on_small_pages
     field_is status db 'next_start_fits as $fits | "\($fits) \(.next_start_on_demand)"' 'false true'
-    contains "$(hugekeep status)" "may make $(need) more pages"
+    contains "$(hugekeep status)" "may make another $(need) pages"
     run -1 hugekeep ask --cluster db
     contains "$output" 'on demand'
     is "$(finding next-start-short severity)" warning

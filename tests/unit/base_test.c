@@ -57,6 +57,8 @@ static void sizes_print_short(void **state)
     assert_string_equal(SIZE(MiB(4214)), "4.1GB");
     assert_string_equal(SIZE(149520384), "143MB");
     assert_string_equal(SIZE(UINT64_MAX), "16.0EB");
+    assert_string_equal(PAGES(72, MiB(2)), "72 pages of 2MB");
+    assert_string_equal(PAGES(1, GiB(1)), "1 page of 1GB");
 }
 
 static void arithmetic_saturates(void **state)

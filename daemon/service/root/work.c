@@ -60,8 +60,7 @@ static void summarise(const Report *report, JobResult *result)
 
     FOR_EACH_IN(pool, report->pools)
         if (pool->current || pool->is_default)
-            pools = message_format("%s%" PRIu64 " pages of %s, ", pools.text, pool->current,
-                                   SIZE(pool->page_bytes));
+            pools = message_format("%s%s, ", pools.text, PAGES(pool->current, pool->page_bytes));
     FOR_EACH_IN(cluster, report->clusters) {
         served += cluster->fits_after_apply;
         managed += cluster->managed;

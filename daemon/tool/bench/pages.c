@@ -143,7 +143,6 @@ void pages_give_back(const PageSupply *supply, const PoolPages *pages)
 
     uint64_t kept = size_sub(report_find_pool(&report, pages->page_bytes)->current, pages->size_before);
     if (kept)
-        supply->warn(MESSAGE("%" PRIu64
-                             " added pages of %s stay, since something else has mapped or claimed them",
-                             kept, SIZE(pages->page_bytes)));
+        supply->warn(MESSAGE("cannot give back %s, which something else has mapped or claimed",
+                             PAGES(kept, pages->page_bytes)));
 }

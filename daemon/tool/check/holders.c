@@ -91,8 +91,8 @@ Reason holders_blame(const Report *report, const ClusterReport *cluster, const C
     return reason_make(
         cluster->reason.id,
         MESSAGE("%s. %s", how_to_free(holder, reserved_pages(report, pool), context).text, otherwise),
-        "needs %" PRIu64 " pages of %s, and is short of them since %s holds %" PRIu64 "%s%s",
-        cluster->pages.value, SIZE(pool->page_bytes), who.text, held,
+        "needs %s, and is short of them since %s holds %" PRIu64 "%s%s",
+        PAGES(cluster->pages.value, pool->page_bytes), who.text, held,
         more ? MESSAGE(" pages and other holders %" PRIu64, more) : "",
         cluster->next_start_on_demand
             ? "; the kernel will try to make the missing pages on demand, during the start"

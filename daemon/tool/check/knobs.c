@@ -83,7 +83,7 @@ static Message wanted_for_pool(const Report *report, const Preset *preset)
     /* A pool of another size than the default, which no cluster needs, is set up for another program. */
     if (!pool->needed.value && !pool->is_default)
         return (Message){ "" };
-    return message_format("%" PRIu64 " pages of %s", pool->needed.value, SIZE(pool->page_bytes));
+    return message_format("%s", PAGES(pool->needed.value, pool->page_bytes));
 }
 
 /* What hugekeep would write in the preset's place; "" if that is the same, or nothing. */

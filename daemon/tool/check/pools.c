@@ -64,12 +64,12 @@ static void find_idle_pages(Findings *findings, const Report *report, const Pool
     uint64_t idle = size_sub(pool->idle.value, pool->returning.value);
 
     if (idle && !waits_for_holder(report, pool))
-        findings_add(findings, FINDING_IDLE_PAGES, SEVERITY_WARNING, NULL,
-                     text_format("%s of memory is lost to the host: the pool has %" PRIu64
-                                 " page%s of %s that nothing uses and no cluster needs",
-                                 SIZE(size_mul(idle, pool->page_bytes)), idle, idle == 1 ? "" : "s",
-                                 SIZE(pool->page_bytes)),
-                     remedy_for_idle_pages(pool, config_file));
+        findings_add(
+            findings, FINDING_IDLE_PAGES, SEVERITY_WARNING, NULL,
+            text_format(
+                "%s of memory is lost to the host: the pool has %s that nothing uses and no cluster needs",
+                SIZE(size_mul(idle, pool->page_bytes)), PAGES(idle, pool->page_bytes)),
+            remedy_for_idle_pages(pool, config_file));
 }
 
 static bool commit_limit_holds_back(const Report *report)

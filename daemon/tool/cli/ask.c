@@ -116,8 +116,8 @@ static void print_answer(Format format, const Answer *answer)
     if (format == FORMAT_JSON)
         print_json(answer_to_json(answer));
     else if (answer->fits)
-        printf("fits: %" PRIu64 " pages of %s are there for it\n", answer->pages.value,
-               SIZE(answer->page_bytes.value));
+        printf("fits: %s %s there for it\n", PAGES(answer->pages.value, answer->page_bytes.value),
+               answer->pages.value == 1 ? "is" : "are");
     else
         print_line("does not fit", reason_text(&answer->reason).text);
     if (format != FORMAT_JSON && answer->next_start)

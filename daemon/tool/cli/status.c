@@ -157,8 +157,8 @@ static void print_allowances(const Report *report)
 {
     FOR_EACH_IN(pool, report->pools)
         if (pool->on_demand.value)
-            print_line(NULL, MESSAGE("The kernel may make %" PRIu64 " more pages of %s (%s) on demand.",
-                                     pool->on_demand.value, SIZE(pool->page_bytes),
+            print_line(NULL, MESSAGE("The kernel may make another %s (%s) on demand.",
+                                     PAGES(pool->on_demand.value, pool->page_bytes),
                                      SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
 }
 
