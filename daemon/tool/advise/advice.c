@@ -7,9 +7,9 @@
 #define NOTABLE_BYTES MiB(64)
 #define LARGE_BYTES GiB(1)
 #define LARGE_SHARE_OF_RAM 20
-#define FREQUENT_BACKENDS_A_MINUTE 600
 #define SOME_BACKENDS_A_MINUTE 60
 #define LEAST_BUFFERS_BYTES MiB(240)
+#define MANY_BUFFERS_BYTES_A_MINUTE GiB(90)
 
 /* Page tables that huge pages spare. */
 typedef struct {
@@ -66,6 +66,13 @@ static void decide(Advice *advice, Worth worth, Message reason)
     advice->reason = reason;
 }
 
+/* Each new backend maps the buffers anew, so its cost grows with them as well as with the rate. */
+static bool new_backends_cost_much(uint64_t a_minute, uint64_t buffers_bytes)
+{
+    return a_minute >= SOME_BACKENDS_A_MINUTE && buffers_bytes >= LEAST_BUFFERS_BYTES &&
+           size_mul(a_minute, buffers_bytes) >= MANY_BUFFERS_BYTES_A_MINUTE;
+}
+
 static void judge(Advice *advice, const Report *report, const ClusterReport *cluster,
                   const Activity *activity, Saving saving)
 {
@@ -78,7 +85,7 @@ static void judge(Advice *advice, const Report *report, const ClusterReport *clu
     const char *few = activity->new_backends_seen.known ? "few new backends start"
                                                         : "it is not known how often new backends start";
 
-    if (rate >= FREQUENT_BACKENDS_A_MINUTE && cluster->shared_buffers_bytes.value >= LEAST_BUFFERS_BYTES)
+    if (new_backends_cost_much(rate, cluster->shared_buffers_bytes.value))
         decide(advice, WORTH_IT,
                message_format(
                    "%s, and on small pages each takes a page fault for every few buffers that it meets.",
