@@ -157,6 +157,23 @@ uint64_t tally_size(const Tally *tally, size_t p)
     return MAX(size, MAX(bounds->least, bounds->least_if_held));
 }
 
+/* A FIXED claim passes no limit, but its growth would stop at keep_available like any other. So the target
+ * stops there too, and no allowance is lowered to make room for pages that cannot be had. */
+uint64_t tally_target(const Tally *tally, size_t p)
+{
+    const Host *host = tally->conditions->host;
+    const Limits *limits = &tally->conditions->intent->limits;
+    Pages others = { 0 };
+
+    for (size_t other = 0; other < host->pool_count; other++)
+        if (other != p)
+            others.in[other] = MIN(tally_size(tally, other), host->pools[other].total);
+    uint64_t most =
+        size_sub(limits->available_bytes, host_bytes_of(host, &others)) / host->pools[p].page_bytes;
+    most = MAX(most, MAX(host->pools[p].total, tally->bounds[p].size_with_gain));
+    return MIN(MIN(tally_size(tally, p), tally->bounds[p].cap), most);
+}
+
 /* The memory that the pools take at those sizes. An allowance that the kernel will not let us withdraw counts
  * as taken. */
 static uint64_t bytes_at(const Conditions *conditions, const Pages *sizes)

@@ -45,10 +45,7 @@ uint64_t tally_claimed(const Tally *tally, size_t p);
 uint64_t tally_size(const Tally *tally, size_t p);
 
 /* What the pool is to be set to. */
-static inline uint64_t tally_target(const Tally *tally, size_t p)
-{
-    return MIN(tally_size(tally, p), tally->bounds[p].cap);
-}
+uint64_t tally_target(const Tally *tally, size_t p);
 
 static inline Share *tally_share(const Tally *tally, const Verdict *verdict)
 {
