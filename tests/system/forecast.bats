@@ -18,7 +18,7 @@ all_views() {
         { check --json --cluster db || true; } | jq -r '.clusters[].next_start'
         { hugekeep ask --json --cluster db || true; } | jq -r .next_start
         hugekeep status --format prometheus | sed -n 's/^hugekeep_cluster_next_start{cluster="db",next_start="\(.*\)"} 1/\1/p'
-        hugekeep status | awk '$1 == "db" { print $8 }'
+        hugekeep status | sed -nE 's/^db .* exactly +([^ ]+).*/\1/p'
     } 2>/dev/null | sort | uniq -c | xargs
 }
 
@@ -92,7 +92,7 @@ goes_as() {
 @test "huge_pages = on with System V memory is forecast as each server takes it" {
     local bin
     for bin in $(all_bins); do
-        grep -q shared_memory_type "$bin/postgres" || continue
+        [[ $("$bin/postgres" -V) != *' 1'[01].* ]] || continue
         make_cluster db "$bin" 'shared_buffers = 1MB' 'huge_pages = on' 'shared_memory_type = sysv'
         section db | configure
         if grep -q 'huge pages not supported with the current' "$bin/postgres"; then

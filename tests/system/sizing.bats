@@ -134,12 +134,14 @@ check_major() {
     prints_nothing ls -A "$T/scratch"
 }
 
-# server_whose_version COMMAND: runs that when it is asked for its version.
+# server_whose_version COMMAND: each of its programs runs that when it is asked for its version.
 server_whose_version() {
-    # shellcheck disable=SC2016 # for the script
-    printf '#!/bin/sh\n[ "$1" != -V ] || %s\nexec %s/postgres "$@"\n' "$1" "$DEBIAN_BIN" >"$T/postgres"
-    chmod +x "$T/postgres"
-    ln -sf "$DEBIAN_BIN/pg_resetwal" "$T/pg_resetwal"
+    local program
+    for program in postgres pg_resetwal; do
+        # shellcheck disable=SC2016 # for the script
+        printf '#!/bin/sh\n[ "$1" != -V ] || %s\nexec %s "$@"\n' "$1" "$DEBIAN_BIN/$program" >"$T/$program"
+        chmod +x "$T/$program"
+    done
 }
 
 @test "a server that is slow to tell its version still sizes a new cluster exactly" {
