@@ -31,7 +31,7 @@ Reason explain_doubt(const Size *size)
                        size->problem.cause);
 }
 
-Message restart_phrase(const char *command)
+Message restart_phrase(const char *name, const char *command)
 {
-    return command[0] ? message_format("restart it with `%s`", command) : message_format("restart it");
+    return command[0] ? message_format("restart it with `%s`", command) : message_format("restart %s", name);
 }

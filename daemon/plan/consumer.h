@@ -106,8 +106,8 @@ typedef struct {
     bool asks;         /* that start asks the daemon for its pages first */
 } Restart;
 
-/* "restart it", with the command if there is one. */
-Message restart_phrase(const char *command);
+/* "restart it with COMMAND"; where no command is known, "restart NAME". */
+Message restart_phrase(const char *name, const char *command);
 
 typedef struct {
     Identity identity;

@@ -67,6 +67,10 @@ static Message how_to_need_less(const Verdict *verdict, uint64_t lacking_bytes)
 static Message what_it_has(const Verdict *verdict, const Share *share)
 {
     uint64_t held = share->held.in[verdict->pool];
+
+    /* A grant stands also where a pool that was lowered cannot grow back to it. */
+    if (held >= verdict->need)
+        return message_format("the pool has lost some that were set aside for it");
     return held ? message_format("it keeps the %" PRIu64 " that it had", held)
                 : message_format("none are set aside for it");
 }
@@ -78,7 +82,7 @@ Message explain_taker(const Verdict *verdict)
 
     if (!taker)
         return (Message){ "" };
-    return message_format("; %s has mapped %" PRIu64 " pages more than were set aside for it", name_of(taker),
+    return message_format("; its neighbour %s has mapped %" PRIu64 " beyond its own share", name_of(taker),
                           taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
@@ -88,7 +92,7 @@ static const char *describe_limit(ReasonId limit)
         return "max_memory allows";
     if (limit == REASON_COMMIT_LIMIT)
         return "under vm.overcommit_memory=2 the pool lowers CommitLimit, which leaves";
-    return "the host's available memory, less keep_available, leaves";
+    return "the host's available memory, less what keep_available holds back, leaves";
 }
 
 /* `enough_bytes` is the max_memory that would hold this consumer and its neighbours. */
@@ -96,14 +100,16 @@ static Message how_to_lift_limit(const Host *host, const Verdict *verdict, Reaso
                                  uint64_t lacking_bytes, uint64_t enough_bytes)
 {
     if (limit == REASON_MAX_MEMORY && enough_bytes >= host->memory_bytes)
-        return message_format("give the host more memory");
+        return message_format("give the host more than its %s of memory", SIZE(host->memory_bytes));
     if (limit == REASON_MAX_MEMORY)
         return message_format("raise max_memory to %" PRIu64 "MB under [pool] in hugekeep.conf",
                               pages_for(enough_bytes, MiB(1)));
     if (limit == REASON_COMMIT_LIMIT)
-        return message_format("raise vm.overcommit_ratio");
+        return message_format(
+            "raise vm.overcommit_ratio (`hugekeep check` gives a value under commit-limit)");
     if (verdict_is_on_small_pages(verdict))
-        return message_format("stop it first, which frees the small pages that it is on");
+        return message_format("stop %s for a moment, which frees the small pages that it is on",
+                              name_of(verdict));
     return message_format("free %s of memory", SIZE(lacking_bytes));
 }
 
@@ -129,7 +135,8 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     Message lift = how_to_lift_limit(host, verdict, limit, lacking_bytes, enough_bytes);
 
     if (taker) {
-        less = message_format("Restart %s with its earlier settings,", name_of(taker));
+        less = message_format("Undo the change that made its neighbour %s larger and restart that one,",
+                              name_of(taker));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && blockers.count &&
                size_add(share->room_bytes, blockers.bytes) >= need_bytes) {
         Message names =
@@ -177,10 +184,10 @@ static Message remedy_for_short_kernel(const Conditions *conditions, const Verdi
                               pool_persistent(pool) +
                                   size_sub(verdict->need, verdict->record.grant.in[verdict->pool]));
     if (policy->drop_caches == DROP_CACHES_ALWAYS)
-        return message_format("Memory is too fragmented or too full: reboot with hugekeep enabled.");
-    return message_format(
-        "Memory is too fragmented: reboot with hugekeep enabled, or set `drop_caches = always` "
-        "under [pool] in hugekeep.conf and run " RUN_APPLY ".");
+        return message_format("Memory is too fragmented or too full. Reboot: the hugekeep service then makes "
+                              "the pages before memory is in use.");
+    return message_format("Memory is too fragmented. Set `drop_caches = always` under [pool] in "
+                          "hugekeep.conf and run " RUN_APPLY ", or reboot.");
 }
 
 static bool start_gets_pages(const Intent *intent, const Verdict *verdict)
@@ -191,7 +198,8 @@ static bool start_gets_pages(const Intent *intent, const Verdict *verdict)
 
 static Message how_to_restart(const Intent *intent, const Verdict *verdict)
 {
-    Message restart = restart_phrase(verdict->consumer ? verdict->consumer->restart.command : "");
+    Message restart =
+        restart_phrase(name_of(verdict), verdict->consumer ? verdict->consumer->restart.command : "");
 
     if (start_gets_pages(intent, verdict))
         return message_format("When it suits you, %s; that start gets its pages.", restart.text);
@@ -241,10 +249,14 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
         if (conditions->intent->policy.observe)
             return reason_make(shortfall, "To have them set aside once, run " RUN_APPLY ".",
                                "%s; the daemon adds none, since it has `observe = yes`", need.text);
-        return reason_make(shortfall, later, "%s; the daemon does not add them by itself, since %s",
-                           need.text,
-                           conditions->intent->policy.follow ? "another tool keeps changing the pool"
-                                                             : "it has `follow = no`");
+        if (!conditions->intent->policy.follow)
+            return reason_make(shortfall, later,
+                               "%s; the daemon does not add them by itself, since it has `follow = no`",
+                               need.text);
+        return reason_make(
+            shortfall, "Stop whatever writes nr_hugepages, such as a cron job. Then run " RUN_APPLY ".",
+            "%s; the daemon does not add them by itself, since another tool keeps changing the pool",
+            need.text);
     case REASON_PAGES_TAKEN:
         return reason_make(shortfall, later,
                            "%s, but something else has taken or removed pages, which leaves %s for it%s",

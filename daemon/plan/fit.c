@@ -128,10 +128,9 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
                         "%s (%s), but %s leaves %s", need.text, SIZE(size_mul(pages, pool->page_bytes)),
                         attempt->cgroup->file, SIZE(allowed * pool->page_bytes));
     else if (pages > attempt->cover.usable)
-        fit.reason =
-            reason_make(REASON_POOL_SHORT, "", "%s, but the pool has %" PRIu64 " for it%s", need.text,
-                        attempt->cover.usable,
-                        claimed ? MESSAGE(" (%" PRIu64 " more are set aside for others)", claimed) : "");
+        fit.reason = reason_make(REASON_POOL_SHORT, "", "%s, but the pool has %" PRIu64 " for it%s",
+                                 need.text, attempt->cover.usable,
+                                 claimed ? MESSAGE(" (and %" PRIu64 " set aside for others)", claimed) : "");
     else
         fit.reason =
             reason_make(REASON_NUMA_SHORT, "Bind it to more nodes, or set `nodes` to its own.",

@@ -47,7 +47,7 @@ conflict() {
     CHECKER=$NEIGHBOUR finds next-start-short fell-back
     follow next-start-short
     finds fell-back
-    contains "$(finding fell-back remedy)" 'restart it; its pages are ready'
+    contains "$(finding fell-back remedy)" 'restart db; its pages are ready'
     pg db restart
     finds
 

@@ -135,7 +135,7 @@ new_member_section() { printf '[cluster %s]\ndata_directory = %s\nshared_buffers
     # shellcheck disable=SC2016 # expanded at each try
     eventually eval '(($(overcommit) > 0))'
     awaits_member true
-    contains "$(hugekeep status)" 'Patroni is active, and its member is not known yet. Its pages will be made on demand.'
+    contains "$(hugekeep status)" 'Patroni is active, and its member is not known yet. The kernel will make its pages when it starts; there is nothing to do.'
     unit_stops patroni.service
     eventually overcommit_is 0
 

@@ -369,7 +369,7 @@ static void a_rescue_start_is_not_mended_by_a_restart(void **state)
     (void)state;
     put_on_small_pages();
     assert_finds("fell-back:warning");
-    assert_has(FIRST.remedy, "restart it; its pages are ready");
+    assert_has(FIRST.remedy, "restart db; its pages are ready");
     db->has_passing_options = true;
     assert_finds("fell-back:warning");
     assert_has(FIRST.remedy, "stop the server and start it without those options");

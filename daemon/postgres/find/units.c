@@ -211,7 +211,8 @@ static Unit describe_unit(const Look *look, const ServerUnit *unit)
     else
         described.problem =
             reason_make(REASON_NO_SUCH_CLUSTER,
-                        "Give it a [cluster] section with that `data_directory`. Then run " RUN_APPLY ".",
+                        "In hugekeep.conf, add a section [cluster NAME] with that `data_directory`, under "
+                        "any name. Then run " RUN_APPLY ".",
                         "discovery is off, and no section names %s", unit->start.data_directory);
     return described;
 }

@@ -10,7 +10,7 @@ Message remedy_for_small_pages(const ClusterReport *cluster)
      * as -c huge_pages=off, has to be stopped and started. */
     Message restart = cluster->has_passing_options
                           ? message_format("stop the server and start it without those options")
-                          : restart_phrase(cluster->restart_command);
+                          : restart_phrase(cluster->name, cluster->restart_command);
 
     if (cluster->next_start_fits == TRUTH_YES)
         return message_format("When it suits you, %s; its pages are ready.", restart.text);
@@ -21,8 +21,10 @@ Message remedy_for_small_pages(const ClusterReport *cluster)
             "When it suits you, %s; the kernel then makes its pages on demand. To be sure of "
             "them, run " RUN_APPLY " just before.",
             restart.text);
-    return message_format("%s%sAfter that, %s.", cluster->reason.remedy, cluster->reason.remedy[0] ? " " : "",
-                          restart.text);
+    if (!cluster->reason.remedy[0])
+        return message_format("First deal with the other findings, and then %s.", restart.text);
+    return message_format("A restart alone would not help (%s). %s After that, %s.", cluster->reason.cause,
+                          cluster->reason.remedy, restart.text);
 }
 
 static Message what_it_runs_on(const ClusterReport *cluster)

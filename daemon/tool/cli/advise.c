@@ -84,7 +84,7 @@ static void print_advice(const ClusterReport *cluster, const Activity *activity,
     table_print(&table);
     print_new_backends(activity, seconds);
     if (advice->pinned_bytes.known)
-        print_line("Pool that it needs", SIZE(advice->pinned_bytes.value));
+        print_line("Memory that its huge pages take", SIZE(advice->pinned_bytes.value));
 }
 
 static void show_watch(uint64_t done_usec, uint64_t whole_usec)

@@ -168,7 +168,7 @@ static void print_awaited_member(const Report *report)
     const char *outlook = "No pages can be made on demand for it now, so give it a [cluster] section.";
 
     if (pool && pool->on_demand.value)
-        outlook = "Its pages will be made on demand.";
+        outlook = "The kernel will make its pages when it starts; there is nothing to do.";
     else if (report->observing)
         outlook = "Without `observe = yes`, its pages could be made on demand.";
     if (report->awaits_patroni_member)
