@@ -6,7 +6,7 @@
 typedef struct {
     uint64_t segment_bytes;   /* never under the real size, as far as the extensions are known */
     uint64_t extension_bytes; /* the preloaded libraries' part of it */
-    char warning[512]; /* names unknown extensions and their allowance, or too new a major; else empty */
+    char warning[1024]; /* names unknown extensions and their allowance, or too new a major; else empty */
     const char *largest_rest; /* of what is neither buffers nor extensions, with the settings that size it */
 } Estimate;
 
