@@ -149,8 +149,8 @@ segment in ordinary memory too. Under on-demand, a fragmented host can still fal
 short.
 
 It covers the settings and libraries that the server reads before it maps its
-segment. It does not cover pg_hba.conf, certificates, a port that is taken, a
-full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
+segment. It does not cover pg_hba.conf, Debian's environment file, certificates,
+a port that is taken, a full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
 the running server, or from the caller of *ask*.
 
 In two cases it takes the worse outcome, and the start may go better: a size

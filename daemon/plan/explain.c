@@ -201,11 +201,13 @@ static Message how_to_restart(const Intent *intent, const Verdict *verdict)
     Message restart =
         restart_phrase(name_of(verdict), verdict->consumer ? verdict->consumer->restart.command : "");
 
-    if (start_gets_pages(intent, verdict))
+    /* Under huge_pages = on, a shortage that shows only during the start leaves the server down. */
+    if (start_gets_pages(intent, verdict) && verdict->size.memory.huge_pages != HUGE_PAGES_ON)
         return message_format("When it suits you, %s; that start gets its pages.", restart.text);
-    return message_format("Run " RUN_APPLY
-                          ", and then %s. Between the two, the host holds its shared memory twice.",
-                          restart.text);
+    return message_format(
+        "Run " RUN_APPLY
+        ", and if that succeeds, %s. Between the two, the host holds its shared memory twice.",
+        restart.text);
 }
 
 Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,

@@ -23,6 +23,10 @@ static Reason describe_dormancy(const char *name, Dormancy dormancy)
 
     if (dormancy == AWAKE)
         return (Reason){ 0 };
+    /* After pg_upgrade --link, to start it would corrupt the new cluster. */
+    if (dormancy == DORMANT_UPGRADED)
+        return reason_make(REASON_NOT_STARTED_AT_BOOT, "No pages are set aside for it.", "%s",
+                           causes[dormancy]);
     return reason_on_request(REASON_NOT_STARTED_AT_BOOT, name, causes[dormancy]);
 }
 

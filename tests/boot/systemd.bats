@@ -16,9 +16,14 @@ setup_file() {
 @test "systemd: installing starts the daemon and leaves PostgreSQL running" {
     guest install_under_a_running_cluster
     guest systemctl is-active hugekeep.service hugekeep.socket
-    run -0 guest hugekeep status
     # shellcheck disable=SC2016 # the backquotes are the message's
-    [[ $output == *'15/main: is not using huge pages yet'*'restart it with `systemctl restart postgresql@15-main`; that start gets its pages.'* ]]
+    local restart='restart it with `systemctl restart postgresql@15-main`'
+    guest configure 'huge_pages = try'
+    run -0 guest hugekeep status
+    [[ $output == *'15/main: is not using huge pages yet'*"$restart; that start gets its pages."* ]]
+    guest configure 'huge_pages = on'
+    run -0 guest hugekeep status
+    [[ $output == *'15/main: is not using huge pages yet'*"hugekeep apply"*"if that succeeds, $restart"* ]]
 }
 
 @test "systemd: the cluster boots on huge pages, despite a stale vm.nr_hugepages" {

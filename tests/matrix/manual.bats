@@ -9,6 +9,8 @@ setup_file() {
     guest_add "$BUILD/tests/tools/hold_kind" /usr/local/bin/qemu
     add_postgresql_17
     GUEST_MEMORY=3G guest_start manual
+    # A new cluster is planned with the newest server, and this build of 17 has no huge_page_size.
+    guest mv /usr/lib/postgresql/17 /root/
     guest cp /root/hugekeep.deb /tmp/hugekeep_0.2.0_amd64.deb
 }
 
@@ -44,7 +46,7 @@ before_shared-buffers() { configure && start_over; }
 before_several-clusters() { start_over; }
 before_monitoring() { start_over; }
 before_restore-drill() { start_over; }
-before_major-upgrade() { :; }
+before_major-upgrade() { mv /root/17 /usr/lib/postgresql/; }
 
 before_trial-run() {
     rm /etc/sysctl.d/60-hugepages.conf
@@ -134,7 +136,6 @@ is_as_without_hugekeep() {
 @test "manual: changing shared_buffers" { page shared-buffers; }
 @test "manual: several clusters" { page several-clusters; }
 @test "manual: monitoring" { page monitoring; }
-@test "manual: a restore drill" { page restore-drill; }
 @test "manual: an incident" { page incident in_guest_with_holder; }
 @test "manual: containers" { page containers in_limited_guest; }
 
@@ -151,4 +152,5 @@ is_as_without_hugekeep() {
 }
 
 @test "manual: a trial run" { page trial-run; }
+@test "manual: a restore drill" { page restore-drill; }
 @test "manual: a major upgrade" { page major-upgrade; }

@@ -59,6 +59,7 @@ outwait_a_witness() {
     start_daemon
     append_conf db 'shared_buffers = 16MB'
     returning_is $((BEFORE - $(need)))
+    contains "$(hugekeep status)" "will give back $((BEFORE - $(need))) pages"
     finds
     pool_is "$BEFORE"
     stop_daemon

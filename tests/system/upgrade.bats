@@ -175,6 +175,7 @@ upgrade_cluster() { inside pg_upgradecluster -v 17 -m upgrade "$@" 15 main "$T/h
     upgrade_cluster --link
     serves new "$(need 17/main)"
     lacks "$(hugekeep status)" restore
+    lacks "$(hugekeep status)" 'before a start'
     inside pg_dropcluster 15 main
     serves new "$(need 17/main)"
 }

@@ -133,7 +133,7 @@ static void suggest_next(Advice *advice, const ClusterReport *cluster)
         suggest(advice, "Its pages are ready. Start or restart it, and then run",
                 message_format("hugekeep check"), ".");
     else if (cluster->reason.id == REASON_HELD_BACK_WHILE_RUNNING && cluster->restart_command[0] &&
-             cluster->restart_asks)
+             cluster->restart_asks && cluster->huge_pages != MODE_ON)
         suggest(advice, "When it suits you, restart it with", message_format("%s", cluster->restart_command),
                 "; that start gets its pages.");
     else if (cluster->fits_after_apply && cluster->running == TRUTH_YES)

@@ -137,8 +137,12 @@ static void plan_print_text(const Report *report, bool is_done)
         FOR_EACH_IN(cluster, report->clusters) {
             print_source(cluster);
             if (cluster->next_start && !report->alone)
-                print_line(cluster->name, MESSAGE("next start, with the pool as it is now: %s",
-                                                  next_start_text(cluster->next_start).text));
+                print_line(cluster->name,
+                           MESSAGE("next start, with the pool as it is now: %s%s",
+                                   next_start_text(cluster->next_start).text,
+                                   cluster->fits_after_apply && cluster->next_start != NEXT_START_POOL
+                                       ? "; with the planned pool it has its pages"
+                                       : ""));
         }
     }
     print_reasons(report);

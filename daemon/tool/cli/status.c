@@ -134,7 +134,8 @@ static void print_holders(const Report *report)
 static const char *state_of_daemon(const Report *report)
 {
     if (report->observing)
-        return "running, but only observing (`observe = yes`), so it changes nothing";
+        return "running, but only observing; it changes nothing until you remove `observe = yes` and reload "
+               "it";
     if (report->daemon)
         return "running";
     return report->daemon_error[0] ? "not answering" : "not running";
@@ -153,13 +154,20 @@ static void print_knobs_and_daemon(const Report *report)
                              state_of_daemon(report)));
 }
 
-static void print_allowances(const Report *report)
+static void print_coming_changes(const Report *report)
 {
-    FOR_EACH_IN(pool, report->pools)
+    FOR_EACH_IN(pool, report->pools) {
+        if (pool->returning.value)
+            print_line(NULL, MESSAGE("The daemon will give back %s that no cluster needs any more; " RUN_APPLY
+                                     " does it now.",
+                                     PAGES(pool->returning.value, pool->page_bytes)));
         if (pool->on_demand.value)
-            print_line(NULL, MESSAGE("The kernel may make another %s (%s) on demand.",
-                                     PAGES(pool->on_demand.value, pool->page_bytes),
-                                     SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
+            print_line(
+                NULL,
+                MESSAGE("The kernel may make another %s (%s) on demand; until then that takes no memory.",
+                        PAGES(pool->on_demand.value, pool->page_bytes),
+                        SIZE(size_mul(pool->on_demand.value, pool->page_bytes))));
+    }
 }
 
 static void print_awaited_member(const Report *report)
@@ -199,7 +207,7 @@ static void status_print_text(const Report *report)
     print_pools(report);
     print_holders(report);
     print_knobs_and_daemon(report);
-    print_allowances(report);
+    print_coming_changes(report);
     print_lack_of_clusters(report);
     print_awaited_member(report);
     print_servers_off_the_pool(report);
