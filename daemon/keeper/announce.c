@@ -168,7 +168,7 @@ static Words describe_trial(const Plan *plan, const Host *host)
         if (plan->pools[p].resize)
             words_add_format(&lines, "would set the pool of %s from %" PRIu64 " to %" PRIu64 " pages",
                              SIZE(pool->page_bytes), pool_persistent(pool), plan->pools[p].target);
-        /* How many moves with the available memory, and would fill the log. */
+        /* The count is left out: it changes with the available memory, and would fill the log. */
         if (plan->allowances.of[p].pages)
             words_add_format(&lines, "would let the kernel make pages of %s on demand",
                              SIZE(pool->page_bytes));

@@ -53,8 +53,9 @@ static bool awaits_data(const Consumer *consumer)
     return !consumer->exists && !consumer->is_unseen;
 }
 
-/* Whether allowing all the room would let a cluster start whose need was refused. It would do so by also
- * taking its neighbours' free pages, and a neighbour would then fail (rule 12). */
+/* Whether a cluster whose need was refused could start after all, if the kernel may make `room_bytes` of
+ * pages on demand. It would do so by also taking its neighbours' free pages, and a neighbour's start would
+ * then fail. */
 static bool room_would_let_in(const Tally *tally, const Verdict *verdict, uint64_t room_bytes)
 {
     const Pool *pool = &tally->conditions->host->pools[verdict->pool];
@@ -93,8 +94,9 @@ static void allow_for_clusters(Allowances *allowances, bool *gets_room, const Ta
     }
 }
 
-/* Under `on_demand = always`, each pool that a cluster uses gets the room at all times. With no cluster yet,
- * the default pool does. */
+/* Under `on_demand = always`, the kernel may at all times make as many pages as the limits leave room for, in
+ * each pool that a cluster uses. allow_for_clusters() has marked those with `opens_at_change`. With no
+ * cluster yet, that goes for the default pool. */
 static void give_room_always(const Allowances *allowances, bool *gets_room, const Host *host)
 {
     bool any_has_clusters = false;

@@ -73,8 +73,8 @@ void claims_free(Claims *claims)
 
 /* The claims of one consumer */
 
-/* A cluster that cannot be sized still needs pages (rule 6). So does one that has just asked for pages,
- * though this look began too early to find it. */
+/* Two kinds of cluster need pages, though no one can tell how many: one that cannot be sized, and one that
+ * has just asked for pages, after the search for clusters had begun. Neither may count as needing none. */
 static bool need_is_unknown(const Verdict *verdict)
 {
     return verdict_is_unsized(verdict) || (!verdict->consumer && verdict->is_starting);

@@ -7,8 +7,9 @@ static uint64_t need_of(const Verdict *verdict, const CoverQuery *query)
     return query->counts_dormant && verdict_may_start(verdict) ? verdict->pages : verdict->need;
 }
 
-/* Shares out pools of a fixed size. First come the consumers whose grant covers their need, then the rest of
- * all grants. Pages that are left then go to each need that they make whole. */
+/* Tells who has which pages of pools that keep their sizes. What is mapped comes first (FIXED). Then come the
+ * needs that a grant covers (PROMISED), and what the grants hold beyond those (SPARE). Pages that are left
+ * after that go to the other needs, but only to one that they meet in full. */
 static void hand_out(Tally *tally, const CoverQuery *query)
 {
     const Verdicts *verdicts = tally->verdicts;

@@ -147,9 +147,9 @@ uint64_t tally_size(const Tally *tally, size_t p)
     if (!tally->held[CONSUMER_CLUSTER].in[p] && !tally->held[CONSUMER_RESERVE].in[p] && !allocations)
         return bounds->least;
 
-    /* By itself the daemon does not grow a pool for free pages that others have mapped. But those still count
-     * against shrinking it: with 100 pages, of which a stranger has 30, a cluster that now needs 60 leaves it
-     * at 90, and not at 60. */
+    /* Until someone asks, the daemon does not replace pages that others have taken from the pool. But those
+     * still count against shrinking it: with 100 pages, of which a stranger has 30, a cluster that now needs
+     * 60 leaves it at 90, and not at 60. */
     uint64_t beside_all = claimed_beside(tally, p, tally->conditions->ledgers[p].others);
     uint64_t size = MAX(tally_claimed(tally, p), MIN(beside_all, bounds->size_with_gain));
     if (tally->on_top.in[p])

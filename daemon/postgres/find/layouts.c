@@ -2,8 +2,8 @@
  *
  * To add a distribution, add a row to LAYOUTS. If its servers are in none of the places that are listed below
  * that table, give the row a `binary` with a V or a *, or add a plain path to PLAIN_BINARIES. A server of
- * another name also goes in base/server_name.h. tests/system/discovery.bats has a case for each layout, and
- * hugekeep-clusters(7) lists them. */
+ * another name also goes in base/server_name.h. In tests/system, discovery.bats or other-systems.bats has a
+ * case for each layout, and isolate.sh hides its top directory. hugekeep-clusters(7) lists them. */
 #include <dirent.h>
 #include <fnmatch.h>
 
