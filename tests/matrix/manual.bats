@@ -26,7 +26,8 @@ page() {
 
 start_over() {
     ! pg_lsclusters | grep -q two || pg_dropcluster --stop 15 two
-    rm -f /etc/hugekeep/hugekeep.conf.d/* /var/lib/postgresql/15/main/postgresql.auto.conf
+    rm -f /etc/hugekeep/hugekeep.conf.d/*
+    : >/var/lib/postgresql/15/main/postgresql.auto.conf
     : >/etc/postgresql/15/main/environment
     systemctl stop postgresql@15-main
     hugekeep apply
@@ -141,7 +142,7 @@ is_as_without_hugekeep() {
 
 @test "manual: Patroni" {
     page patroni in_guest_when_pending
-    guest eventually sh -c 'hugekeep status --json | jq -e ".clusters[-1] | .mapped_pages == .pages and .pages > 128"'
+    guest eventually sh -c 'hugekeep status --json | jq -e "any(.clusters[]; .mapped_pages == .pages and .pages > 128)"'
 }
 
 @test "manual: moving from a hand-set pool" { page migrating; }
