@@ -139,7 +139,7 @@ lacks_finding() {
 @test "1GB: pages that cannot be had go back, and the kernel arguments are given" {
     configure '[pool]' 'max_memory = 90%' "$(cluster large 'shared_buffers = 2500MB' 'huge_page_size = 1GB')"
     run -1 guest hugekeep apply
-    [[ $output =~ 'at '[0-2]' of 3 pages' ]]
+    [[ $output =~ 'the pool has '[0-2]' of 3' ]]
     contains "$output" '`hugepagesz=1G hugepages=3`'
     is "$(nodes 1048576)" '0 0'
 }

@@ -3,6 +3,8 @@
 
 load inits
 
+GUEST_FUNCTIONS+=' grep_writes restart_with'
+
 setup_file() {
     add_package
     add_demanding_cluster
