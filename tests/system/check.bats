@@ -363,7 +363,7 @@ conflict() {
     finds
     put /sys/fs/cgroup/pod/hugetlb.2MB.max 0
     finds cgroup-limit
-    contains "$(finding cgroup-limit remedy)" '(/sys/fs/cgroup/pod/hugetlb.2MB.max). Or write the same limit to the hugetlb.*.rsvd.max'
+    contains "$(finding cgroup-limit remedy)" '(/sys/fs/cgroup/pod/hugetlb.2MB.max) to the size of the server'
     put /sys/fs/cgroup/pod/hugetlb.2MB.rsvd.max 0
     finds
 }

@@ -44,7 +44,8 @@ static char *exposure_message(const CgroupReport *cgroup)
 
 static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
 {
-    return text_format("Raise %s hugepages limit (%s). Or write the same limit to the hugetlb.*.rsvd.max "
+    return text_format("Raise %s hugepages limit (%s) to the size of the server's shared memory. Or copy the "
+                       "present limit to the hugetlb.*.rsvd.max "
                        "beside that file, so that the server falls back to small pages.",
                        whose, cgroup->file);
 }

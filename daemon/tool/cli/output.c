@@ -132,5 +132,6 @@ void print_lack_of_clusters(const Report *report)
     if (report->problems.count)
         print_line(NULL, "No PostgreSQL cluster was found, but not every place could be looked at.");
     else
-        print_line(NULL, "No PostgreSQL cluster was found.");
+        print_line(NULL, "No PostgreSQL cluster was found. If there is one, start it, or name its "
+                         "data_directory in a section [cluster NAME] of hugekeep.conf.");
 }

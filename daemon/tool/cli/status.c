@@ -173,7 +173,8 @@ static void print_coming_changes(const Report *report)
 static void print_awaited_member(const Report *report)
 {
     const PoolReport *pool = report_find_pool(report, 0);
-    const char *outlook = "No pages can be made on demand for it now, so give it a [cluster] section.";
+    const char *outlook = "No pages can be made on demand for it now. In hugekeep.conf, add a section "
+                          "[cluster NAME] with its data_directory and shared_buffers, and run " RUN_APPLY ".";
 
     if (pool && pool->on_demand.value)
         outlook = "The kernel will make its pages when it starts; there is nothing to do.";
