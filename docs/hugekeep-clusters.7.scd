@@ -220,9 +220,7 @@ until an *apply* or a request. So they cannot take the pools past
 *max_memory*. Once they are unmapped, the daemon gives them back. Without the
 daemon, the next *apply* or *release* does.
 
-For pg_upgrade, a cluster that has never started is allowed what it needs beyond
-the pages of an earlier major version with the same owner. Once pg_upgrade has
-read the old cluster, its pages go to the new one where both do not fit.
+The two clusters of a pg_upgrade share their pages; see docs/major-upgrade.md.
 
 # A POOL THAT IS LOWERED
 
