@@ -47,7 +47,12 @@ before_shared-buffers() { configure && start_over; }
 before_several-clusters() { start_over; }
 before_monitoring() { start_over; }
 before_restore-drill() { start_over; }
-before_major-upgrade() { mv /root/17 /usr/lib/postgresql/; }
+
+# Debian's 15 may be of a later month than this 17, and give a table's columns options that 17 refuses.
+before_major-upgrade() {
+    sql 'drop schema if exists hugekeep cascade'
+    mv /root/17 /usr/lib/postgresql/
+}
 
 before_trial-run() {
     rm /etc/sysctl.d/60-hugepages.conf
