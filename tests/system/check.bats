@@ -364,6 +364,7 @@ conflict() {
     put /sys/fs/cgroup/pod/hugetlb.2MB.max 0
     finds cgroup-limit
     contains "$(finding cgroup-limit remedy)" '(/sys/fs/cgroup/pod/hugetlb.2MB.max) to the size of the server'
+    contains "$(finding cgroup-limit remedy)" 'Or copy the present limit to the hugetlb.*.rsvd.max beside that file'
     put /sys/fs/cgroup/pod/hugetlb.2MB.rsvd.max 0
     finds
 }
