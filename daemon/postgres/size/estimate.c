@@ -304,12 +304,10 @@ int estimate_segment(const Settings *settings, unsigned version, uint64_t wal_se
     if (values.result < 0)
         return values.result;
 
-    ExtensionsEstimate preloaded = extensions_estimate(&extensions, &values, &counts);
-    estimate.extension_bytes = preloaded.bytes;
-    SET(estimate.warning, preloaded.warning);
+    extensions_estimate(&extensions, &values, &counts, &estimate);
     /* One release has doubled the lock table, and another has added a third to an extension's entries. */
     if (values.version > VERSION_NEWEST) {
-        uint64_t margin_bytes = rest.bytes + preloaded.bytes / 2 + bytes / 100;
+        uint64_t margin_bytes = rest.bytes + estimate.extension_bytes / 2 + bytes / 100;
         bytes += margin_bytes;
         warn_of_version(&estimate, values.version, margin_bytes);
     }

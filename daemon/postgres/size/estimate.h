@@ -51,9 +51,5 @@ static inline uint64_t hash_table_bytes(uint64_t entries, uint64_t entry_bytes)
 /* Appends the bare name of each preloaded library, once. */
 void extensions_preloaded(Values *values, Words *names);
 
-typedef struct {
-    uint64_t bytes;
-    char warning[512]; /* names the unknown ones and their allowance; else empty */
-} ExtensionsEstimate;
-
-ExtensionsEstimate extensions_estimate(const Words *names, const Values *values, const Counts *counts);
+/* Fills in `extension_bytes` and `warning` of a zeroed estimate. */
+void extensions_estimate(const Words *names, const Values *values, const Counts *counts, Estimate *estimate);

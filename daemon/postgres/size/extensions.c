@@ -147,8 +147,8 @@ void extensions_preloaded(Values *values, Words *names)
                      LIBRARIES_MAX);
         return;
     }
-    for (size_t i = 0; i < libraries.count; i++) {
-        char *slash = strrchr(libraries.items[i], '/'), *name = slash ? slash + 1 : libraries.items[i];
+    FOR_EACH_IN(library, libraries) {
+        char *name = basename(*library);
         if (text_ends_with(name, ".so"))
             name[strlen(name) - 3] = '\0';
         if (!words_have(names, name))
@@ -156,9 +156,8 @@ void extensions_preloaded(Values *values, Words *names)
     }
 }
 
-ExtensionsEstimate extensions_estimate(const Words *names, const Values *values, const Counts *counts)
+void extensions_estimate(const Words *names, const Values *values, const Counts *counts, Estimate *estimate)
 {
-    ExtensionsEstimate estimate = { 0 };
     /* PostgreSQL only warns of an extension's bad setting, and takes the default. */
     Values lenient = values_of(values->settings, values->version, NULL);
     char unknown[256] = "";
@@ -169,18 +168,18 @@ ExtensionsEstimate extensions_estimate(const Words *names, const Values *values,
         size_t length = strlen(unknown);
 
         if (extension) {
-            estimate.bytes += extension->bytes ? extension->bytes((Server){ &lenient, counts }) : 0;
+            estimate->extension_bytes +=
+                extension->bytes ? extension->bytes((Server){ &lenient, counts }) : 0;
             continue;
         }
-        estimate.bytes += UNKNOWN_BYTES;
+        estimate->extension_bytes += UNKNOWN_BYTES;
         if (!text_print(unknown + length, sizeof unknown - length, "%s%s", unknown_count++ ? ", " : "",
                         names->items[i]))
             memcpy(unknown + sizeof unknown - sizeof "...", "...", sizeof "...");
     }
     if (unknown_count)
-        PRINT(estimate.warning,
+        PRINT(estimate->warning,
               "the shared memory of the library %s is not known, so the estimate allows %s%s; if that is too "
               "little, set extension_overhead under its [cluster] section in hugekeep.conf",
               unknown, SIZE(UNKNOWN_BYTES), unknown_count > 1 ? " for each" : "");
-    return estimate;
 }
