@@ -19,7 +19,7 @@ typedef struct {
     char *name;
     Words aliases;
     Words files;     /* the unit's own, then its drop-ins in the order in which they apply */
-    bool is_enabled; /* some unit wants, requires or upholds it by a link */
+    bool is_enabled; /* some unit wants, requires or upholds it by a link, and it is not masked */
     bool is_masked;  /* then `files` are those that it would have without the mask */
 } UnitFiles;
 

@@ -82,14 +82,13 @@ static bool find_kind(const UnitFiles *files, const UnitFile *unit, bool is_whol
     if (unit->included.count && unit->error.text[0] && words_may_name_directory(&unit->environment))
         return true;
     *ret = UNIT_OTHER;
-    return files->is_enabled && !files->is_masked && unit_file_lasts(unit) && may_name_directory(unit);
+    return files->is_enabled && unit_file_lasts(unit) && may_name_directory(unit);
 }
 
 static void add_if_server(UnitListing *listing, UnitListing *others, const UnitFiles *files)
 {
     CLEANUP(unit_file_free) UnitFile unit = { 0 };
-    ListedUnit listed = { .is_enabled = files->is_enabled && !files->is_masked,
-                          .is_masked = files->is_masked };
+    ListedUnit listed = { .is_enabled = files->is_enabled, .is_masked = files->is_masked };
     const char *unread;
 
     bool is_whole = unit_file_read(&unit, files->name, &files->files, &unread) == 0;
@@ -126,7 +125,7 @@ void units_list(void *result, const void *wanted)
     child_lock_place(ADMINISTRATORS_UNITS, 0);
     CLEANUP(unit_list_free) UnitList units = unit_path_list(wanted);
     FOR_EACH_IN(unit, units) {
-        if (strstr(unit->name, "patroni") && unit->is_enabled && !unit->is_masked)
+        if (strstr(unit->name, "patroni") && unit->is_enabled)
             add_listed(listing, &(ListedUnit){ UNIT_PATRONI, .is_enabled = true });
         if (is_worth_parsing(unit))
             add_if_server(listing, others, unit);
