@@ -62,18 +62,12 @@ typedef struct {
     FirstTouch first_touches[SETS_MAX];
 } Column;
 
-/* The lowest level of a connection's page tables, once it has touched all of the segment. */
-typedef struct {
-    const ClusterReport *cluster; /* in the status */
-    Count small_bytes, huge_bytes;
-} PageTables;
-
 typedef struct {
     size_t set_count;
     Column columns[COLUMNS_MAX]; /* small pages first */
     size_t column_count;
     LIST_OF(uint64_t) cache_bytes; /* of the data caches, from L1 up */
-    LIST_OF(PageTables) page_tables;
+    const Report *status;          /* for its clusters' page tables */
 } Results;
 
 /* What mmap() needs for this kind of page. */
@@ -101,7 +95,6 @@ static inline const char *pattern_name(Pattern pattern)
 static inline void results_free(Results *results)
 {
     free(results->cache_bytes.items);
-    free(results->page_tables.items);
 }
 
 typedef struct {

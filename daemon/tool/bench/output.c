@@ -1,6 +1,7 @@
 /* The results of `bench`, for people and for programs. */
 #include "report/json.h"
 #include "report/table.h"
+#include "tool/advise/advise.h"
 #include "tool/bench/bench.h"
 
 #define BAR "########################################"
@@ -145,24 +146,31 @@ static void print_reads(const Results *results)
     print_first_touches(&columns, results->set_count, true);
 }
 
-static void print_page_tables(const Results *results)
+/* The lowest level of a connection's page tables, once it has touched all of the segment. */
+static Count table_bytes(const ClusterReport *cluster, uint64_t page_bytes)
 {
-    if (!results->page_tables.count) {
+    return count_unless_zero(page_table_bytes_for(cluster->segment_bytes.value, page_bytes));
+}
+
+static void print_page_tables(const Report *status)
+{
+    if (!status->clusters.count) {
         print_line(NULL, "There is no cluster whose page tables could be saved.");
         print_break();
         return;
     }
 
     Table table = table_new("lrrrrl", "CLUSTER|SEGMENT|SMALL|HUGE|SAVED BY 100|");
-    FOR_EACH_IN(tables, results->page_tables) {
-        const ClusterReport *cluster = tables->cluster;
-        uint64_t saved_bytes = size_sub(tables->small_bytes.value, tables->huge_bytes.value);
+    FOR_EACH_IN(cluster, status->clusters) {
+        Count small_bytes = table_bytes(cluster, (uint64_t)getpagesize());
+        Count huge_bytes = table_bytes(cluster, cluster->page_bytes.value);
+        uint64_t saved_bytes = size_sub(small_bytes.value, huge_bytes.value);
 
         table_add(&table, PLAIN, "%s", cluster->name);
         table_add_size(&table, cluster->segment_bytes);
-        table_add_size(&table, tables->small_bytes);
-        table_add_size(&table, tables->huge_bytes);
-        table_add_size(&table, count_if(tables->huge_bytes.known, size_mul(100, saved_bytes)));
+        table_add_size(&table, small_bytes);
+        table_add_size(&table, huge_bytes);
+        table_add_size(&table, count_if(huge_bytes.known, size_mul(100, saved_bytes)));
         table_add(&table, GOOD, "%s", cluster->on_huge_pages == TRUTH_YES ? "on huge pages now" : "");
     }
     print_line(NULL, "Page tables of a connection that has touched all shared memory");
@@ -219,7 +227,7 @@ void bench_print_text(const Results *results, bool is_verbose)
     if (has_reads && is_verbose)
         print_reads(results);
     if (is_verbose)
-        print_page_tables(results);
+        print_page_tables(results->status);
     FOR_EACH(column, results->columns, results->column_count)
         if (!column_is_measured(column))
             print_line(MESSAGE("Not measured on %s pages", column->name.text), column->missing.text);
@@ -286,9 +294,10 @@ static json_t *column_to_json(const Column *column, size_t set_count)
     return object;
 }
 
-static json_t *page_tables_to_json(const PageTables *tables)
+static json_t *page_tables_to_json(const ClusterReport *cluster)
 {
-    const ClusterReport *cluster = tables->cluster;
+    Count small_bytes = table_bytes(cluster, (uint64_t)getpagesize());
+    Count huge_bytes = table_bytes(cluster, cluster->page_bytes.value);
     Truth is_huge = cluster->on_huge_pages;
     json_t *object = json_object();
 
@@ -296,8 +305,8 @@ static json_t *page_tables_to_json(const PageTables *tables)
     json_object_set_new(object, "segment_bytes", count_to_json(cluster->segment_bytes));
     json_object_set_new(object, "on_huge_pages",
                         json_boolean_if(is_huge != TRUTH_UNKNOWN, is_huge == TRUTH_YES));
-    json_object_set_new(object, "small_table_bytes", count_to_json(tables->small_bytes));
-    json_object_set_new(object, "huge_table_bytes", count_to_json(tables->huge_bytes));
+    json_object_set_new(object, "small_table_bytes", count_to_json(small_bytes));
+    json_object_set_new(object, "huge_table_bytes", count_to_json(huge_bytes));
     return object;
 }
 
@@ -309,7 +318,7 @@ json_t *bench_to_json(const Results *results)
         json_array_append_new(columns, column_to_json(&results->columns[i], results->set_count));
     FOR_EACH_IN(bytes, results->cache_bytes)
         json_array_append_new(caches, json_count(*bytes));
-    FOR_EACH_IN(tables, results->page_tables)
-        json_array_append_new(clusters, page_tables_to_json(tables));
+    FOR_EACH_IN(cluster, results->status->clusters)
+        json_array_append_new(clusters, page_tables_to_json(cluster));
     return json_pack("{so so so}", "pages", columns, "cache_bytes", caches, "clusters", clusters);
 }

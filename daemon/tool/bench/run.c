@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "kernel/kernel.h"
-#include "tool/advise/advise.h"
 #include "tool/bench/measure.h"
 
 #define CACHE_PATH "/sys/devices/system/cpu/cpu0/cache/index"
@@ -142,18 +141,6 @@ static void list_columns(Results *results, const Host *host)
                                                               .name = size_text(pool->page_bytes) };
 }
 
-static void list_page_tables(Results *results, const Report *status)
-{
-    FOR_EACH_IN(cluster, status->clusters)
-        *ADD_TO(results->page_tables) = (PageTables){
-            .cluster = cluster,
-            .small_bytes = count_unless_zero(
-                page_table_bytes_for(cluster->segment_bytes.value, (uint64_t)getpagesize())),
-            .huge_bytes = count_unless_zero(
-                page_table_bytes_for(cluster->segment_bytes.value, cluster->page_bytes.value)),
-        };
-}
-
 /* Not from sysconf(), which on AMD adds up caches that one CPU cannot use. */
 static void list_caches(Results *results)
 {
@@ -185,11 +172,10 @@ int bench_run(const PageSupply *supply, uint64_t largest_bytes, Results *ret, Er
         supply->warn(
             MESSAGE("keep_available leaves %s, so larger working sets are left out", SIZE(room_bytes)));
 
-    *ret = (Results){ 0 };
+    *ret = (Results){ .status = supply->status };
     while (ret->set_count < SETS_MAX && SET_BYTES(ret->set_count) <= MIN(largest_bytes, room_bytes))
         ret->set_count++;
     list_columns(ret, &host);
     list_caches(ret);
-    list_page_tables(ret, supply->status);
     return run_columns(supply, ret, error);
 }
