@@ -83,7 +83,7 @@ int settings_memory(const Settings *settings, unsigned version, MemorySettings *
 
 /* The names of PostgreSQL's settings, to catch a misspelt one where no server binary is asked. */
 
-/* -EINVAL, with the place and the nearest real name, for the first name that no PostgreSQL from 10 to 18 has.
+/* -EINVAL, with the place and the nearest real name, for the first name that no PostgreSQL from 10 to 19 has.
  * A name with a dot is an extension's, and is taken.
  *
  * `version` is the major. With one outside that range, or with 0, only a near miss of a real name is refused.
