@@ -82,7 +82,6 @@ typedef struct {
     Places places;
     const int *account_copy_fd;        /* in the daemon, its copy of the account; else NULL */
     WhatIf what_if;                    /* the flags of the `plan` command */
-    bool only_awaited;                 /* see SourceOptions */
     const int *watch_fd;               /* an inotify instance for the sources to add watches to; or NULL */
     Notify *notify;                    /* gets the lines for the log; or NULL */
     const volatile sig_atomic_t *stop; /* once this is set, growth ends early; or NULL */
@@ -98,6 +97,9 @@ int local_run(const LocalKeeper *keeper, Intent intent, Report *ret, Error *erro
  * if that account is out of date, so that only a pass can answer. It is not for a caller that is a
  * PostgreSQL server, since the grant of the caller's own cluster would count as taken. */
 bool local_answer_quickly(const Host *host, const char *runtime_directory, Request *request, Answer *ret);
+
+/* How many consumers this boot's account has. */
+size_t local_count_consumers(const char *runtime_directory);
 
 /* A copy of the config that last applied, on which the daemon starts if the files are broken. */
 void last_good_save(const Places *places, const Config *config);

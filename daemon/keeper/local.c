@@ -53,8 +53,7 @@ static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int 
 static int run_with(const LocalKeeper *local, const Config *config, int copy_fd, Intent intent, Report *ret,
                     Error *error)
 {
-    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory,
-                              local->only_awaited };
+    SourceOptions options = { local->what_if, local->watch_fd, local->places.runtime_directory };
     CLEANUP(sources_free) Source **sources = sources_make(config, &options);
     FileStore files = file_store(local->places, copy_fd);
     Keeper keeper = { kernel_real(), &files.store, sources, local->notify, local->stop, local->unlogged };

@@ -201,6 +201,13 @@ FileStore file_store(Places places, int copy_fd)
     return (FileStore){ store, places, { -1, -1 }, copy_fd };
 }
 
+size_t local_count_consumers(const char *runtime_directory)
+{
+    json_auto_t *account = load_file(runtime_directory, ACCOUNT_FILE, NULL);
+
+    return json_array_size(json_object_get(account, "records"));
+}
+
 /* A config that was given with --config has a last good copy of its own, so that a trial with one does not
  * replace the copy of the config in /etc. */
 static const char *last_good_file(const Places *places)

@@ -125,6 +125,7 @@ typedef struct {
     bool is_replaced;    /* another cluster has taken its place, so nothing is likely to start it again */
     Reason exclusion;    /* why it gets no pages, even if it asks */
     Reason dormancy;     /* why it is not due to start */
+    bool is_start_unknown; /* whether it is due could not be learnt this time, so that stays as it was */
     Restart restart;
     int priority;
     uint64_t extra_bytes; /* on top of its size, from the config */
@@ -171,7 +172,6 @@ typedef struct {
     Words warnings;
     bool any_has_started; /* some server of this host has run since the kernel started */
     bool awaits_cluster;  /* something is about to start one, of which nothing is known yet */
-    bool is_partial;      /* only those that were asked about were looked for, and the others do not count */
     uint64_t began_usec;
 } Consumers;
 

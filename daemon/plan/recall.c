@@ -15,7 +15,7 @@ static void note_sighting(Record *record, const Consumer *consumer)
     record->identity.named_by_conf = seen->named_by_conf;
     record->identity.takes_unnamed = seen->takes_unnamed;
 
-    if (!consumer->is_unseen)
+    if (!consumer->is_unseen && !consumer->is_start_unknown)
         record->dormant = consumer->dormancy.id != REASON_NONE;
     record->ran |= consumer->ran_this_boot;
     if (consumer->usage.settled)
@@ -210,8 +210,7 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
         if (occasion_is_whole_plan(intent->occasion) && !intent->occasion->is_status)
             verdict->record.released = false;
     }
-    if (!consumers->is_partial)
-        add_unpaired(&verdicts, state, pairings);
+    add_unpaired(&verdicts, state, pairings);
     /* `plan --memory` is for another host, which has none of this one's pages. */
     if (intent->memory_bytes)
         FOR_EACH_IN(verdict, verdicts)

@@ -24,5 +24,4 @@ typedef struct {
     WhatIf what_if;
     const int *watch_fd; /* an inotify instance to add every place where a change would show to; or NULL */
     const char *runtime_directory;
-    bool only_awaited; /* pass over the clusters that no request waits for */
 } SourceOptions;

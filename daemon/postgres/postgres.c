@@ -79,6 +79,7 @@ static Consumer describe_cluster(const Look *look, const Cluster *cluster)
         .is_retired = cluster->is_retired,
         .is_replaced = location->dormancy == DORMANT_UPGRADED || location->dormancy == DORMANT_NO_UNIT,
         .dormancy = describe_dormancy(cluster->name, location->dormancy),
+        .is_start_unknown = cluster->is_start_unknown,
         .restart = describe_restart(cluster),
         .priority = cluster->config.priority,
         .extra_bytes = cluster->config.extension_overhead_bytes,
@@ -272,7 +273,6 @@ static int collect(Source *source, const Host *host, const State *state, const I
         return r;
     consumers->any_has_started |= look->any_runs_on_host;
     consumers->awaits_cluster = units_await_member(look);
-    consumers->is_partial = look->only_awaited;
     add_clusters(postgres, host, consumers);
 
     FOR_EACH_IN(problem, look->problems)
@@ -325,7 +325,6 @@ Source *postgres_source(const Config *config, const SourceOptions *options)
                                 .watch_fd = options->watch_fd ? *options->watch_fd : -1 };
 
     *postgres = (Postgres){ .source = { collect, observe, is_server, finish },
-                            .look = { config, &options->what_if, .inheritance = inheritance,
-                                      .only_awaited = options->only_awaited } };
+                            .look = { config, &options->what_if, .inheritance = inheritance } };
     return &postgres->source;
 }

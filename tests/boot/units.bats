@@ -7,7 +7,7 @@ load inits
 BIN=/usr/lib/postgresql/15/bin
 ETC=/etc/systemd/system
 LIB=/usr/lib/systemd/system
-GUEST_FUNCTIONS+=' ours theirs read_alike server_of only_debians_has_allowance'
+GUEST_FUNCTIONS+=' ours theirs read_alike server_of pool_is_all_mapped only_debians_has_allowance'
 
 put() { install -D -m 644 <(printf '%s\n' "${@:2}") "$GUEST/files$1"; }
 unit() { put "$1" '[Install]' WantedBy=multi-user.target '[Service]' User=postgres KillSignal=SIGINT "${@:2}"; }
@@ -110,10 +110,14 @@ only_debians_has_allowance() {
         "$(hugekeep ask --cluster 15/main --json | sed -n 's/.*"pages": *\([0-9]*\).*/\1/p')"
 }
 
+# The daemon may see a server's pages before it has found that server, and gives them back at its next pass.
+pool_is_all_mapped() { same "$(pool free)" "$(pool resv)"; }
+
 @test "units: each unit's cluster starts on exactly its pages, and the packaged copy has none" {
     # Only apply takes back what Debian's own cluster had at the boot.
     guest hugekeep apply
     guest systemctl start postgresql-15 db@shop forking
+    guest eventually pool_is_all_mapped
     guest hugekeep status --json >"$BATS_FILE_TMPDIR/status"
     jq -en 'input | [.clusters[] | select(.wants_pages)] as $served
         | ($served | map([.name, .shared_buffers_bytes / 1048576])) ==

@@ -464,6 +464,23 @@ live_unit() {
         any(.clusters[]; .name == "other" and .sizing == "exact")'
 }
 
+@test "pools: a disabled unit that gives no answer in time does not wake its cluster" {
+    make_cluster far
+    echo "PGDATA=$T/home/db" >"$T/home/far/unit.env"
+    live_unit "EnvironmentFile=$T/home/far/unit.env" "ExecStart=$DEBIAN_BIN/postgres"
+    rm "$T/units/multi-user.target.wants/shop.service"
+    make_cluster other '' 'shared_buffers = 16MB'
+    { section db && section other; } | configure
+    mount_cluster far
+    start_daemon
+    is "$(field status db reason_id)" not-started-at-boot
+    pool_is "$(field plan other pages)"
+    hang_mounts
+    hugekeep ask --reserve --cluster other
+    mend_mounts
+    pool_is "$(field plan other pages)"
+}
+
 @test "pools: the daemon follows a new unit and its drop-in, and a request may name a unit" {
     local before
     start_daemon

@@ -128,7 +128,6 @@ static void run_searches(Look *look, const Searches *searches)
 
     FOR_EACH_IN(search, *searches) {
         Candidate *candidate = search->candidate;
-        candidate->is_refused |= look->only_awaited && !is_awaited(search);
         if (candidate->is_refused || (candidate->has_owner && !is_to_locate(search)))
             continue;
         *ADD_TO(children) = (Child){ .owner = candidate->has_owner ? candidate->cluster.owner : (Owner){ 0 },

@@ -89,6 +89,7 @@ typedef struct {
     bool is_imagined;       /* the flags of `plan` are about it */
     bool has_other_version; /* they give it a major version whose binary could not read its data */
     bool is_retired;        /* pg_upgrade has read it, and a later major has had an ordinary start since */
+    bool is_start_unknown;  /* no enabled unit is seen to start it, but some unit gave no answer in time */
     ClusterConfig config;   /* borrows its strings */
     Location location;
     const ServerUnit *unit;     /* the one whose command line its next start will have; or NULL */
@@ -117,7 +118,6 @@ typedef struct {
     /* Who waits for what: see look_patience(). */
     Words awaited_paths;
     LIST_OF(pid_t) awaited_pids;
-    bool only_awaited;
     bool was_late; /* some child ran out of patience */
 
     /* What it has found. */

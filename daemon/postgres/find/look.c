@@ -164,8 +164,7 @@ int look_run(Look *look, Match *matches, Error *error)
     int r = sections_add_unnamed(look, is_strict, error);
     if (r < 0)
         return r;
-    if (!look->only_awaited)
-        discover_gone(look);
+    discover_gone(look);
 
     FOR_EACH_IN(cluster, look->clusters) {
         note_closed_directory(look, cluster);

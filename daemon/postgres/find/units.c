@@ -83,6 +83,14 @@ bool units_are_seen(const Look *look)
     return look->units_error == 0;
 }
 
+static bool any_unit_is_late(const Look *look)
+{
+    FOR_EACH_IN(unit, look->units)
+        if (unit->start.problem.id == REASON_NO_ANSWER)
+            return true;
+    return look->units_error == -ETIME;
+}
+
 const char *units_find_directory(const Look *look, const char *name)
 {
     FOR_EACH_IN(unit, look->units)
@@ -188,6 +196,7 @@ void units_amend(const Look *look, Cluster *cluster)
         take_next_start(cluster, unit);
     if (location->dormancy != DORMANT_UPGRADED)
         location->dormancy = is_enabled ? AWAKE : find_dormancy(look, location, unit);
+    cluster->is_start_unknown = !is_enabled && any_unit_is_late(look);
 }
 
 static Unit describe_unit(const Look *look, const ServerUnit *unit)

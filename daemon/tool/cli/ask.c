@@ -13,8 +13,10 @@
 #include "tool/cli/print.h"
 
 /* How long `ask --reserve` waits for the daemon before it looks for itself. A server should still start
- * within a second. */
+ * within a second. But at a boot a hundred clusters may ask at once, and a hundred looks would only slow the
+ * daemon down, so each cluster of the host adds to the wait. */
 #define FIRST_WAIT_USEC MSEC(600)
+#define WAIT_A_CLUSTER_USEC MSEC(30)
 /* Enough to read an answer that has come already. */
 #define PICK_UP_USEC MSEC(10)
 
@@ -43,18 +45,13 @@ static void exit_at(uint64_t deadline_usec)
     setitimer(ITIMER_REAL, &(struct itimerval){ .it_value = left }, NULL);
 }
 
-static int look_here(const Options *options, const Request *request, bool only_awaited, Answer *ret,
-                     Error *error)
+static int look_here(const Options *options, const Request *request, Answer *ret, Error *error)
 {
     CLEANUP(config_free) Config config = { 0 };
     CLEANUP(report_free) Report report = { 0 };
     LocalKeeper keeper = direct_keeper(options, &config);
     Intent intent = { &OCCASION_LOOK, request->caller, .requests = request, .request_count = 1 };
 
-    keeper.only_awaited = only_awaited;
-    /* A grant is in this boot's account, or nowhere. */
-    if (only_awaited)
-        keeper.places.state_directory = NULL;
     if (config_load(options->config_file, &config, error) < 0)
         return -EINVAL;
     int r = local_run(&keeper, intent, &report, error);
@@ -65,17 +62,16 @@ static int look_here(const Options *options, const Request *request, bool only_a
     return ret->code;
 }
 
-static int look_here_by(uint64_t deadline_usec, const Options *options, const Request *request,
-                        bool only_awaited, Answer *ret, Error *error)
+static int look_here_by(uint64_t deadline_usec, const Options *options, const Request *request, Answer *ret,
+                        Error *error)
 {
     exit_at(deadline_usec);
-    int r = look_here(options, request, only_awaited, ret, error);
+    int r = look_here(options, request, ret, error);
     setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
     return r;
 }
 
-/* A cluster whose pages are set aside already needs nothing of a daemon that is stopped or busy. At a boot a
- * hundred clusters may come here at once, so each looks only at itself. */
+/* A cluster whose pages are set aside already needs nothing of a daemon that is stopped or busy. */
 static int wait_unless_granted(ClientCall *call, uint64_t deadline_usec, const Options *options,
                                const Request *request, Answer *ret, Error *error)
 {
@@ -83,9 +79,13 @@ static int wait_unless_granted(ClientCall *call, uint64_t deadline_usec, const O
     Error ignored;
 
     int r = client_ask_wait(call, MIN(now_usec() + FIRST_WAIT_USEC, deadline_usec), ret, error);
+    if (r == -ETIMEDOUT) {
+        uint64_t more_usec = WAIT_A_CLUSTER_USEC * local_count_consumers(options->places.runtime_directory);
+        r = client_ask_wait(call, MIN(now_usec() + more_usec, deadline_usec), ret, error);
+    }
     if (r != -ETIMEDOUT || now_usec() >= deadline_usec)
         return r;
-    if (look_here_by(deadline_usec, options, request, true, &own, &ignored) < 0 || !own.fits || !own.granted)
+    if (look_here_by(deadline_usec, options, request, &own, &ignored) < 0 || !own.fits || !own.granted)
         return client_ask_wait(call, deadline_usec, ret, error);
 
     r = client_ask_wait(call, MIN(now_usec() + PICK_UP_USEC, deadline_usec), ret, error);
@@ -149,7 +149,7 @@ int command_ask(const Options *options)
     int r = ask_daemon(deadline_usec, options, &request, &answer, &error);
     bool has_no_daemon = r == -ECONNREFUSED;
     if (has_no_daemon)
-        r = look_here_by(deadline_usec, options, &request, false, &answer, &error);
+        r = look_here_by(deadline_usec, options, &request, &answer, &error);
     if (r < 0 && options->format == FORMAT_JSON)
         print_json(json_pack("{sb so}", "fits", false, "error", json_text(error.text)));
     if (r < 0)
