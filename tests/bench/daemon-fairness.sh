@@ -87,3 +87,50 @@ flood "$OWNER" "$(scaled 60)"
 sample "$figure" "by a user" 1 "$(busy_share)"
 show "$figure" "control, by root"
 show "$figure" "by a user" "<= 0.5"
+stop_daemon
+
+# Another user, who may reserve, has a cluster of their own and asks for its pages without a pause.
+make_cluster theirs "$DEBIAN_BIN" "shared_buffers = 16MB"
+chown -R "$NEIGHBOUR" "$T/home/theirs"
+mv "$T/home/theirs" "$T/theirs"
+printf '#!/bin/sh\nsleep 3\nexec %s/postgres "$@"\n' "$DEBIAN_BIN" | install -o "$NEIGHBOUR" /dev/stdin "$T/slow-postgres"
+
+# reserve_without_pause FLAG...: 32 callers do, until $T/flooding is removed.
+reserve_without_pause() {
+    touch "$T/flooding"
+    for _ in {1..32}; do
+        while [[ -e $T/flooding ]]; do
+            echo "max_connections = $((100 + RANDOM % 100))" >>"$T/theirs/postgresql.conf"
+            as "$NEIGHBOUR" "$T/client" ask --reserve --timeout 10 "$@" >>"$T/flood.log" 2>&1 || true
+        done &
+        FLOODERS+=($!)
+    done
+}
+
+figure="a start's Reserve beside another user's flood, ms"
+for round in $(rounds 3); do
+    for variant in $(shuffled alone control quick-probes slow-probes sizes); do
+        binary=$DEBIAN_BIN/postgres FLOODERS=()
+        [[ $variant != slow-probes ]] || binary=$T/slow-postgres
+        { section main && printf '[cluster theirs]\ndata_directory = %s\npostgres = %s\n' "$T/theirs" "$binary"; } |
+            configure_only
+        : >"$T/flood.log"
+        start_daemon
+        case $variant in
+            *-probes) reserve_without_pause --cluster theirs ;;
+            sizes) reserve_without_pause --size 24MB ;;
+        esac
+        for try in {1..7}; do
+            sample_msec "$figure" "$variant" "$round.$try" reserve_anew
+            sleep 0.7
+        done
+        rm -f "$T/flooding"
+        for pid in "${FLOODERS[@]}"; do wait "$pid"; done
+        ((${#FLOODERS[@]} == 0)) || grep -q '^fits' "$T/flood.log" || die "the flood was never served"
+        stop_daemon
+        hugekeep release >/dev/null
+    done
+done
+show "$figure" alone
+ratio "$figure" control alone
+for variant in quick-probes slow-probes sizes; do show "$figure" "$variant" "all <= 1000"; done
