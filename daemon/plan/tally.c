@@ -157,6 +157,18 @@ uint64_t tally_size(const Tally *tally, size_t p)
     return MAX(size, MAX(bounds->least, bounds->least_if_held));
 }
 
+/* A larger size makes surplus pages permanent before it adds any. A smaller one frees neither the pages that
+ * are in use nor the surplus, part of which can be free on a NUMA host. Like the limits, this goes by the
+ * pool as it was before the pass. */
+uint64_t tally_total_at(const Conditions *conditions, size_t p, uint64_t size)
+{
+    const Limits *limits = &conditions->intent->limits;
+    uint64_t found = limits->sizes.in[p], surplus = limits->totals.in[p] - found;
+    uint64_t kept = MAX(size, pool_in_use(&conditions->host->pools[p]));
+
+    return MAX(kept, MIN(kept, found) + surplus);
+}
+
 /* A FIXED claim passes no limit, but its growth would stop at keep_available like any other. So the target
  * stops there too, and no allowance is lowered to make room for pages that cannot be had. */
 uint64_t tally_target(const Tally *tally, size_t p)
@@ -167,7 +179,8 @@ uint64_t tally_target(const Tally *tally, size_t p)
 
     for (size_t other = 0; other < host->pool_count; other++)
         if (other != p)
-            others.in[other] = MIN(tally_size(tally, other), host->pools[other].total);
+            others.in[other] = MIN(tally_total_at(tally->conditions, other, tally_size(tally, other)),
+                                   host->pools[other].total);
     uint64_t most =
         size_sub(limits->available_bytes, host_bytes_of(host, &others)) / host->pools[p].page_bytes;
     most = MAX(most, MAX(host->pools[p].total, tally->bounds[p].size_with_gain));
@@ -182,7 +195,7 @@ static uint64_t bytes_at(const Conditions *conditions, const Pages *sizes)
 
     for (size_t p = 0; p < conditions->host->pool_count; p++) {
         const Pool *pool = &conditions->host->pools[p];
-        totals.in[p] = pool_total_at(pool, sizes->in[p]);
+        totals.in[p] = tally_total_at(conditions, p, sizes->in[p]);
         if (conditions->intent->outcome.pools[p].allowance_refused && conditions->ledgers[p].allowance.most)
             totals.in[p] = MAX(totals.in[p], size_add(sizes->in[p], pool->overcommit));
     }

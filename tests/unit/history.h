@@ -98,6 +98,14 @@ typedef struct {
     ReasonId reason;
 } Lot;
 
+/* How one pool's size has gone up and down in a call. */
+typedef struct {
+    int direction;       /* of its last change */
+    NodeSet raised_node; /* if that change raised one NUMA node */
+    bool has_turned_up;  /* it is rising, and had fallen before */
+    unsigned turns;
+} Course;
+
 /* What has happened in the call under way. */
 typedef struct {
     Call call;
@@ -109,8 +117,7 @@ typedef struct {
     SimulatedKernel before;
     bool holds[LOCK_COUNT];
     unsigned writes, saves;
-    int direction[POOLS_MAX]; /* of each pool's last change */
-    unsigned turns[POOLS_MAX];
+    Course courses[POOLS_MAX];
     bool raced, refused, allowance_refused, fell_short, stopped, killed;
     Lot lots[SERVERS_MAX];
 } Turn;
@@ -142,8 +149,7 @@ typedef struct {
     uint64_t others_let_in;  /* and the most that an allowance has */
     uint64_t on_top;         /* the most that may not have fitted the twin */
     uint64_t reserve_at_most;
-    bool is_unsure;   /* a race or a kill has hidden what the keeper saw of others */
-    bool had_surplus; /* in this boot */
+    bool is_unsure; /* a race or a kill has hidden what the keeper saw of others */
 } Tracked;
 
 struct World {

@@ -48,14 +48,20 @@ void allowance_rules_after_write(const World *world, const SimulatedKernel *befo
         if (is_raised)
             RULE("an allowance was opened against the config, or with no daemon", may_have_allowance(world));
     }
-    if (world->turn.raced || world->turn.refused || any_is_in_doubt(world) || !any_is_open(world) ||
-        reach_bytes(kernel) <= MAX(reach_bytes(before), reach_bytes(&world->turn.before)))
+    uint64_t bytes = size_sub(reach_bytes(kernel), crashed_servers_bytes(world));
+    if (world->turn.raced || world->turn.refused || !any_is_open(world) ||
+        bytes <= MAX(reach_bytes(before), reach_bytes(&world->turn.before)))
         return;
     /* Growth never allows for the administrator's overcommit; only a raised allowance does. */
-    uint64_t bytes = reach_bytes(kernel);
     EACH_POOL(p)
         if (!is_raised)
             bytes = size_sub(bytes, world->twin.pools[p].overcommit * kernel->pools[p].page_bytes);
+    /* What is mapped is never up for decision. */
+    uint64_t mapped_bytes = 0;
+    EACH_POOL(p)
+        mapped_bytes += in_use(world, p) * kernel->pools[p].page_bytes;
+    if (bytes <= mapped_bytes)
+        return;
     RULE("4: with the allowance, the pools can be taken past max_memory",
          bytes <= limit_bytes(world, policy->max_memory));
     RULE("4: with the allowance, the pools can be taken into keep_available",
@@ -136,6 +142,9 @@ static void judge_ratchet(const World *world, size_t p)
             return;
         at_most += MAX(server->at_most.in[p], pages_in(server->need, p));
     }
+    /* A server that is starting over may be about to use the allowance, so that may stay, but not rise. */
+    if (any_is_in_doubt(world))
+        at_most = MAX(at_most, size_of(&world->kernel, p) + world->turn.before.pools[p].overcommit);
     if (tracked->others_let_in && !tracked->is_unsure && !world->twin.pools[p].overcommit)
         RULE("5: a stranger can take an allowance again and again",
              !is_open(world, p) ||
@@ -160,8 +169,7 @@ void allowance_rules_after_call(World *world)
         if (!may_have_allowance(world) && !is_urgent(turn))
             RULE("5: an allowance was not withdrawn, or the administrator's value not put back",
                  world->kernel.pools[p].overcommit == world->twin.pools[p].overcommit);
-        if (turn->call == CALL_FOLLOW && world->config.policy.on_demand == ON_DEMAND_PENDING &&
-            !any_is_in_doubt(world))
+        if (turn->call == CALL_FOLLOW && world->config.policy.on_demand == ON_DEMAND_PENDING)
             judge_ratchet(world, p);
     }
     if (has_room && turn->call == CALL_FOLLOW)

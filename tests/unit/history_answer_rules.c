@@ -118,9 +118,10 @@ static void judge_forecast(const World *world, const ClusterReport *cluster)
     if (cluster->next_start == NEXT_START_POOL)
         RULE("11: a start was forecast to be on the pool, and is not",
              restarts_on(bare_kernel(world), server, need));
-    /* Where a pool is below what is in use, it depends on the nodes whether a restart gets its pages back.
-     * The forecast takes the worse case. */
-    else if (!surplus_of(&world->kernel, need.pool))
+    /* The kernel takes surplus pages back on their own NUMA nodes, and a status does not know on which nodes
+     * a running server's pages are. Its forecast then takes the worse case, as hugekeep-clusters(7) says. */
+    else if (!surplus_of(&world->kernel, need.pool) || world->kernel.node_count < 2 ||
+             !mapped_by(server, need.pool))
         RULE("11: the forecast is wrong about pages on demand",
              restarts_on(roomy_kernel(world), server, need) == (cluster->next_start == NEXT_START_ON_DEMAND));
 }
@@ -143,9 +144,6 @@ void answer_rules_after_look(const World *world, const Report *report)
 
 void answer_rules_after_plan_and_apply(const World *world, const Turn *planned)
 {
-    /* A crashed server is planned for whatever the limits, but growth still stops at keep_available. */
-    if (any_is_in_doubt(world) || had_free_surplus(world))
-        return;
     EACH_SERVER(server)
         RULE("11: plan and apply disagree",
              planned->lots[server - world->servers].covered == lot_of(world, server).covered);

@@ -100,16 +100,16 @@ static inline bool any_is_in_doubt(const World *world)
     return false;
 }
 
-/* Another tool's write to one node can leave surplus pages that are free. A plan takes their memory for
- * available, and growth in another pool then stops at keep_available. */
-static inline bool had_free_surplus(const World *world)
+/* A crashed server's grant is as fixed as what is mapped, so no limit holds it back (rule 3). */
+static inline uint64_t crashed_servers_bytes(const World *world)
 {
-    const SimulatedKernel *before = &world->turn.before;
+    uint64_t bytes = 0;
 
-    EACH_POOL(p)
-        if (total_of(before, p) > MAX(size_of(before, p), in_use(world, p)))
-            return true;
-    return false;
+    EACH_SERVER(server)
+        EACH_POOL(p)
+            if (is_in_doubt(server))
+                bytes += server->at_most.in[p] * world->kernel.pools[p].page_bytes;
+    return bytes;
 }
 
 /* Nothing stands between the keeper and the facts about it. */

@@ -62,6 +62,15 @@ static bool yields_to_crashed(const World *world, const Server *server)
     return false;
 }
 
+static bool strangers_took_granted_pages(const World *world, size_t p)
+{
+    uint64_t pages = used_by_others(world, p);
+
+    EACH_SERVER(server)
+        pages += server->at_most.in[p];
+    return used_by_others(world, p) && pages > size_of(&world->turn.before, p);
+}
+
 /* Of the pages that it could count on, those that this call had to leave it. */
 static uint64_t still_owned(const World *world, const Server *server, size_t p)
 {
@@ -76,9 +85,10 @@ static uint64_t still_owned(const World *world, const Server *server, size_t p)
         if ((turn->freedom == MAY_REVIEW_ALL && is_over_limit) || is_outranked(world, server) ||
             yields_to_crashed(world, server))
             return 0;
-        /* Rule 12: where strangers leave too little for all, the cluster that has grown gives way. */
+        /* Rule 12: if the pool no longer holds all grants, the cluster that has outgrown its own gives way.
+         */
         uint64_t need = pages_in(lot_of(world, server).need, p);
-        owned = need > owned && used_by_others(world, p) ? 0 : MIN(owned, need);
+        owned = need > owned && strangers_took_granted_pages(world, p) ? 0 : MIN(owned, need);
     }
     /* Rule 6: nothing goes back of a cluster that cannot be seen and is not known to be gone. */
     bool is_in_sight = server->removed ? server->is_deleted : !server->unreadable && !server->unsizable;
@@ -125,6 +135,22 @@ static bool is_still_owed(const World *world, size_t p)
     return false;
 }
 
+/* Where strangers have taken pages, a cluster can be told that it has some which one that cannot use them had
+ * before. No page is counted on twice, so from then on that one has given way (rule 12). */
+static void count_no_page_twice(World *world, const Pages *told)
+{
+    Pages owned[SERVERS_MAX] = { 0 };
+
+    EACH_SERVER(server)
+        owned[server - world->servers] = server->owned;
+    if (all_restart(world, owned))
+        return;
+    EACH_SERVER(server)
+        EACH_POOL(p)
+            if (used_by_others(world, p))
+                server->owned.in[p] = MIN(server->owned.in[p], told[server - world->servers].in[p]);
+}
+
 static void judge_owned(World *world, const Report *report)
 {
     const Turn *turn = &world->turn;
@@ -150,16 +176,13 @@ static void judge_owned(World *world, const Report *report)
         Lot lot = lot_of(world, server);
         size_t p = lot.need.pool;
         server->owned = owned[server - world->servers];
-        /* Where strangers leave too little for all, what does not serve its next start may serve a neighbour.
-         */
-        EACH_POOL(q)
-            if (used_by_others(world, q) && serves_needs(turn))
-                server->owned.in[q] = MIN(server->owned.in[q], told[server - world->servers].in[q]);
         /* What it has mapped beside a neighbour that goes without may be that neighbour's. */
         if (was_quiet(turn) && lot.covered &&
             (mapped_by(server, p) <= server->owned.in[p] || all_are_covered(world, report)))
             server->owned.in[p] = MAX(server->owned.in[p], lot.need.pages);
     }
+    if (serves_needs(turn))
+        count_no_page_twice(world, told);
 }
 
 /* The most that may be set aside */
@@ -311,7 +334,7 @@ static void judge_gentle_growth(const World *world, size_t p)
         RULE("7: the pool grew unasked for a cluster on small pages", not_on_small_pages > 0);
     EACH_POOL(other)
         is_all_new &= other == p || total_of(&world->kernel, other) <= total_of(&world->turn.before, other);
-    if (is_all_new && !tracked->allowed && went_smoothly(&world->turn) && !had_free_surplus(world))
+    if (is_all_new && !tracked->allowed && went_smoothly(&world->turn))
         RULE("7: unasked growth left less than a quarter of RAM",
              simulated_available_bytes(&world->kernel) +
                      surplus_of(&world->kernel, p) * world->kernel.pools[p].page_bytes >=

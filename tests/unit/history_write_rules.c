@@ -58,16 +58,15 @@ static void judge_growth(const World *world, const SimulatedKernel *before, size
     RULE("4: growth went into keep_available",
          simulated_available_bytes(kernel) >= limit_bytes(world, policy->keep_available));
 
-    /* A crashed server gets back what it had a moment ago, and so does a pool whose memory another could not
-     * use. */
-    if (any_is_in_doubt(world) || lasting_bytes(world) <= simulated_pools_bytes(&turn->before))
+    /* A pool gets its memory back if another could not use that. */
+    uint64_t bytes = size_sub(lasting_bytes(world), crashed_servers_bytes(world));
+    if (bytes <= simulated_pools_bytes(&turn->before))
         return;
-    RULE("4: the pools grew past max_memory", lasting_bytes(world) <= limit_bytes(world, policy->max_memory));
+    RULE("4: the pools grew past max_memory", bytes <= limit_bytes(world, policy->max_memory));
     /* What an allowance has let in was within the limit when that was opened. */
     if (kernel->strict_overcommit && !has_allowed(world))
         RULE("4: growth took CommitLimit below what is committed",
-             size_sub(kernel->memory_bytes, lasting_bytes(world)) * SIMULATED_COMMIT_PERCENT / 100 >=
-                 kernel->used_bytes);
+             size_sub(kernel->memory_bytes, bytes) * SIMULATED_COMMIT_PERCENT / 100 >= kernel->used_bytes);
 }
 
 static bool gives_knob_back(const World *world, Knob knob)
@@ -92,6 +91,26 @@ static bool may_drop_caches(const World *world)
     return turn->booting && turn->freedom == MAY_REVIEW_ALL;
 }
 
+/* Counts how often a pool's size changes direction. `apply` moves pages between NUMA nodes by raising one
+ * node and then lowering another, and those two writes cancel out. */
+static void count_turns(Turn *turn, size_t p, int direction, const char *path)
+{
+    Course *course = &turn->courses[p];
+    const char *in_path = strstr(path, "/node/node");
+    NodeSet node = in_path ? UINT64_C(1) << strtoul(in_path + strlen("/node/node"), NULL, 10) : 0;
+    bool ends_move = direction < 0 && turn->freedom == MAY_REVIEW_ALL && node && course->raised_node &&
+                     node != course->raised_node;
+    bool is_turn = course->direction == -direction;
+
+    if (ends_move)
+        course->turns -= course->has_turned_up;
+    else
+        course->turns += is_turn;
+    course->has_turned_up = direction > 0 && (is_turn || course->has_turned_up);
+    course->raised_node = direction > 0 ? node : 0;
+    course->direction = direction;
+}
+
 void write_rules_after_write(World *world, const SimulatedKernel *before, const char *path, const char *value)
 {
     Turn *turn = &world->turn;
@@ -104,7 +123,7 @@ void write_rules_after_write(World *world, const SimulatedKernel *before, const 
         if (total_of(&world->kernel, p) > total_of(before, p))
             judge_growth(world, before, p);
         if (direction)
-            turn->turns[p] += TAKE(turn->direction[p], direction) == -direction;
+            count_turns(turn, p, direction, path);
     }
     for (Knob knob = 0; knob < KNOB_COUNT; knob++) {
         if (!text_equal(path, kernel_knob_path(knob)) || gives_knob_back(world, knob))
@@ -154,11 +173,8 @@ static void judge_nodes(const World *world, size_t p)
 void write_rules_after_call(World *world, const Report *report)
 {
     const Turn *turn = &world->turn;
-    /* A move between nodes adds and removes, step by step. */
     bool may_move = turn->freedom == MAY_REVIEW_ALL && world->config.policy.nodes != NODES_ALL;
 
-    EACH_POOL(p)
-        world->pools[p].had_surplus |= surplus_of(&turn->before, p) || turn->raced;
     if (turn->killed)
         return;
     judge_knobs(world);
@@ -170,15 +186,12 @@ void write_rules_after_call(World *world, const Report *report)
                  turn->raced || size_of(&world->kernel, p) <= size_of(&turn->before, p));
         if (may_move && went_smoothly(turn))
             judge_nodes(world, p);
-        /* Pages that were made on demand are spread over the nodes in the same way. */
-        bool may_spread =
-            turn->freedom == MAY_REVIEW_ALL && world->kernel.node_count > 1 && world->pools[p].had_surplus;
-        if (may_move || may_spread || !was_quiet(turn))
+        if (!was_quiet(turn))
             continue;
         if (went_smoothly(turn) && !turn->allowance_refused)
-            RULE("8: a pool was written back and forth", turn->turns[p] == 0);
+            RULE("8: a pool was written back and forth", turn->courses[p].turns == 0);
         else
             RULE("8: a pool was written back and forth more than short growths explain",
-                 turn->turns[p] <= world->kernel.pool_count);
+                 turn->courses[p].turns <= world->kernel.pool_count);
     }
 }
