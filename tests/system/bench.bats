@@ -121,7 +121,7 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
 # Has bench's child stand still on the added pages, however fast the machine is.
 freeze_on_added_pages() {
     local deadline=$((SECONDS + 120))
-    "$T/hugekeep" bench --config "$T/hugekeep.conf" --json --up-to 64MB >"$T/bench.json" 3>&- &
+    nohup "$T/hugekeep" bench --config "$T/hugekeep.conf" --json --up-to 64MB >"$T/bench.json" 3>&- &
     BENCH=$!
     STARTED+=("$BENCH")
     until (($(pool) == 32)) && CHILD=$(pgrep -P "$BENCH") && kill -STOP "$CHILD"; do
@@ -144,6 +144,8 @@ freeze_on_added_pages() {
 @test "bench gives its pages back, and says so, when the measurement is killed" {
     limit | configure
     freeze_on_added_pages
+    # Under nohup, a hangup must not end it.
+    kill -HUP "$BENCH"
     kill -BUS "$CHILD"
     kill -CONT "$CHILD"
     wait "$BENCH"

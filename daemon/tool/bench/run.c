@@ -81,11 +81,15 @@ static void run_column(const PageSupply *supply, Column *column, size_t set_coun
     static const int signals[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGTSTP };
     PoolPages pages = { 0 };
     sigset_t awaited, before;
+    struct sigaction hangup;
     int stop = 0;
 
     sigemptyset(&awaited);
     FOR_EACH(number, signals, ARRAY_SIZE(signals))
         sigaddset(&awaited, *number);
+    /* A signal that is blocked arrives even where it is ignored, as a hangup is under nohup. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+        sigdelset(&awaited, SIGHUP);
     sigprocmask(SIG_BLOCK, &awaited, &before);
 
     if (column->kind == PAGES_POOL)
