@@ -261,6 +261,23 @@ void words_add_format(Words *words, const char *format, ...)
     va_end(arguments);
 }
 
+void words_add_all(Words *words, const Words *more)
+{
+    FOR_EACH_IN(word, *more)
+        words_add(words, *word);
+}
+
+static int compare_words(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void words_sort(Words *words)
+{
+    if (words->count)
+        qsort(words->items, words->count, sizeof *words->items, compare_words);
+}
+
 bool words_have(const Words *words, const char *word)
 {
     for (size_t i = 0; i < words->count; i++)

@@ -64,6 +64,8 @@ typedef struct {
 
 void words_add(Words *words, const char *word);
 void words_add_format(Words *words, const char *format, ...) PRINTF(2, 3);
+void words_add_all(Words *words, const Words *more);
+void words_sort(Words *words); /* by strcmp() */
 bool words_have(const Words *words, const char *word);
 void words_free(Words *words);
 

@@ -78,9 +78,8 @@ typedef struct {
 
 static void set_default(const Key *key, void *target)
 {
-    char text[16];
+    AUTO_FREE char *text = text_copy(key->default_value);
 
-    SET(text, key->default_value);
     key->type->parse(text, (char *)target + key->member);
 }
 

@@ -60,11 +60,6 @@ static int list_drop_ins(const char *directory, Words *names, Error *error)
     return 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int add_standard_files(Config *config, Error *error)
 {
     CLEANUP(words_free) Words names = { 0 };
@@ -72,8 +67,7 @@ static int add_standard_files(Config *config, Error *error)
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(DIRECTORIES); i++)
         r = list_drop_ins(PATH("%s/hugekeep.conf.d", DIRECTORIES[i]), &names, error);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    words_sort(&names);
     for (size_t i = 0; r == 0 && i < names.count; i++)
         r = add_first(config, PATH("hugekeep.conf.d/%s", names.items[i]), error);
     return r;

@@ -122,8 +122,7 @@ void variables_read(const ListedUnit *listed, const UnitFile *unit, Variables *r
     }
 
     add_implied(&ret->environment, listed, unit);
-    FOR_EACH_IN(variable, unit->environment)
-        words_add(&ret->environment, *variable);
+    words_add_all(&ret->environment, &unit->environment);
     FOR_EACH_IN(input, inputs) {
         if (!input->is_read)
             read_input(listed, input, false, ret);

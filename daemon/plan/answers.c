@@ -106,8 +106,8 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
         attempt.pages = pages_for(request->size_bytes, host->pools[p].page_bytes);
         attempt.cgroup = &request->cgroups[p];
     }
-    /* A reserve is not mapped anew, so its pages need not be free on any node. Only the pool as a whole can
-     * be short for it. */
+    /* A [reserve] holds pages for other programs, which may have mapped them already. Counting all of them as
+     * its own skips the test for free pages on the NUMA nodes. The test of its share, in `cover`, remains. */
     if (consumer->identity.kind == CONSUMER_RESERVE)
         attempt.own_pages = attempt.pages;
 

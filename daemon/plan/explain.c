@@ -1,6 +1,7 @@
 /* A shortfall in words: the numbers, the cause, the neighbours in the way, and the remedy. */
 #include "plan/steps.h"
 
+#include <ctype.h>
 #include <limits.h>
 
 /* The neighbours whose unmapped pages a cluster would get if its priority were higher. */
@@ -50,18 +51,22 @@ static uint64_t neighbours_bytes(const Host *host, const Verdicts *verdicts, con
     return bytes;
 }
 
-/* The segment shrinks by more than shared_buffers does, so the value that is named is sure to fit. */
-static Message how_to_need_less(const Verdict *verdict, uint64_t lacking_bytes)
+/* The start of a remedy, to which another is added with "or"; "" if not even the least would fit. The segment
+ * shrinks by more than shared_buffers does, so the value that is named is sure to fit. */
+static Message how_to_need_less(const Verdict *verdict, uint64_t need_bytes, uint64_t room_bytes)
 {
     const Size *size = &verdict->size;
-    uint64_t fitting_mb = size_sub(size->memory.shared_buffers_bytes, lacking_bytes) / MiB(1);
+    uint64_t fitting_mb = size_sub(size->memory.shared_buffers_bytes, need_bytes - room_bytes) / MiB(1);
 
-    if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
-        return message_format("Ask for less,");
-    if (verdict_kind(verdict) == CONSUMER_RESERVE)
-        return message_format("Lower `size` in its [reserve] section,");
-    return message_format("Lower shared_buffers%s%s,", size->place[0] ? MESSAGE(" (%s)", size->place) : "",
-                          fitting_mb ? MESSAGE(" to %" PRIu64 "MB", fitting_mb) : "");
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION && room_bytes)
+        return message_format("ask for no more than %" PRIu64 "MB, or ", room_bytes / MiB(1));
+    if (verdict_kind(verdict) == CONSUMER_RESERVE && room_bytes)
+        return message_format("lower `size` to %" PRIu64 "MB in its [reserve] section of hugekeep.conf, or ",
+                              room_bytes / MiB(1));
+    if (!fitting_mb)
+        return (Message){ "" };
+    return message_format("lower shared_buffers%s to %" PRIu64 "MB, or ",
+                          size->place[0] ? MESSAGE(" (%s)", size->place) : "", fitting_mb);
 }
 
 static Message what_it_has(const Verdict *verdict, const Share *share)
@@ -71,7 +76,7 @@ static Message what_it_has(const Verdict *verdict, const Share *share)
     /* A grant stands also where a pool that was lowered cannot grow back to it. */
     if (held >= verdict->need)
         return message_format("the pool has lost some that were set aside for it");
-    return held ? message_format("it keeps the %" PRIu64 " that it had", held)
+    return held ? message_format("it keeps the %" PRIu64 " pages that it had", held)
                 : message_format("none are set aside for it");
 }
 
@@ -82,17 +87,26 @@ Message explain_taker(const Verdict *verdict)
 
     if (!taker)
         return (Message){ "" };
-    return message_format("; its neighbour %s has mapped %" PRIu64 " beyond its own share", name_of(taker),
-                          taker->mapped.in[p] - taker->record.promised.in[p]);
+    return message_format("; its neighbour %s has mapped %" PRIu64 " pages beyond its own share",
+                          name_of(taker), taker->mapped.in[p] - taker->record.promised.in[p]);
 }
 
-static const char *describe_limit(ReasonId limit)
+/* A clause that ends with what the limit leaves for the consumer. */
+static Message describe_limit(const Intent *intent, ReasonId limit, uint64_t room_bytes, uint64_t page_bytes)
 {
-    if (limit == REASON_MAX_MEMORY)
-        return "max_memory allows";
+    uint64_t max_bytes = intent->limits.max_memory_bytes;
+
     if (limit == REASON_COMMIT_LIMIT)
-        return "under vm.overcommit_memory=2 the pool lowers CommitLimit, which leaves";
-    return "the host's available memory, less what keep_available holds back, leaves";
+        return message_format("the kernel's commit limit (vm.overcommit_memory=2) leaves %s for it",
+                              SIZE(room_bytes));
+    if (limit != REASON_MAX_MEMORY)
+        return message_format(
+            "the host's available memory, less what keep_available holds back, leaves %s for it",
+            SIZE(room_bytes));
+    if (room_bytes + page_bytes > max_bytes)
+        return message_format("max_memory allows %s for it", SIZE(room_bytes));
+    return message_format("max_memory allows %s in all, which leaves %s for it", SIZE(max_bytes),
+                          SIZE(room_bytes));
 }
 
 /* `enough_bytes` is the max_memory that would hold this consumer and its neighbours. */
@@ -105,8 +119,7 @@ static Message how_to_lift_limit(const Host *host, const Verdict *verdict, Reaso
         return message_format("raise max_memory to %" PRIu64 "MB under [pool] in hugekeep.conf",
                               pages_for(enough_bytes, MiB(1)));
     if (limit == REASON_COMMIT_LIMIT)
-        return message_format(
-            "raise vm.overcommit_ratio (`hugekeep check` gives a value under commit-limit)");
+        return message_format("raise that limit with the sysctl command that `hugekeep check` prints");
     if (verdict_is_on_small_pages(verdict))
         return message_format("stop %s for a moment, which frees the small pages that it is on",
                               name_of(verdict));
@@ -121,7 +134,7 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     ReasonId limit = share->shortfall;
     uint64_t others = conditions->ledgers[verdict->pool].others;
     uint64_t max_bytes = conditions->intent->limits.max_memory_bytes;
-    Message in_all = { "" }, holders = { "" };
+    Message holders = { "" };
     Blockers blockers = find_blockers(host, verdicts, verdict);
     uint64_t page_bytes = host->pools[verdict->pool].page_bytes;
     uint64_t need_bytes = size_mul(verdict->need, page_bytes);
@@ -130,39 +143,39 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
              beside_bytes = neighbours_bytes(host, verdicts, verdict);
     uint64_t enough_bytes =
         MAX(size_add(max_bytes, lacking_bytes), size_add(need_bytes, beside_bytes + others * page_bytes));
-    Message less = how_to_need_less(verdict, lacking_bytes), neighbours = explain_taker(verdict),
-            outrank = { "" };
+    Message less = how_to_need_less(verdict, need_bytes, MIN(room_bytes, need_bytes)),
+            neighbours = explain_taker(verdict), outrank = { "" };
     Message lift = how_to_lift_limit(host, verdict, limit, lacking_bytes, enough_bytes);
 
     if (taker) {
-        less = message_format("Undo the change that made its neighbour %s larger and restart that one,",
+        less = message_format("undo the change that made its neighbour %s larger and restart that one, or ",
                               name_of(taker));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && blockers.count &&
                size_add(share->room_bytes, blockers.bytes) >= need_bytes) {
         Message names =
             message_format("%s%s", name_of(blockers.largest), blockers.count > 1 ? " and others" : "");
-        neighbours = message_format(", with %s set aside for %s", SIZE(blockers.bytes), names.text);
+        neighbours = message_format(" beside the %s set aside for %s", SIZE(blockers.bytes), names.text);
         outrank = message_format(
             " Or, to take the pages of %s, set `priority = %d` under [cluster %s] in hugekeep.conf.",
             names.text, blockers.priority + 1, name_of(verdict));
     } else if (verdict_kind(verdict) == CONSUMER_CLUSTER && limit == REASON_MAX_MEMORY && beside_bytes) {
-        neighbours = message_format(", with %s set aside for its neighbours", SIZE(beside_bytes));
+        neighbours = message_format(" beside the %s set aside for its neighbours", SIZE(beside_bytes));
     }
-    if (limit == REASON_MAX_MEMORY && share->room_bytes + page_bytes <= max_bytes)
-        in_all = message_format(" (of %s in all)", SIZE(max_bytes));
     if (!taker && verdict_kind(verdict) == CONSUMER_CLUSTER &&
         others >= verdict_lacks_within_limits(verdict, share, host)) {
         holders = message_format("other processes have mapped %" PRIu64 " pages, and ", others);
-        less = message_format("Stop the programs that should not have them (`hugekeep status` lists them), "
-                              "lower shared_buffers,");
+        less = message_format(
+            "stop the programs that should not have them (`hugekeep status` lists them), or %s", less.text);
     }
     /* Under `plan` the settings may be only imagined, and then there is nothing to apply. */
     bool is_imagined = verdict->consumer && verdict->consumer->is_imagined;
     const char *then =
         verdict_kind(verdict) == CONSUMER_ALLOCATION || is_imagined ? "" : " Then run " RUN_APPLY ".";
-    return reason_make(limit, MESSAGE("%s or %s.%s%s", less.text, lift.text, outrank.text, then),
-                       "%s, but %s%s %s for it%s%s; %s", need, holders.text, describe_limit(limit),
-                       SIZE(room_bytes), in_all.text, neighbours.text, what_it_has(verdict, share).text);
+    Message remedy = message_format("%s%s.%s%s", less.text, lift.text, outrank.text, then);
+    remedy.text[0] = (char)toupper(remedy.text[0]);
+    return reason_make(limit, remedy.text, "%s, but %s%s%s; %s", need, holders.text,
+                       describe_limit(conditions->intent, limit, room_bytes, page_bytes).text,
+                       neighbours.text, what_it_has(verdict, share).text);
 }
 
 static Message remedy_for_short_kernel(const Conditions *conditions, const Verdict *verdict)

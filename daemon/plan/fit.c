@@ -124,18 +124,21 @@ Fit fit_attempt(const Host *host, const Attempt *attempt)
 
     Message need = message_format("needs %s", PAGES(pages, pool->page_bytes));
     if (pages > allowed)
-        fit.reason =
-            reason_make(REASON_CGROUP_LIMIT, "Raise that limit, in the unit or the container that has it.",
-                        "%s (%s), but %s leaves %s", need.text, SIZE(size_mul(pages, pool->page_bytes)),
-                        attempt->cgroup->file, SIZE(allowed * pool->page_bytes));
+        fit.reason = reason_make(
+            REASON_CGROUP_LIMIT,
+            MESSAGE("Raise that limit by %s or more, in the unit (MemoryMax=) or the container that sets it.",
+                    SIZE(size_mul(pages - allowed, pool->page_bytes))),
+            "%s (%s), but the control group's limit in %s leaves %s", need.text,
+            SIZE(size_mul(pages, pool->page_bytes)), attempt->cgroup->file, SIZE(allowed * pool->page_bytes));
     else if (pages > attempt->cover.usable)
         fit.reason = reason_make(REASON_POOL_SHORT, "", "%s, but the pool has %" PRIu64 " for it%s",
                                  need.text, attempt->cover.usable,
                                  claimed ? MESSAGE(" (and %" PRIu64 " set aside for others)", claimed) : "");
     else
-        fit.reason =
-            reason_make(REASON_NUMA_SHORT, "Bind it to more nodes, or set `nodes` to its own.",
-                        "%s, but the NUMA nodes that it may use have %" PRIu64, need.text, usable_locally);
+        fit.reason = reason_make(
+            REASON_NUMA_SHORT,
+            "Let it use more nodes, or name its own with `nodes =` under [pool] in hugekeep.conf.",
+            "%s, but the NUMA nodes that it may use have %" PRIu64, need.text, usable_locally);
     return fit;
 }
 

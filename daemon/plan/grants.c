@@ -106,7 +106,8 @@ static bool is_gone(const Verdict *verdict, const Consumers *consumers)
 }
 
 /* Whether what the cluster needs and has mapped is really known now. If its size is only the last that was
- * known, or its server cannot be seen, none of its pages count as idle (rule 6). */
+ * known, or its server cannot be seen, none of its pages count as idle (rule 6). One whose files pg_upgrade
+ * has handed on has no size, but is known to need nothing. */
 static bool is_in_plain_sight(const Verdict *verdict)
 {
     const Consumer *consumer = verdict->consumer;

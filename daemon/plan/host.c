@@ -45,8 +45,8 @@ bool host_may_refuse_collapse(const Host *host)
 {
     const char *of_size = host->overrides[KNOB_THP_SHMEM].text;
 
-    /* Some kernels obey the switch for one page size even in MADV_COLLAPSE. `advise` refuses too, since
-     * PostgreSQL does not call madvise() on its segment. */
+    /* Some kernels obey the shmem_enabled file of one THP size even in MADV_COLLAPSE. `advise` refuses too,
+     * since PostgreSQL does not call madvise() on its segment. */
     return text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny") || text_equal(of_size, "never") ||
            text_equal(of_size, "advise");
 }

@@ -72,9 +72,11 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
     State next = is_urgent ? with_new_allowances(plan, host, state) : without_records(plan, host);
 
     FOR_EACH(ledger, next.ledgers, host->pool_count) {
-        /* While another pass grows the pool it lowers the allowance step by step, so the range of our own
-         * values has to stay open. */
-        if (ledger->floor == ledger->ceiling)
+        /* From now on, any other value in the kernel than this allowance is the administrator's. But an
+         * urgent pass can end while another is still growing the pool, and lowering the allowance step by
+         * step. Those lower values must still count as hugekeep's own. */
+        bool is_being_resized = ledger->floor != ledger->ceiling;
+        if (!is_being_resized)
             ledger->allowance.least = ledger->allowance.most;
         if (!is_urgent) {
             ledger->allowance.opened = ledger->allowance.most;

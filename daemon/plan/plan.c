@@ -115,8 +115,10 @@ static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
             verdicts->items[i].in_pool.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);
 }
 
-/* Weighs the claims on the pools. A need can be held and still not be met: others may have mapped its pages,
- * and this occasion may not grow the pool for that. Such a need gets a shortfall here too. */
+/* Decides which claims get pages, and then checks that each cluster could really start on its own. Say that a
+ * cluster's claim for 100 pages is granted, but another user has mapped 30 of them, and this occasion is not
+ * allowed to grow the pool for that. The cluster is then marked as short, like one whose claim was refused.
+ */
 static void weigh_claims(Tally *tally, const Claims *claims)
 {
     const Host *host = tally->conditions->host;

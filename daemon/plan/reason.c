@@ -52,8 +52,8 @@ Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ..
 Reason reason_on_request(ReasonId id, const char *name, const char *cause)
 {
     return reason_make(id,
-                       MESSAGE("No pages are set aside for it until someone asks. Unless its unit does so, "
-                               "run `hugekeep ask --reserve --cluster %s` before a start.",
+                       MESSAGE("So it has no huge pages. If you want to start it, first run `hugekeep ask "
+                               "--reserve --cluster %s`.",
                                path_quote(name).text),
                        "%s", cause);
 }

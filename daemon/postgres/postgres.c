@@ -132,7 +132,9 @@ static void describe_likely_typos(const Look *look, const Consumer *consumers, W
 
     FOR_EACH_IN(name, look->config->users)
         if (!text_equal(*name, "postgres") && owner_find(*name, &user) < 0)
-            words_add_format(warnings, "[discovery] users: there is no user \"%s\"", *name);
+            words_add_format(warnings,
+                             "[discovery] users: there is no user \"%s\"; correct the name in hugekeep.conf",
+                             *name);
     FOR_EACH_IN(cluster, look->clusters)
         if (cluster->ours && !cluster->configured)
             unamended = cluster;
@@ -277,8 +279,7 @@ static int collect(Source *source, const Host *host, const State *state, const I
 
     FOR_EACH_IN(problem, look->problems)
         *ADD_TO(consumers->problems) = *problem;
-    FOR_EACH_IN(warning, look->warnings)
-        words_add(&consumers->warnings, *warning);
+    words_add_all(&consumers->warnings, &look->warnings);
     add_containers(look, host, consumers);
     consumers->gone = TAKE(look->gone, (Words){ 0 });
     /* The answer to a request has no place for these. */

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/text.h"
+#include "report/report.h"
 
 /* null for NULL and for "". */
 static inline json_t *json_text(const char *bytes)
@@ -29,6 +29,11 @@ static inline json_t *json_count(uint64_t count)
 static inline json_t *json_count_if(bool known, uint64_t count)
 {
     return known ? json_count(count) : json_null();
+}
+
+static inline json_t *count_to_json(Count count)
+{
+    return json_count_if(count.known, count.value);
 }
 
 static inline json_t *json_boolean_if(bool known, bool value)

@@ -39,21 +39,6 @@ Report report_of_pools(const Host *host)
     return report;
 }
 
-static bool is_called(const Report *report, const ClusterReport *cluster, const char *name)
-{
-    Message instance = message_format("%s", cluster->name);
-    char *slash = strchr(instance.text + 1, '/');
-
-    if (slash)
-        *slash = '-';
-    FOR_EACH_IN(unit, report->units)
-        if (text_equal(unit->name, name) && text_equal(unit->cluster, cluster->name))
-            return true;
-    return text_equal(cluster->name, name) || text_equal(cluster->data_directory, name) ||
-           text_equal(instance.text, name) ||
-           text_equal(MESSAGE("postgresql@%s.service", instance.text), name);
-}
-
 bool report_what_if_is_refused(const Report *report)
 {
     const ClusterReport *cluster = report_find_what_if(report);
@@ -66,7 +51,7 @@ const ClusterReport *report_find_cluster(const Report *report, const char *name)
     const ClusterReport *found = NULL;
 
     FOR_EACH_IN(cluster, report->clusters)
-        if (name[0] && is_called(report, cluster, name) && (!found || cluster->managed > found->managed))
+        if (text_equal(cluster->name, name) && (!found || cluster->managed > found->managed))
             found = cluster;
     return found;
 }

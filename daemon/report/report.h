@@ -265,7 +265,7 @@ const ClusterReport *report_find_what_if(const Report *report);
 /* Whether PostgreSQL would refuse that cluster's config. It is the input of `plan`, so this is bad usage. */
 bool report_what_if_is_refused(const Report *report);
 
-/* The one of that name, data directory, unit, or instance of Debian's unit ("15-main"); or NULL. */
+/* The one of that name, or NULL. */
 const ClusterReport *report_find_cluster(const Report *report, const char *name);
 
 /* Only the kernel's counters, for GetPools. */

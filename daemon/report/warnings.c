@@ -13,11 +13,14 @@ static void warn_of_kernel(Words *warnings, const Host *host, const Intent *inte
                   "this kernel has no huge page pools (hugetlb); it needs to be built with CONFIG_HUGETLBFS");
     if (!host->knobs[KNOB_THP].text[0] && !text_equal(policy->thp, "keep"))
         words_add(warnings, "this kernel has no transparent huge pages (" THP_PATH
-                            " is missing), so `thp` is left out");
+                            " is missing). The pool works without them; to end this warning, set `thp = "
+                            "keep` under [kernel] in hugekeep.conf");
 
     bool names_group = !text_equal(policy->shm_group, "auto") && !text_equal(policy->shm_group, "keep");
     if (names_group && !intent->configured_gid.text[0] && !intent->memory_bytes)
-        words_add_format(warnings, "%s: shm_group: there is no group \"%s\", so it is left as it is",
+        words_add_format(warnings,
+                         "%s: shm_group: there is no group \"%s\", so vm.hugetlb_shm_group is left as it is; "
+                         "correct the name, or create the group",
                          policy->shm_group_place, policy->shm_group);
 
     if (present && policy->nodes != NODES_ALL && (policy->nodes & ~present))
@@ -37,7 +40,8 @@ static void warn_of_container(Words *warnings, const Container *container)
         words_add_format(
             warnings,
             "the PostgreSQL in a container (process %d) is not planned for, and may take free pool "
-            "pages at its next start; give it a [reserve], or set huge_pages = off there",
+            "pages at its next start; add a section [reserve NAME] with its `size` to hugekeep.conf, or set "
+            "huge_pages = off in the container",
             usage->pid);
     else if (!limit->fails_cleanly)
         words_add_format(
@@ -55,7 +59,7 @@ static void warn_of_writes(Words *warnings, const Host *found, const Host *host,
     if (text_equal(found->knobs[KNOB_THP].text, "never") && !text_equal(thp, "never"))
         words_add_format(warnings,
                          "transparent huge pages were set to never, and are %s now; to have that back, write "
-                         "`thp = never` under [kernel] and run `hugekeep apply`",
+                         "`thp = never` under [kernel] in hugekeep.conf and run `hugekeep apply`",
                          thp);
     for (size_t p = 0; p < host->pool_count; p++)
         if (plan->pools[p].move.pages && !(plan->pools[p].move.from & plan->nodes))
@@ -103,8 +107,7 @@ Words warnings_make(const Consumers *consumers, const Host *host, const Intent *
 
     FOR_EACH_IN(problem, consumers->problems)
         words_add(&warnings, reason_text(problem).text);
-    FOR_EACH_IN(warning, consumers->warnings)
-        words_add(&warnings, *warning);
+    words_add_all(&warnings, &consumers->warnings);
     if (intent->occasion->releases)
         warn_of_release(&warnings, host, intent, plan);
     if (!plan->occasion.serves_needs)

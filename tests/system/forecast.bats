@@ -159,6 +159,8 @@ goes_as() {
     for name in 15/spare 15-spare postgresql@15-spare.service; do
         run -2 check --cluster "$name"
         contains "$output" 'its next start will fail'
+        run -1 hugekeep ask --root "$TREE" --cluster "$name"
+        contains "$output" 'next start: fails'
     done
 }
 

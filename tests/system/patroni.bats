@@ -135,7 +135,7 @@ new_member_section() { printf '[cluster %s]\ndata_directory = %s\nshared_buffers
     # shellcheck disable=SC2016 # expanded at each try
     eventually eval '(($(overcommit) > 0))'
     awaits_member true
-    contains "$(hugekeep status)" 'Patroni is active, and its member is not known yet. The kernel will make its pages when it starts; there is nothing to do.'
+    contains "$(hugekeep status)" 'Patroni is active, and its member is not known yet. The kernel will try to make its pages when it starts.'
     unit_stops patroni.service
     eventually overcommit_is 0
 

@@ -312,7 +312,7 @@ END
     service $ETC/shop.service EnvironmentFile=/etc/shop.env ExecStart=/usr/bin/postgres
     enable_unit shop.service
     serves
-    contains "$(hugekeep plan --root "$TREE" 2>&1)" 'shop.service: /data/pg # moved holds no cluster'
+    contains "$(hugekeep plan --root "$TREE" 2>&1)" 'shop.service: its data directory /data/pg # moved holds no cluster'
     finds unit-uncovered
     contains "$(finding unit-uncovered remedy)" '`systemctl disable shop.service`'
     rm "$TREE$ETC/multi-user.target.wants/shop.service"
@@ -449,7 +449,7 @@ live_unit() {
     has_no_cluster plan "$T/home/db"
     section db | configure
     field_is plan db shared_buffers_bytes $((16 << 20))
-    contains "$(units .problem)" "holds no cluster that belongs to the unit's user"
+    contains "$(units .problem)" "holds no cluster of user $NEIGHBOUR"
 }
 
 @test "an EnvironmentFile on a mount that hangs costs only its own unit" {

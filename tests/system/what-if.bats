@@ -129,7 +129,7 @@ restart_main() {
     two_clusters
     pg two start
     run -1 hugekeep plan --cluster main -c shared_buffers=450MB
-    contains "$output" "with $(($(field status two pages) * 2))MB set aside for its neighbours"
+    contains "$output" "beside the $(($(field status two pages) * 2))MB set aside for its neighbours"
     run -1 hugekeep plan --cluster main --fit 1450MB
     contains "${lines[0]}" 'is the most that fits 1450MB,'
 }

@@ -271,11 +271,6 @@ static int include_file(Reader *reader, const Place *place, const char *path, bo
     return read_text(reader, path, place->depth + 1, text, bytes);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int list_conf_files(Reader *reader, const Place *place, const char *directory, Words *names)
 {
     DIR *stream = opendir(TREE(directory));
@@ -295,8 +290,7 @@ static int list_conf_files(Reader *reader, const Place *place, const char *direc
                                "the included directories hold over %d entries, which is hugekeep's own "
                                "limit; move the others out of %s",
                                ENTRIES_MAX, directory);
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, compare_names);
+    words_sort(names);
     return 0;
 }
 

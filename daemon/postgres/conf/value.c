@@ -81,7 +81,7 @@ int64_t value_size(Values *values, const char *name, uint64_t unit_bytes, int64_
     if (!integer_parse(setting->value, unit_bytes, values->version, &number)) {
         if (unit_bytes)
             value_refuse(values, name,
-                         "is not a size; write a %snumber and one of %skB, MB, GB and TB, in that case",
+                         "is not a size; write a %snumber and one of %skB, MB, GB and TB, spelt just so",
                          values->version < 12 ? "whole " : "", values->version < 11 ? "" : "B, ");
         else
             value_refuse(values, name, "is not a number; write one such as %" PRId64, fallback);

@@ -167,7 +167,8 @@ const char *layout_debian_name(const char *directory);
 /* Whether that postgresql.conf is in such a directory. */
 bool layout_is_debian_conf(const char *conf);
 
-/* "15/main" for the unit instance "15-main". Any other name stays as it is. */
+/* "15/main" for Debian's unit postgresql@15-main.service, and for its instance "15-main". Any other name
+ * stays as it is. */
 Path layout_name_of_instance(const char *name);
 
 /* For the owner's child: the running server's arguments, or those in postmaster.opts; argv[0] first. */

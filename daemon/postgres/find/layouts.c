@@ -88,7 +88,11 @@ static const Layout *layout_of(const char *data_directory)
 
 Path layout_name_of_instance(const char *name)
 {
-    Path debian = path_format("%s", name);
+    const char *instance = text_after(name, "postgresql@");
+    Path debian = path_format("%s", instance ? instance : name);
+
+    if (instance && text_ends_with(instance, ".service"))
+        *strrchr(debian.text, '.') = '\0';
     char *separator = debian.text + strspn(debian.text, "0123456789.");
 
     if (*separator == '-')

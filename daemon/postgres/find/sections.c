@@ -185,7 +185,10 @@ static int add_unnamed(Look *look, const ClusterConfig *section, bool is_strict,
     }
 
     Reason problem = reason_make(
-        REASON_AMBIGUOUS_CONFIG, "Put them under [cluster NAME]. Then run " RUN_APPLY ".",
+        REASON_AMBIGUOUS_CONFIG,
+        MESSAGE("Put them under [cluster NAME], as with a line `[cluster %s]` above them. Then run " RUN_APPLY
+                ".",
+                names.items[0]),
         "%s: keys before any section describe the host's one cluster, but it has %zu (%s, %s%s)",
         section->place, names.count, names.items[0], names.items[1], names.count > 2 ? ", ..." : "");
     if (is_strict)

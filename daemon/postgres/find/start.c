@@ -60,8 +60,7 @@ static void read_unit(Reading *reading, Start *start)
     int r = unit_file_read(&reading->unit, listed->name, &reading->unit_files, &unread);
     if (r < 0)
         note(start, variables_unread(unread, r));
-    FOR_EACH_IN(path, reading->unit.included)
-        words_add(&reading->unit_files, *path);
+    words_add_all(&reading->unit_files, &reading->unit.included);
     if (reading->unit.error.text[0])
         note(start, bad_line(reading->unit.error.text));
     FOR_EACH_IN(command, reading->unit.start_pre)

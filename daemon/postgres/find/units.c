@@ -213,10 +213,13 @@ static Unit describe_unit(const Look *look, const ServerUnit *unit)
         return described;
 
     if (look->config->discovery)
-        described.problem = reason_make(
-            REASON_MISSING,
-            MESSAGE("Create the cluster, or run `systemctl disable %s`.", path_quote(described.name).text),
-            "%s holds no cluster that belongs to the unit's user", unit->start.data_directory);
+        described.problem =
+            reason_make(REASON_MISSING,
+                        MESSAGE("Correct the unit's data directory or its User=, or create the cluster. If "
+                                "the unit is not needed, run `systemctl disable %s`.",
+                                path_quote(described.name).text),
+                        "its data directory %s holds no cluster of user %s", unit->start.data_directory,
+                        owner_name(unit->listed.reader.uid).text);
     else
         described.problem =
             reason_make(REASON_NO_SUCH_CLUSTER,
@@ -264,7 +267,7 @@ void units_note_problems(Look *look)
                 reason_make(problem->id, problem->remedy, "%s: %s, so its cluster may be missed",
                             described.name, problem->cause);
         else if (problem->id != REASON_NONE && is_due && is_to_name(look, unit))
-            words_add_format(&look->warnings, "%s: %s, so its server may go without huge pages. %s",
+            words_add_format(&look->warnings, "%s: %s. Its server may go without huge pages. %s",
                              described.name, problem->cause, problem->remedy);
     }
 }

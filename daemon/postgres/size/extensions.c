@@ -179,7 +179,9 @@ void extensions_estimate(const Words *names, const Values *values, const Counts 
     }
     if (unknown_count)
         PRINT(estimate->warning,
-              "the shared memory of the library %s is not known, so the estimate allows %s%s; if that is too "
-              "little, set extension_overhead under its [cluster] section in hugekeep.conf",
+              "the shared memory of the preloaded library %s is not known, so the estimate allows %s%s; if "
+              "that is too "
+              "little, add the rest with a line such as `extension_overhead = 128MB` in the cluster's "
+              "section of hugekeep.conf",
               unknown, SIZE(UNKNOWN_BYTES), unknown_count > 1 ? " for each" : "");
 }

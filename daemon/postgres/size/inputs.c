@@ -270,8 +270,7 @@ static void add_libraries(Words *paths, const Cluster *cluster, const SizeInputs
 
     add_search_path(paths, library_path);
     add_search_path(paths, search_path ? search_path->value : NULL);
-    FOR_EACH_IN(library, libraries)
-        words_add(paths, *library);
+    words_add_all(paths, &libraries);
 }
 
 /* A file that root names runs as the data directory's owner. Whoever can change a link on the way to that
@@ -314,8 +313,7 @@ Reason inputs_check_trust(const SizeQuery *query, const SizeInputs *inputs)
     /* Root's own files are probed as a cluster that is not made yet. */
     if (!location->exists || geteuid() == 0)
         words_add(&paths, probe_reset_tool(location->binary).text);
-    FOR_EACH_IN(path, inputs->files.paths)
-        words_add(&paths, *path);
+    words_add_all(&paths, &inputs->files.paths);
     options_add_files(location, &paths);
     add_libraries(&paths, cluster, inputs);
     if (named_binary || named_conf)

@@ -7,12 +7,12 @@
 static Reason problem(ReasonId id, const char *cause)
 {
     static const char *const remedies[REASON_COUNT] = {
-        [REASON_NO_BINARY] =
-            "Install its PostgreSQL, or name the server with `postgres =` in its [cluster] section",
+        [REASON_NO_BINARY] = "Install its PostgreSQL, or name the server with `postgres =` in the cluster's "
+                             "section of hugekeep.conf",
         [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL will not start until you do",
-        [REASON_PROBE_FAILED] =
-            ("Fix that, since a real start may fail too; if that program is not its server, name the "
-             "right one with `postgres =` in its [cluster] section"),
+        [REASON_PROBE_FAILED] = ("A real start may fail too, so check that program and its "
+                                 "shared_preload_libraries. If it is the wrong program, name the "
+                                 "right one with `postgres =` in the cluster's section of hugekeep.conf"),
         [REASON_UNREADABLE] =
             "Let the cluster's owner read it, or name the right `user =` in its [cluster] section",
         [REASON_NO_ANSWER] = "Repair the file system that its config, its binary or its libraries are on",
@@ -144,7 +144,7 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
         size->memory.huge_pages = HUGE_PAGES_TRY;
     size->segment_bytes = bytes;
     size->extension_bytes = bare_bytes ? size_sub(bytes, bare_bytes) : 0;
-    size->has_extension_bytes = query->split_extensions;
+    size->has_extension_bytes = split ? bare_bytes != 0 : query->split_extensions;
     size->warning[0] = '\0';
     size->sizing = SIZING_EXACT;
 }
@@ -220,7 +220,8 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
     }
     /* The settings of `plan -c` are in no file, so there is nothing to apply. */
     if (query->cluster->is_imagined && size->problem.id == REASON_CONFIG_ERROR)
-        SET(size->problem.remedy, "PostgreSQL would not start with that. Correct it, and plan again.");
+        PRINT(size->problem.remedy, "%sCorrect it, and plan again.",
+              size->start_fails ? "PostgreSQL would not start with that. " : "");
     if (error == 0 || size->is_unchanged)
         return;
 

@@ -85,7 +85,8 @@ static bool has_room_for_job(const Queue *queue, const QueuedCall *call)
 
 /* Until when a call waits because its user has just started a job of the same kind. Say that 100 clusters of
  * one owner start at once: while the first one's job runs, the other calls gather, and then share one job. A
- * slow call shares no job, so it neither waits nor holds others up. */
+ * call is slow if it was put back because its cluster did not answer in time in such a shared job. It gets a
+ * job of its own, so it neither waits nor holds others up. */
 static uint64_t gathering_end(const Queue *queue, const QueuedCall *call)
 {
     uint64_t usec = 0;

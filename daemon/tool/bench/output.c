@@ -236,11 +236,6 @@ void bench_print_text(const Results *results, bool is_verbose)
                        column->first_touch_missing.text);
 }
 
-static json_t *count_to_json(Count count)
-{
-    return json_count_if(count.known, count.value);
-}
-
 static json_t *timings_to_json(const Column *column, Pattern pattern, size_t set_count)
 {
     if (!column_is_measured(column))

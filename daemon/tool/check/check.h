@@ -4,7 +4,7 @@
  * To add a finding:
  *   1. give it an id in FindingId below, and a name in finding.c;
  *   2. write a find_*() function that calls findings_add(), in the file of its subject (checks.h lists
- *      them), and call it from the check_*() function at the end of that file;
+ *      them), and call it from the check_*() function that has that file's name;
  *   3. describe it under FINDINGS in docs/hugekeep.8.scd, and test it in tests/unit/check_test.c.
  * One that names no cluster shows under every --cluster, unless bears_on() in finding.c says otherwise.
  * A fact that it needs and the Report lacks is added in report/. */

@@ -23,10 +23,10 @@ static void find_bad_config(Findings *findings, const Report *report)
 static void find_daemon_silent(Findings *findings, const Report *report)
 {
     if (report->daemon_error[0])
-        findings_add(
-            findings, FINDING_DAEMON_SILENT, SEVERITY_WARNING, NULL, text_copy(report->daemon_error),
-            text_copy("Read its log (`journalctl -u hugekeep`) and restart it, which leaves the pool "
-                      "and the servers alone."));
+        findings_add(findings, FINDING_DAEMON_SILENT, SEVERITY_WARNING, NULL, text_copy(report->daemon_error),
+                     text_copy("Read its log (`journalctl -u hugekeep`) and run `systemctl restart "
+                               "hugekeep`, which leaves the pool "
+                               "and the servers alone."));
 }
 
 static void find_daemon_stopped(Findings *findings, const Report *report, const CheckContext *context)

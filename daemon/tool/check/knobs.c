@@ -116,8 +116,9 @@ static char *how_to_remove(const Preset *preset)
             preset->key, preset->line, preset->file, copy.text);
     }
     if (preset->source == PRESET_COMMAND_LINE)
-        return text_format("Take `%s=` off the kernel command line (GRUB_CMDLINE_LINUX in /etc/default/grub, "
-                           "or grubby), and reboot when it suits you.",
+        return text_format("Take `%s=` off the kernel command line (edit GRUB_CMDLINE_LINUX in "
+                           "/etc/default/grub and run `update-grub`, "
+                           "or use grubby), and reboot when it suits you.",
                            preset->key);
     if (packaged)
         return text_format("Copy %s to /etc%s, and comment out line %u of the copy.%s", preset->file,

@@ -6,26 +6,24 @@
 #include "tool/cli/fetch.h"
 #include "tool/cli/print.h"
 
-static void set_count(json_t *object, const char *key, Count count)
-{
-    json_object_set_new(object, key, json_count_if(count.known, count.value));
-}
-
 static json_t *advice_to_json(const ClusterReport *cluster, const Activity *activity, const Advice *advice,
                               uint64_t seconds)
 {
     json_t *object = json_pack("{so}", "name", json_text(cluster->name));
 
-    set_count(object, "processes", cluster->processes);
-    set_count(object, "max_connections", cluster->max_connections);
-    set_count(object, "page_table_bytes", cluster->page_table_bytes);
-    set_count(object, "page_table_bytes_on_huge_pages", advice->tables_on_huge_pages);
-    set_count(object, "page_table_bytes_at_most", advice->tables_at_most);
-    set_count(object, "page_table_bytes_at_most_on_huge_pages", advice->tables_at_most_on_huge_pages);
-    set_count(object, "new_backends_per_minute", activity->new_backends_a_minute);
-    set_count(object, "new_backends_seen", activity->new_backends_seen);
-    set_count(object, "watched_seconds", count_if(activity->new_backends_seen.known, seconds));
-    set_count(object, "pinned_bytes", advice->pinned_bytes);
+    json_object_set_new(object, "processes", count_to_json(cluster->processes));
+    json_object_set_new(object, "max_connections", count_to_json(cluster->max_connections));
+    json_object_set_new(object, "page_table_bytes", count_to_json(cluster->page_table_bytes));
+    json_object_set_new(object, "page_table_bytes_on_huge_pages",
+                        count_to_json(advice->tables_on_huge_pages));
+    json_object_set_new(object, "page_table_bytes_at_most", count_to_json(advice->tables_at_most));
+    json_object_set_new(object, "page_table_bytes_at_most_on_huge_pages",
+                        count_to_json(advice->tables_at_most_on_huge_pages));
+    json_object_set_new(object, "new_backends_per_minute", count_to_json(activity->new_backends_a_minute));
+    json_object_set_new(object, "new_backends_seen", count_to_json(activity->new_backends_seen));
+    json_object_set_new(object, "watched_seconds",
+                        count_to_json(count_if(activity->new_backends_seen.known, seconds)));
+    json_object_set_new(object, "pinned_bytes", count_to_json(advice->pinned_bytes));
     json_object_set_new(object, "verdict", json_text(worth_name(advice->worth)));
     json_object_set_new(object, "reason", json_text(advice->reason.text));
     json_object_set_new(object, "next", json_text(advice->next.text));

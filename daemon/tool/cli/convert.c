@@ -16,22 +16,14 @@ static bool runs_as_debians(const ClusterReport *cluster, const char *name)
            words_have(&arguments, MESSAGE("config_file=" DEBIAN_CONF_ROOT "/%s/postgresql.conf", name));
 }
 
-/* By its name, its data directory, or Debian's name or unit instance ("15-main"). */
 static const ClusterReport *find_cluster(const Report *status, const char *name)
 {
-    Path directory = name[0] == '/' ? tree_canonical(name) : path_format("%s", name);
-    Path debian = layout_name_of_instance(name);
+    const ClusterReport *named = find_by_any_name(status, name);
 
     FOR_EACH_IN(cluster, status->clusters)
-        if (text_equal(cluster->name, name) || text_equal(cluster->data_directory, directory.text))
+        if (!named && runs_as_debians(cluster, layout_name_of_instance(name).text))
             return cluster;
-    FOR_EACH_IN(cluster, status->clusters)
-        if (text_equal(cluster->name, debian.text))
-            return cluster;
-    FOR_EACH_IN(cluster, status->clusters)
-        if (runs_as_debians(cluster, debian.text))
-            return cluster;
-    return NULL;
+    return named;
 }
 
 static void show_conversion(uint64_t passed_bytes, uint64_t whole_bytes)
@@ -42,7 +34,6 @@ static void show_conversion(uint64_t passed_bytes, uint64_t whole_bytes)
 
 static json_t *conversion_to_json(const ClusterReport *cluster, const Conversion *conversion)
 {
-    Count before = conversion->table_bytes_before, after = conversion->table_bytes_after;
     json_t *object = json_object();
 
     json_object_set_new(object, "name", json_text(cluster->name));
@@ -54,8 +45,8 @@ static json_t *conversion_to_json(const ClusterReport *cluster, const Conversion
     json_object_set_new(object, "touched_bytes", json_count(conversion->touched_bytes));
     json_object_set_new(object, "moved_bytes", json_count(conversion->moved_bytes));
     json_object_set_new(object, "added_bytes", json_count(conversion->added_bytes));
-    json_object_set_new(object, "page_table_bytes_before", json_count_if(before.known, before.value));
-    json_object_set_new(object, "page_table_bytes_after", json_count_if(after.known, after.value));
+    json_object_set_new(object, "page_table_bytes_before", count_to_json(conversion->table_bytes_before));
+    json_object_set_new(object, "page_table_bytes_after", count_to_json(conversion->table_bytes_after));
     json_object_set_new(object, "reason_id", json_text(conversion->reason_id));
     json_object_set_new(object, "reason", json_text(conversion->reason.text));
     return object;

@@ -21,7 +21,7 @@ static int find_library(Path *ret, Error *error)
     if (access(ret->text, R_OK) < 0)
         *ret = path_format("%s/lib/hugekeep/" LIBRARY, prefix.text[1] ? prefix.text : "");
     if (access(ret->text, R_OK) < 0)
-        return error_set(error, -errno, "%s: %s, and %s has none either; install it", ret->text,
+        return error_set(error, -errno, "%s: %s, and %s has none either; install hugekeep again", ret->text,
                          strerror(errno), directory.text);
     if (strpbrk(ret->text, " :"))
         return error_set(error, -EINVAL, "%s: LD_PRELOAD cannot name a path with a blank or a colon; move it",

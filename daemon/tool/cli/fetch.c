@@ -4,6 +4,7 @@
 #include "init/init.h"
 #include "keeper/keeper.h"
 #include "kernel/kernel.h"
+#include "postgres/find/find.h"
 #include "service/service.h"
 #include "tool/check/check.h"
 #include "tool/holders/holders.h"
@@ -85,12 +86,30 @@ int fetch_status(const Options *options, Report *ret, Error *error)
     return r;
 }
 
+/* Anyone's server can take any name, so of several, the one that hugekeep serves. */
+const ClusterReport *find_by_any_name(const Report *report, const char *name)
+{
+    Path spelt = name[0] == '/' ? tree_canonical(name) : layout_name_of_instance(name);
+    const ClusterReport *found = NULL;
+
+    FOR_EACH_IN(unit, report->units)
+        if (text_equal(unit->name, name))
+            return report_find_cluster(report, unit->cluster);
+    FOR_EACH_IN(cluster, report->clusters) {
+        bool is_called = text_equal(cluster->name, name) || text_equal(cluster->name, spelt.text) ||
+                         text_equal(cluster->data_directory, spelt.text);
+        if (is_called && (!found || cluster->managed > found->managed))
+            found = cluster;
+    }
+    return found;
+}
+
 /* The cluster of --cluster, or NULL without that flag. */
 static int find_named(const Options *options, const Report *report, const ClusterReport **ret, Error *error)
 {
     const char *name = options->cluster;
 
-    *ret = name ? report_find_cluster(report, name[0] == '/' ? tree_canonical(name).text : name) : NULL;
+    *ret = name ? find_by_any_name(report, name) : NULL;
     if (name && !*ret)
         return error_set(error, -ESRCH, "there is no cluster \"%s\"; `hugekeep status` lists them", name);
     return 0;

@@ -24,6 +24,10 @@ void direct_config_or_last_good(const Options *options, Config *ret, Error *ret_
  * the result. */
 int fetch_status(const Options *options, Report *ret, Error *error);
 
+/* The cluster of that name, data directory or unit, or of that instance of Debian's unit ("15-main"); or
+ * NULL. */
+const ClusterReport *find_by_any_name(const Report *report, const char *name);
+
 /* With --cluster, takes all other clusters out of a status. -ESRCH if there is none of that name. */
 int keep_named_cluster(const Options *options, Report *report, Error *error);
 

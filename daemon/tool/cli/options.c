@@ -49,7 +49,7 @@ static const Flag FLAGS[] = {
     { "pg-version", 0, "N", " plan ", TAKE_VERSION, 0, "as if the cluster had this major version" },
     { "memory", 0, "SIZE", " plan ", TAKE_SIZE, AT(memory_bytes), "as if the host had that much" },
     { "cluster", 0, "NAME", " plan ask release convert status check advise ", TAKE_TEXT, AT(cluster),
-      "this cluster, as `status` names it; but for release and convert, also a unit" },
+      "this cluster, as `status` names it, or the unit that starts it" },
     { "size", 0, "SIZE", " ask ", TAKE_SIZE, AT(size_bytes), "an allocation of this size, such as 8GB" },
     { "up-to", 0, "SIZE", " bench ", TAKE_SIZE, AT(size_bytes), "the largest working set (default: 1GB)" },
     { "verbose", 0, NULL, " bench ", TAKE_SWITCH, AT(verbose), "print every measurement" },

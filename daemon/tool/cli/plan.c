@@ -65,8 +65,7 @@ static int plan_with_buffers(const Options *options, LocalKeeper keeper, uint64_
 {
     CLEANUP(words_free) Words settings = { 0 };
 
-    FOR_EACH_IN(setting, keeper.what_if.settings)
-        words_add(&settings, *setting);
+    words_add_all(&settings, &keeper.what_if.settings);
     words_add_format(&settings, "shared_buffers=%" PRIu64 "MB", megabytes);
     keeper.what_if.settings = settings;
     return make_plan(options, &keeper, ret, error);

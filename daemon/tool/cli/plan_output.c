@@ -183,7 +183,7 @@ static Message kernel_count(const Report *report, const PoolReport *pool)
     if (leaves_one_out && by_node.text[0])
         warn_user(
             "warning: Linux %s spreads the pages of %s over all NUMA nodes; it takes 5.16 to name them. Set "
-            "`adopt = yes`, and hugekeep moves them at boot",
+            "`adopt = yes` under [pool] in hugekeep.conf, and hugekeep moves them at boot",
             report->kernel_release, SIZE(pool->page_bytes));
     return message_format("%" PRIu64, pool->target);
 }

@@ -177,7 +177,8 @@ static void print_awaited_member(const Report *report)
                           "[cluster NAME] with its data_directory and shared_buffers, and run " RUN_APPLY ".";
 
     if (pool && pool->on_demand.value)
-        outlook = "The kernel will make its pages when it starts; there is nothing to do.";
+        outlook = "The kernel will try to make its pages when it starts. To be sure of them, give it a "
+                  "[cluster NAME] section in hugekeep.conf.";
     else if (report->observing)
         outlook = "Without `observe = yes`, its pages could be made on demand.";
     if (report->awaits_patroni_member)
