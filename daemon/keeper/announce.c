@@ -9,7 +9,8 @@ static void tell(Notify *notify, int level, const char *text)
     notify(&(Notice){ .kind = NOTICE_RESULT, .level = level, .text = text });
 }
 
-/* The line for one consumer. `more` goes on with what else the pass has changed. */
+/* The log line for one consumer. `more` is appended to it, and is "" or sentences on what the pass has
+ * changed in the kernel. */
 static char *describe_verdict(const Verdict *verdict, const Host *host, const char *more)
 {
     const Identity *identity = &verdict->record.identity;
@@ -68,8 +69,9 @@ static bool is_news(const Verdict *verdict)
            (verdict->covered && verdict->need > verdict->in_pool.in[verdict->pool]);
 }
 
-/* Whether the pass's writes may be on this consumer's account: its files have changed, or pages of its have
- * gone back. */
+/* Whether this consumer may be the reason for the pass's writes, so that the log should name it. It may be if
+ * it is a cluster that runs or is to start and whose files have changed, or if its grant is smaller than
+ * before the pass. */
 static bool explains_writes(const Plan *plan, const Verdict *verdict, const Host *host, const State *old)
 {
     if (plan->occasion.serves_needs && verdict->is_due && !verdict_has_same_need(verdict))
@@ -101,7 +103,9 @@ static Message describe_changes(const Host *found, const Host *host)
     return text;
 }
 
-/* Where one consumer is all that there is to tell, its line is the pass's line too. */
+/* Logs a line for each verdict in `told`, and, if the pass has written anything, a line for what has changed
+ * in the kernel. With only one verdict the two are joined, as in "15/main: has ... The pool went from
+ * ...". */
 static void tell_verdicts_and_changes(Writer *writer, const Verdict **told, size_t count, const Host *found,
                                       const Host *host)
 {

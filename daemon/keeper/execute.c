@@ -62,9 +62,9 @@ static void grow(Writer *writer, const Plan *plan, size_t p, Pool *pool, PoolOut
     outcome->growth = stop == STOP_DONE ? outcome->growth : stop;
 }
 
-/* Moves a pool's unused pages to other NUMA nodes. Each step first adds some pages there, and then removes as
- * many where they were, so the pool never has fewer than its target. It stops at the first step that fails or
- * moves nothing. */
+/* Moves a pool's unused pages to other NUMA nodes. Each step first adds some pages on the new nodes, and then
+ * removes as many from the old ones, so the pool never has fewer than its target. It stops at the first step
+ * that fails or moves nothing. */
 static void move_between_nodes(Writer *writer, const Plan *plan, size_t p, Pool *pool)
 {
     const PoolPlan *planned = &plan->pools[p];

@@ -1,7 +1,8 @@
 #include "keeper/pass.h"
 
-/* A running daemon sees a server's start by its next tick. If a start is first seen later than this, no
- * daemon was watching, and the pool's counters say nothing about that start. */
+/* A running daemon sees a server's start by its next tick. If a start is first seen more than this many
+ * seconds after it happened, no daemon was watching, and the pool's present counters say nothing about that
+ * start. */
 #define FRESH_SEC 60
 
 static const char *why_no_growth(ReasonId shortfall)
@@ -41,8 +42,9 @@ static Reason explain_by_settings(const Size *size)
 static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Host *host,
                                  uint64_t others, const char *counts)
 {
-    /* The server started under the previous plan. So if that plan had a reason not to grow the pool, that
-     * reason is given, and the present plan's only otherwise. */
+    /* The server started before this plan was made, when the previous plan was in force. So if the record
+     * says why that plan did not grow the pool, as because of max_memory, that reason is given. The present
+     * plan's reason is given only if the record has none. */
     ReasonId shortfall =
         why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : verdict->share.shortfall;
     uint64_t lacking = start->pages - start->available;

@@ -1,5 +1,5 @@
-/* The State as it stands in the two stored files. Each struct has one table, from which it is both written
- * and read. */
+/* The State as it stands in the two stored files, account.json and state.json. Each struct has one table,
+ * from which it is both written and read. */
 #include "keeper/store.h"
 
 #include "report/json.h"
@@ -20,7 +20,7 @@ typedef struct {
     size_t offset, bytes;
     bool lasts;                 /* it is in state.json too, and so outlasts a reboot */
     const char *const *choices; /* an enum's names, ended by NULL */
-    const char *earlier_key;    /* whose value it takes in an earlier release's file, which lacks `key` */
+    const char *earlier_key;    /* read instead, if an earlier release's file lacks `key` */
 } Field;
 
 #define FIELD(Struct, name, kind, member, ...)                                                    \
@@ -211,8 +211,9 @@ Record record_from_json(const Host *host, const json_t *object)
     Record record = { 0 };
 
     struct_from_json(host, RECORD_FIELDS, object, &record);
-    /* A reserve or an allocation always has an exact size and wants huge pages. A promise in state.json, and
-     * an earlier release's account, do not say so. */
+    /* A reserve or an allocation always has an exact size and wants huge pages. The two members are set here
+     * because the JSON may lack them: an entry of "promises" in state.json does, and so may the account of an
+     * earlier release. */
     if (record.identity.kind != CONSUMER_CLUSTER) {
         record.size.sizing = SIZING_EXACT;
         record.size.memory.huge_pages = HUGE_PAGES_TRY;

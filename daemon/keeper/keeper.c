@@ -35,9 +35,10 @@ static void load_state(const Keeper *keeper, const Intent *intent, Inputs *input
         inputs->state = keeper->store->load(keeper->store, &inputs->host, problems);
 }
 
-/* Grows the pools without the account's lock. Growth can take many seconds, and an urgent pass must be
- * able to open an allowance meanwhile. Such a pass changes only the allowances and the time of the last
- * changed file. So once the lock is held again, those are taken over from the saved account. */
+/* Grows the pools without the account's lock. Growth can take many seconds, and an urgent pass must be able
+ * to open an allowance meanwhile. In the account, such a pass changes only the allowances and `changed_usec`,
+ * the time at which a cluster's file last changed. So once the lock is held again, those are taken over from
+ * the saved account. */
 static int grow_unlocked(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent,
                          Inputs *inputs, Error *error)
 {
@@ -80,8 +81,9 @@ static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Inte
     return look_again(keeper, intent, inputs, error);
 }
 
-/* Under `observe = yes`, makes the plan that the daemon would have carried out otherwise, and logs it.
- * Returns the hash to remember, so that the same plan is not logged at every pass. */
+/* Under `observe = yes`, the daemon only logs what it would do. This makes the plan that it would carry out
+ * without that option, and logs it. Returns a hash of the lines, to be remembered so that the same plan is
+ * not logged at every pass. */
 static uint64_t log_trial(const Keeper *keeper, const Inputs *inputs, Intent intent)
 {
     intent.policy.observe = false;
@@ -219,9 +221,9 @@ int keeper_run(const Keeper *keeper, Intent intent, Report *ret, Error *error)
     }
     intent.requests = requests;
 
-    /* The look at the clusters can take seconds, so it comes before the locks are taken. The state is
-     * loaded here only to tell the sources what was found before. Another writer may save a new one during
-     * the look, so it is loaded again for the plan. */
+    /* The look at the clusters can take seconds, so it comes before the locks are taken. The state is loaded
+     * here for the look, which uses the clusters and sizes that earlier passes found. Another writer may save
+     * a new state during the look, so it is loaded again for the plan. */
     load_state(keeper, &intent, &inputs, NULL);
     if (intent.occasion->only_withdraws && !state_has_allowance(&inputs.state))
         return 0;

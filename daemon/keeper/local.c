@@ -7,8 +7,8 @@
 #include "postgres/postgres.h"
 #include "report/make.h"
 
-/* The sources of a real host, ended by NULL. They borrow the config and the options, and each can collect
- * only once. */
+/* What finds the consumers on a real host: one source for PostgreSQL's clusters and one for the [reserve]
+ * sections, and then NULL. They borrow the config and the options, and each is good for only one look. */
 static Source **sources_make(const Config *config, const SourceOptions *options)
 {
     Source *const all[] = { postgres_source(config, options), reserve_source(config), NULL };
@@ -35,9 +35,10 @@ static KnobValue find_configured_gid(const char *group)
     return value;
 }
 
-/* A release of everything takes the daemon's own lock, and `ret_fd` holds it until the pass ends. So the
- * release is refused while a daemon runs, which would take the pages again, and no daemon can start in the
- * middle of it. Other passes take nothing here. */
+/* `hugekeep release` without --cluster gives back all pages. It takes the lock that a running daemon holds,
+ * and `ret_fd` keeps that lock until the pass ends. So the release is refused while a daemon runs, which
+ * would take the pages again, and no daemon can start in the middle of it. For any other pass this function
+ * does nothing. */
 static int keep_daemon_out(const LocalKeeper *keeper, const Intent *intent, int *ret_fd, Error *error)
 {
     if (!intent->occasion->releases || intent->occasion->review != REVIEW_ALL)

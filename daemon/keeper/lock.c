@@ -102,9 +102,10 @@ static Path program_name(pid_t pid)
     return path_format("%s", basename(link.text));
 }
 
-/* The daemon that holds the lock on the runtime directory's parent, or 0. Any user can take such a lock,
- * and can even keep it while running a setuid program, which would keep the real daemon from starting. So
- * the holder counts only if its real user is root or this process's own, and it runs this program. */
+/* The daemon that holds the lock on the runtime directory's parent, or 0. Any user can take such a lock, and
+ * could then pass for a daemon and keep the real one from starting. So the holder counts only if it runs this
+ * program, and its real user is root or this process's own. The effective user would prove nothing, since a
+ * process keeps its locks when it runs a setuid program. */
 static pid_t daemon_by_parent_lock(const char *runtime_directory)
 {
     ParentLock lock = parent_lock_of(runtime_directory);

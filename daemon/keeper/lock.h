@@ -22,8 +22,9 @@ int lock_daemon(const char *runtime_directory, Error *error);
 /* Whether the descriptor from lock_daemon() is still that of the lock file in the directory. */
 bool lock_daemon_is_in_place(const char *runtime_directory, int lock_fd);
 
-/* The daemon takes this second lock, on the parent of its runtime directory. By it the daemon is still found
- * after that directory has been deleted. Returns the descriptor that holds it, or -1. */
+/* Beside lock_daemon(), the daemon takes this lock on the parent of its runtime directory. It lets
+ * daemon_pid() find the daemon even after the runtime directory has been deleted, with the lock file in it.
+ * Returns the descriptor that holds the lock, or -1. */
 int lock_daemon_parent(const char *runtime_directory);
 
 /* The running daemon, or 0. The daemon must not call this itself: it would close descriptors of its lock

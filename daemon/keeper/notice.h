@@ -6,7 +6,7 @@
 typedef enum {
     NOTICE_PROGRESS,  /* a pool is growing, and has `pages` of its `target` */
     NOTICE_STEP,      /* a growth fell short, and this is what one remedy, such as compaction, gained */
-    NOTICE_WRITE,     /* one write to the kernel, and who asked for it; for a log that has no fields */
+    NOTICE_WRITE,     /* one write to the kernel, and who asked; the journal omits these */
     NOTICE_EVENT,     /* what a pass has changed, with all of its `writes`; it belongs in the system's log */
     NOTICE_FELL_BACK, /* a server has started outside the pool; it belongs in the system's log */
     NOTICE_RESULT,    /* a consumer's verdict or a warning; the Report has these too */

@@ -22,12 +22,14 @@ int collect_consumers(Source **sources, const Host *host, const State *state, co
                       Consumers *ret, Error *error);
 
 /* Reads the host again. If pages have been mapped or freed since `host` was read, it also reads again what
- * the consumers have mapped. It sizes no cluster. */
+ * the consumers have mapped. Then it lists in `consumers->live_servers` the records' and the callers'
+ * processes that are running servers. It sizes no cluster. */
 int collect_again(Kernel *kernel, Source **sources, const State *state, const Intent *intent, Host *host,
                   Consumers *consumers, Error *error);
 
-/* For `plan` with other settings for a running cluster: changes the inputs to what they would be in the
- * middle of that cluster's restart, when its server has let go of its pages. */
+/* For `hugekeep plan` with settings that a running cluster does not have yet, as in `plan -c`. Changes the
+ * inputs to what they would be in the middle of that cluster's restart, when its server has let go of its
+ * pages. */
 void imagine_restarts(Consumers *consumers, Host *host);
 
 /* fell_back.c: notes, in each verdict's record, why a running server is not on the pool. The reason is worked
@@ -59,14 +61,17 @@ void writer_sum_up(Writer *writer, Notice notice);
  */
 void writer_refused(Writer *writer, const char *path, int r);
 
-/* resize.c: brings one pool to a size. Each function keeps `pool` up to date with what they read back. */
+/* resize.c: brings one pool to a size. Each function reads the pool's counters back into `pool` after every
+ * write. */
 
 typedef struct {
     uint64_t pages;
     NodeSet nodes;       /* on which the new pages are to be */
     uint64_t keep_bytes; /* of the host's available memory, which the growth has to leave */
     bool may_drop_caches;
-    uint64_t reach; /* the most that the pool and hugekeep's allowance may come to together */
+    /* The most pages that the pool and hugekeep's allowance may come to together. The allowance is lowered as
+     * the pool grows, to stay within this. */
+    uint64_t reach;
     uint64_t
         overcommit_theirs; /* the administrator's part of nr_overcommit_hugepages, which is never lowered */
 } GrowthGoal;
@@ -81,20 +86,22 @@ bool pool_shrink(Writer *writer, Pool *pool, uint64_t target, NodeSet nodes, uin
 /* Gives back surplus pages that are free, which the kernel would keep until some mapping ends. */
 void pool_free_surplus(Writer *writer, Pool *pool, uint64_t pages);
 
-/* execute.c: carries a plan out. It has two parts, since only growth can take long, and the account's lock is
- * let go for that. `host` is the one that the plan was made for, and `outcome` gathers what the kernel gave.
- */
+/* execute.c: carries a plan out. Growth has a function of its own, since only growth can take long, and the
+ * caller lets go of the account's lock for it. `host` is the one that the plan was made for, and `outcome`
+ * gathers what the kernel gave and refused. */
 
 /* Sets the knobs and the allowances, and shrinks pools. Returns whether execute_growth() is to follow. */
 bool execute_all_but_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
 void execute_growth(Writer *writer, const Plan *plan, const Host *host, Outcome *outcome);
 
-/* announce.c: logs what came of a pass. After a whole plan, such as that of `apply`, and after the first pass
- * of a boot, it tells of every consumer. Otherwise it tells only of those that asked, and of what is new.
- * `found` and `old` are the host and the records from before the pass. */
+/* announce.c: logs what came of a pass. After a plan that reviews every consumer, such as that of `apply`,
+ * and after the first pass of a boot, each consumer gets a line. Otherwise only those do that a request
+ * names, whose verdict has changed, or that may be the reason for a write. `found` and `old` are the host and
+ * the records from before the pass. */
 void announce(Writer *writer, const Plan *plan, const Host *found, const Host *host, const State *old,
               const Report *report, bool is_first_of_boot);
 
-/* Logs what a plan would write, and for whom, unless that has the hash `logged` and no one has asked. Returns
- * the hash to pass next time. */
+/* For `observe = yes`: logs what `plan` would write, and for whom. Returns a hash of those lines, to be
+ * passed as `logged` next time. The same lines are not logged twice in a row, unless the occasion is one that
+ * lets the pools grow up to the limits, such as a call of Reserve. */
 uint64_t announce_trial(Notify *notify, const Plan *plan, const Host *host, uint64_t logged);

@@ -220,7 +220,8 @@ void pool_free_surplus(Writer *writer, Pool *pool, uint64_t pages)
 {
     uint64_t size = pool_persistent(pool);
 
-    /* A write frees only permanent pages, so these are made permanent first. */
+    /* Lowering the pool's size frees only permanent pages, and no surplus ones. So the size is first raised
+     * by `pages`, which makes that many surplus pages permanent, and is then set back, which frees them. */
     if (resize(writer, pool, ALL_NODES, size + pages))
         resize(writer, pool, ALL_NODES, size);
 }

@@ -114,8 +114,8 @@ static json_t *load_file(const char *directory, const char *name, Reasons *probl
     return NULL;
 }
 
-/* The daemon's copy of the account is opened anew by this path each time. The descriptor itself has one
- * offset, which all the daemon's jobs share. */
+/* A path by which to open the daemon's copy of the account anew, with an offset of its own. `copy_fd` is not
+ * read or written directly, since all the daemon's jobs inherit it and would share one offset. */
 static Path copy_path(const FileStore *files)
 {
     return path_format("/proc/self/fd/%d", files->copy_fd);
@@ -208,8 +208,9 @@ size_t local_count_consumers(const char *runtime_directory)
     return json_array_size(json_object_get(account, "records"));
 }
 
-/* A config that was given with --config has a last good copy of its own, so that a trial with one does not
- * replace the copy of the config in /etc. */
+/* The file that keeps the last config that was applied without an error. A config that was given with
+ * --config gets a file of its own, so that trying one out does not replace the saved copy of the config in
+ * /etc. */
 static const char *last_good_file(const Places *places)
 {
     return places->has_own_config ? "last-good-given.json" : "last-good.json";

@@ -17,7 +17,7 @@ typedef struct {
 
 FileStore file_store(Places places, int copy_fd);
 
-/* format.c: turns a State into their JSON, and back. A key that is absent reads as 0 or "". */
+/* format.c: turns a State into the JSON of the two files, and back. A key that is absent reads as 0 or "". */
 
 #define FORMAT_VERSION 1
 

@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/user.h"
 
-/* How long one pass may spend on growth. The daemon holds up a boot for 90 s at most, and in the rest of that
- * time the pages of a growth that fell short are given back. */
+/* How long one pass may spend on growth. The daemon holds up a boot for 90 s at most. The rest of that time
+ * is for giving back the pages of a growth that fell short. */
 #define GROWTH_USEC SECONDS(80)
 
 void writer_notify(const Writer *writer, const Notice *notice)
@@ -16,8 +16,8 @@ void writer_notify(const Writer *writer, const Notice *notice)
         writer->notify(notice);
 }
 
-/* The real kernel behind a Writer's logging one. That one is the Writer's first member, so the two have
- * the same address. */
+/* The Kernel that a Writer passes its reads and writes on to. `kernel` must be the member `kernel` of a
+ * Writer. That is the Writer's first member, so the two have the same address. */
 static Kernel *inner_of(Kernel *kernel)
 {
     return ((Writer *)kernel)->inner;

@@ -54,7 +54,8 @@ static int send_with_descriptor(int channel_fd, const void *bytes, size_t count,
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    /* The server's seccomp filter may refuse libc's sendmsg(), which can go through socketcall(). */
+    /* The system call is made directly. On some architectures libc's sendmsg() goes through socketcall(),
+     * which the seccomp filter of the socket's server refuses for this call. */
     return syscall(SYS_sendmsg, channel_fd, &message, flags | MSG_NOSIGNAL) < 0 ? failure() : 0;
 }
 
@@ -73,8 +74,8 @@ static void take_descriptors(const struct cmsghdr *header, int *kept_fd)
 }
 
 /* Receives one message of exactly `count` bytes, and the descriptor that came with it. The caller closes
- * `ret_fd` whatever the result. As in sending, the system call is made directly because of the server's
- * seccomp filter. */
+ * `ret_fd` whatever the result. The system call is made directly, since libc's recvmsg() may go through
+ * socketcall(), which the seccomp filter of the socket's server refuses for this call. */
 static int receive_with_descriptor(int channel_fd, void *bytes, size_t count, int *ret_fd, uid_t *ret_sender)
 {
     union {

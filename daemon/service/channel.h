@@ -1,8 +1,8 @@
-/* The channel between the socket's server and the root process, which is a SOCK_SEQPACKET pair. Each call
- * goes to root as one packet, with the client's connection attached. It gets exactly one reply, in any
- * order. Replies go to the server in a memfd, any number at a time, so that neither their size nor their
- * number can overflow the channel. A job writes its replies in the same framing, so root passes them on
- * unread.
+/* The channel between the socket's server and the daemon's root process ("root" below), which is a
+ * SOCK_SEQPACKET pair. Each call goes to root as one packet, with the client's connection attached. It gets
+ * exactly one reply, in any order. Replies go to the server in a memfd, any number at a time, so that neither
+ * their size nor their number can overflow the channel. A job writes its replies in the same framing, so root
+ * passes them on unread.
  *
  * Every function gives -EPIPE for a closed channel, and -EAGAIN for a full or an empty one. */
 #pragma once
@@ -11,8 +11,9 @@
 
 #include "service/varlink.h"
 
-/* One call, as root gets it. Its size is fixed, so that root parses nothing. It does not say who calls,
- * since root does not take the server's word for that, and asks the kernel. */
+/* One client's call, as the socket's server passes it to the root process. Its size is fixed, so that the
+ * root process parses nothing. It does not say who calls: the root process does not take the server's word
+ * for that, and asks the kernel about the connection that comes with the packet. */
 typedef struct {
     uint64_t id;
     uint64_t method; /* a Method */
@@ -36,7 +37,7 @@ int channel_receive_call(int channel_fd, Packet *ret, int *ret_connection_fd, ui
 int channel_add_reply(int replies_fd, const uint64_t *ids, size_t id_count, const char *text);
 int channel_send_replies(int channel_fd, int replies_fd);
 
-/* Receives one memfd of replies, and calls `visit` for each call that is answered in it. -EBADMSG if any
- * reply is lost. */
+/* Receives one memfd of replies, and calls `visit` for each call that is answered in it. -EBADMSG if the
+ * memfd did not arrive or is cut short, so that some reply is lost. */
 typedef void ReplyVisitor(void *context, uint64_t id, const char *text);
 int channel_receive_replies(int channel_fd, ReplyVisitor *visit, void *context);

@@ -19,12 +19,14 @@ typedef struct {
     bool daemonize;
 } DaemonOptions;
 
-/* Runs the daemon until it is told to stop. -EINVAL if the config is broken and there never was a good one;
- * that code is kept for this case, since it tells the init that another start is of no use. */
+/* Runs the daemon until it is told to stop. -EINVAL if the config is broken and no copy of an earlier good
+ * one can be loaded. No other failure may give -EINVAL, since it becomes the exit status at which systemd
+ * does not restart the daemon. */
 int daemon_run(const DaemonOptions *options, Error *error);
 
-/* The daemon starts its server by running this program anew. The arguments are SERVER_ARGUMENT, and then the
- * listener, the channel, the runtime directory and the tree's root. main() passes the last four to this
+/* The daemon starts the socket's server by running this program anew. The arguments are SERVER_ARGUMENT, and
+ * then the descriptors of the listening socket and of the channel, the runtime directory, and the directory
+ * that stands for / (tree_root(), which is "" on the running system). main() passes the last four to this
  * function, and exits with its result, which is a positive errno or 0. */
 #define SERVER_ARGUMENT "socket-server"
 #define SERVER_ARGUMENT_COUNT 4
@@ -53,9 +55,10 @@ typedef struct {
  * After a failure, such as -ECONNREFUSED, there is no answer to wait for. */
 int client_ask_begin(ClientCall *call, const char *runtime_directory, const Request *request, bool reserve);
 
-/* Waits for the answer to that call, and may be called again after -ETIMEDOUT. If the daemon hangs up, is
- * busy or loses the job, the call is made again until the deadline. A daemon was there when the call began,
- * so one that no longer listens is taken to be restarting, and the result is never -ECONNREFUSED. */
+/* Waits for the answer to a call that client_ask_begin() has begun, and may be called again after -ETIMEDOUT.
+ * If the daemon hangs up, is busy or reports that the call's job died, the call is made again until the
+ * deadline. A daemon was there when the call began, so one that no longer listens is taken to be restarting,
+ * and the result is never -ECONNREFUSED. */
 int client_ask_wait(ClientCall *call, uint64_t deadline_usec, Answer *ret, Error *error);
 void client_call_free(ClientCall *call);
 

@@ -8,7 +8,8 @@
 #include "base/numa.h"
 #include "base/size.h"
 
-/* The methods that take a pass of the keeper, and so go from a client through the server to root. */
+/* The methods that take a pass of the keeper. The socket's server passes calls of these on to the daemon's
+ * root process. */
 typedef enum {
     METHOD_STATUS,
     METHOD_ASK,
@@ -21,7 +22,9 @@ typedef enum {
 typedef struct {
     uint64_t size_bytes, page_bytes;
     NodeSet nodes;
-    uint64_t partial; /* true or false; it is no bool, since root has to accept any bytes here */
+    /* Not 0 if Reserve is to take fewer pages where it cannot have all. It is no bool, since the root process
+     * gets this struct as raw bytes from the unprivileged server, and a bool may hold only 0 or 1. */
+    uint64_t partial;
     char cluster[PATH_BYTES];
     char data_directory[PATH_BYTES];
 } Question;
@@ -41,8 +44,8 @@ json_t *varlink_failure(int code, const char *message);
 /* The reply as text, which the caller frees; takes the reference. */
 char *varlink_text(json_t *reply);
 
-/* The reverse of varlink_failure(). Returns 0 for a reply that is no error. Otherwise it returns the
- * error's code, which is -EIO for Failed, and puts its message in `error`. */
+/* The reverse of varlink_failure(). Returns 0 for a reply that is no error. Otherwise it returns the error's
+ * code, and puts its message in `error`. Failed gives -EAGAIN if it says `try_again`, and else -EIO. */
 int varlink_error_code(const json_t *reply, Error *error);
 
 /* Makes one of Varlink's standard errors, such as InvalidParameter. Each of them has one parameter. */

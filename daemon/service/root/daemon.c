@@ -35,8 +35,9 @@ typedef struct {
     Queue queue;
     Jobs jobs;
     Follow follow;
-    Message
-        unlogged; /* the writes of urgent passes, until the next pass that writes takes them; see Keeper */
+    /* The log lines of urgent passes' writes. They are handed to the next job that may write, to be logged
+     * with its own; see Keeper.unlogged. */
+    Message unlogged;
 } Daemon;
 
 static bool has_broken_config(const Daemon *daemon)
@@ -202,7 +203,8 @@ static int restore_runtime_files(Daemon *daemon, Error *error)
 {
     int listen_fd = daemon->runtime.listen_fd;
 
-    /* Any pass writes a deleted account again, from the copy in the daemon's memory. */
+    /* If the account's file was deleted, a pass is all that it takes: the pass loads the account from the
+     * daemon's copy in memory, and saves the file again. */
     if (!runtime_has_account(&daemon->runtime))
         queue_want(&daemon->queue, TASK_FOLLOW);
     if (runtime_is_whole(&daemon->runtime))

@@ -42,8 +42,10 @@ uint64_t follow_fingerprint(void)
     return hash;
 }
 
-/* The fingerprint scans /proc, which takes long on a host with thousands of processes. The daemon must not do
- * that ahead of the database, so it runs at ordinary priority meanwhile. */
+/* Whether the mounts, the servers, the pools or the knobs have changed since the last look at all clusters.
+ * To tell takes a scan of /proc, which is slow on a host with thousands of processes. The daemon's loop has a
+ * raised priority, and would take CPU time from the database. So it runs at ordinary priority for the
+ * scan. */
 static bool fingerprint_has_changed(const Follow *follow)
 {
     int priority = getpriority(PRIO_PROCESS, 0);
@@ -86,7 +88,10 @@ static void watch_pool_file(Follow *follow, sd_event *event, const char *path)
         sd_event_add_inotify(event, NULL, TREE(path), IN_MODIFY, on_pool_written, follow);
 }
 
-/* A new member needs its allowance by the time that Patroni has run initdb or made a clone. */
+/* Asks for a pass at once when a Patroni unit starts or stops, which shows as a link that systemd makes or
+ * removes. A unit that has just started may be about to create its cluster, by initdb or by cloning another,
+ * and then start the server. The allowance for that server has to be open by then, and the next tick may be
+ * too late. */
 static int on_unit_started_or_stopped(sd_event_source *source, const struct inotify_event *event,
                                       void *userdata)
 {
@@ -122,8 +127,9 @@ static void set_polling(Follow *follow, bool has_server_on_pool, bool has_allowa
 {
     follow->has_allowance = has_allowance;
     follow->poll_usec = has_server_on_pool || has_allowance ? now_usec() + POLL_USEC : NEVER;
-    /* The pass that has just ended may have grown a pool through a node's file, which is not watched. Without
-     * this reading, a later lowering to the old size would not show. */
+    /* The counters are read now, so that the next reading is compared with the size that the pass has left.
+     * Say that the pass grew a pool from 100 to 200 pages through a NUMA node's file, which is not watched.
+     * Without this reading, another tool could set the pool back to 100 unnoticed. */
     read_pools(follow);
 }
 
@@ -132,8 +138,9 @@ static void look_after_settling(Follow *follow)
     follow->settle_usec = MIN(follow->settle_usec, now_usec() + SETTLE_USEC);
 }
 
-/* A file that may make a cluster's segment larger gets an urgent pass, which opens an allowance for a restart
- * that comes at once. One such pass is enough until the next look. */
+/* A change to a file that may make a cluster's segment larger, such as postgresql.conf, gets an urgent pass.
+ * That opens an allowance, in case the server is restarted before it has been sized again. One such pass is
+ * enough until the next look begins. Any change also gets a look, a moment later. */
 static void follow_changed_files(Follow *follow, FileChange change)
 {
     if (change == FILES_MAY_CHANGE_SEGMENT && !follow->has_wanted_allowance) {
@@ -198,9 +205,11 @@ void follow_before_job(Follow *follow, const Job *job)
                  strerror(-r));
 }
 
-/* A pass has undone another tool's write to a pool or a knob. If that keeps happening, as when tuned has a
- * value of its own, the two would fight for ever. So from the fifth repair on the daemon backs off, for twice
- * as long each time. Ten quiet minutes after that, it starts counting again. */
+/* Counts a repair, which is a pass that has undone another tool's write to a pool or a knob. If that keeps
+ * happening, as when tuned has a value of its own, the two would fight for ever. So from the fifth repair on
+ * the daemon backs off: the passes that follow a change set no knob, and grow a pool only by pages that are
+ * there as surplus already. The first pause is 2 minutes, and each further one twice as long, up to 64. The
+ * count starts again once ten minutes have passed with neither a repair nor a pause. */
 static void count_repair(Follow *follow)
 {
     uint64_t now = now_usec();
@@ -222,7 +231,9 @@ static void count_repair(Follow *follow)
 }
 
 /* An urgent pass only opens an allowance. A look has to follow, to size the clusters and close the allowance
- * again. It is asked for only now, since a look that began before the allowance was opened leaves it open. */
+ * again. The look is asked for only now that the urgent pass has ended, since one that began before the
+ * allowance was opened leaves it open. After a changed file or a failure, the look waits a moment. After a
+ * lowered pool it comes at once, but only if `pending` says that the pool has really lost pages. */
 static void after_urgent_pass(Follow *follow, Task task, const JobResult *result)
 {
     if (task == TASK_CHANGED || !result->succeeded)
@@ -244,14 +255,14 @@ static void after_own_pass(Follow *follow, const JobResult *result)
 
 static void after_reservation(Follow *follow, const Job *job, const JobResult *result)
 {
-    /* A reservation looks only at the clusters that it names. It cannot tell whether the others need a pass,
-     * so the next tick makes one. */
+    /* The pass for a call of Reserve looks only at the clusters that the call names. It cannot tell whether
+     * the other clusters need a pass, so the next tick makes one. */
     follow->pending = true;
     if (result->has_allowance)
         set_polling(follow, true, true);
-    /* If a pass of the daemon's own began after this job, the job added its watches to an inotify instance
-     * that is being replaced. That pass may not have known the job's cluster yet, so another has to watch it.
-     */
+    /* Each look at all clusters fills a fresh inotify instance, which replaces the old one. If such a look
+     * began after this job did, the job has added its watches to the old instance, and they are lost. That
+     * look may not have known the job's cluster yet, so another look is needed to watch it. */
     if (job->started_usec < follow->began_usec)
         look_after_settling(follow);
 }

@@ -10,10 +10,11 @@
 #define URGENT_NICE (-15)
 #define STOP_WAIT_USEC MSEC(200) /* at the daemon's stop, for a job that is not writing */
 
-/* When another tool has lowered a pool, the daemon's allowance races any server that is starting over after a
- * crash, and has to win on a busy host too. So the daemon's loop and its urgent jobs run ahead of other
- * processes. They do little, and no user can make them do more. A priority that whoever started the daemon
- * has chosen, as the unit does, is left as it is. */
+/* Say that another tool lowers a pool, and a server then crashes. Its postmaster maps a new segment at once,
+ * and finds too few pages unless the daemon has opened an allowance by then. To win that race on a busy host
+ * too, the daemon's loop and its urgent jobs run at a raised priority. They do little, and no user can make
+ * them do more. If whoever started the daemon has chosen a priority, as the unit does with Nice=, that is
+ * left as it is. */
 void priority_raise(void)
 {
     if (getpriority(PRIO_PROCESS, 0) == 0)
@@ -26,8 +27,9 @@ void priority_drop(void)
         setpriority(PRIO_PROCESS, 0, 0);
 }
 
-/* For a process that goes on as another user, or starts one that does. The unit's LimitNICE= would let that
- * user raise the priority again. */
+/* Gives up the raised priority, and the right to raise it again. This is for a process that goes on as
+ * another user, or starts one that does: with the limit that the unit's LimitNICE= sets, that user could
+ * raise the priority again. */
 void priority_drop_for_good(void)
 {
     priority_drop();
@@ -66,7 +68,9 @@ pid_t jobs_fork(Jobs *jobs, Job *job, int *ret_result_fd)
     return pid;
 }
 
-/* Returns the job of a process that has been reaped with this `status`, unless it was given up on before. */
+/* Returns the job of a process that has been reaped with this `status`, and sets `ret_result_fd` if the
+ * process succeeded. Returns NULL for a process that was killed at its deadline, since its job was returned
+ * then. */
 static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
 {
     if (process.job && status == 0) {
@@ -81,9 +85,10 @@ static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
     return process.job;
 }
 
-/* A job that has passed its deadline first gets SIGTERM, so that it can leave the pools in order, and later
- * SIGKILL. Inside the kernel it may outlast even that. So the job is given up on and returned right then,
- * and its process stays in the list until it can be reaped. */
+/* A job that has passed its deadline first gets SIGTERM, so that it can leave the pools in order, and NULL is
+ * returned. At the next call, `grace_usec` later, it gets SIGKILL. A process that is stuck inside the kernel
+ * may outlast even that. So the job is returned as ended without waiting, and its process stays in the list
+ * until it can be reaped. */
 static Job *end_overdue(JobProcess *process, uint64_t grace_usec)
 {
     if (!process->is_overdue) {
@@ -133,7 +138,7 @@ uint64_t jobs_due_usec(const Jobs *jobs)
 
 /* Waits for a job that has had SIGTERM, and kills it if that takes too long. The job that holds the pools'
  * lock gets some seconds, since it may have to give back the pages of a growth that was cut short. Any other
- * job has changed nothing and may be stuck on a hung mount, so it gets only a moment. */
+ * job is resizing no pool and may be stuck on a hung mount, so it gets only a moment. */
 static void await_exit(const Jobs *jobs, pid_t pid, const char *runtime_directory, uint64_t since_usec)
 {
     while (waitpid(pid, NULL, WNOHANG) == 0) {

@@ -39,8 +39,8 @@ int queue_add(Queue *queue, QueuedCall call)
         FOR_EACH_IN(other, (*job)->calls)
             tally_add(&calls, other, &call);
 
-    /* A user who has few calls gets in beyond the common limit, so that a flood does not lock that user out.
-     */
+    /* A user who has only a few unanswered calls is let in up to twice the limit that all users share, so
+     * that other users' floods do not lock that user out. */
     size_t room = calls.own < FEW_CALLS ? 2 * QUEUE_CALLS_MAX : QUEUE_CALLS_MAX;
     if (calls.own >= QUEUE_USER_CALLS_MAX || (!call.is_root && calls.unprivileged >= room))
         return -EBUSY;
@@ -67,8 +67,9 @@ static Debt *find_debt(const Queue *queue, uid_t uid)
     return NULL;
 }
 
-/* The last few of the jobs that all users share are kept for users who have none running. So two users who
- * flood the daemon cannot take them all. */
+/* Whether the limits on running jobs allow one more for this call. Of the QUEUE_JOBS_MAX that all users but
+ * root share, the last few are kept for users who have no job running. So two users who flood the daemon
+ * cannot take them all. */
 static bool has_room_for_job(const Queue *queue, const QueuedCall *call)
 {
     Tally jobs = { 0 };
@@ -97,8 +98,8 @@ static uint64_t gathering_end(const Queue *queue, const QueuedCall *call)
     return usec;
 }
 
-/* When a question or a reservation may get a job. NEVER means not before another job has ended. Only a
- * question waits for its user's debt, since behind a reservation there is a database that waits to start. */
+/* When a question or a call of Reserve may get a job. NEVER means not before another job has ended. Only a
+ * question waits for its user's debt, since a call of Reserve may be holding up a database's start. */
 static uint64_t earliest_start(const Queue *queue, const QueuedCall *call)
 {
     if ((call->task == TASK_RESERVE && !queue->has_started) || !has_room_for_job(queue, call))
@@ -197,8 +198,8 @@ Job *queue_next(Queue *queue, uint64_t now_usec, uint64_t *ret_again_usec)
     return NULL;
 }
 
-/* A debt that was open when a job began is added to when that job ends. So it is kept for a while after it
- * has been paid. */
+/* Drops the debts that were paid long ago. A debt cannot go as soon as it is paid: a job that began while it
+ * was unpaid may still be running, and charge() counts that job's time on from `paid_at_usec`. */
 static void forget_old_debts(Queue *queue, uint64_t now_usec)
 {
     size_t kept = 0;

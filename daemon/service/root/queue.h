@@ -1,9 +1,10 @@
 /* The daemon's one queue: which waiting calls make the next job, and when that job may start. It is told the
  * time, and starts nothing itself.
  *
- * Jobs run side by side. There are four kinds of work: the daemon's own passes, its urgent passes,
- * reservations, and questions (GetStatus and Ask). Each kind has limits of its own, so that none waits for
- * another. The one exception is that reservations wait for the daemon's first pass. */
+ * Jobs run side by side. There are four kinds of work: the daemon's own passes (its start, Apply, and the
+ * pass that follows a change), its urgent passes, reservations (calls of Reserve), and questions (GetStatus
+ * and Ask). Each kind has limits of its own, so that none waits for another. The one exception is that
+ * reservations wait for the daemon's first pass. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,15 +13,19 @@
 
 #define NEVER UINT64_MAX /* as a time */
 
-/* Each of these limits holds for reservations and for questions apart. A call counts until it is answered. */
+/* Calls of Reserve and questions are counted apart, and each of these limits holds for either count. A call
+ * counts until it is answered. */
 #define QUEUE_USER_CALLS_MAX 192 /* more than the connections that one user may have */
 #define QUEUE_CALLS_MAX 512      /* of all users but root together */
 #define QUEUE_USER_JOBS_MAX 8
-#define QUEUE_USER_SLOW_JOBS_MAX 4 /* of a user's jobs, those for calls that are known to be slow */
+#define QUEUE_USER_SLOW_JOBS_MAX 4 /* of a user's jobs, those for calls with `is_slow` */
 #define QUEUE_JOBS_MAX 16          /* of all users but root together */
 
-#define QUEUE_GATHER_USEC MSEC(500) /* how long a running job holds up its user's next one */
-#define QUEUE_BURST_USEC SECONDS(5) /* how long a user's questions may run before that user has to rest */
+/* For this long after a job has started, and while it runs, its user's next calls of that kind wait, so that
+ * they can share one job. */
+#define QUEUE_GATHER_USEC MSEC(500)
+/* A user's next question waits only for the part of that user's debt that exceeds this. */
+#define QUEUE_BURST_USEC SECONDS(5)
 
 typedef enum {
     /* The daemon's own passes, which look at all clusters. One runs at a time; the first listed goes first.
@@ -29,7 +34,8 @@ typedef enum {
     TASK_APPLY,
     TASK_FOLLOW,
 
-    /* Urgent passes, which only open an allowance, since a server may be starting. One runs at a time. */
+    /* Urgent passes, for a cluster's file that has changed and for a pool that has become smaller. They only
+     * open an allowance, since a server may be starting. One runs at a time. */
     TASK_CHANGED,
     TASK_LOWERED,
 
@@ -58,7 +64,7 @@ typedef struct {
     Caller caller;
     bool is_root; /* the caller is exempt from the limits that all users share */
     bool is_slow; /* its cluster was too slow for a job with other calls, so it is to get a job of its own */
-    uint64_t id;  /* by which the server knows the call's reply */
+    uint64_t id;  /* by which the socket's server matches the reply to the call */
     Question question;
 } QueuedCall;
 

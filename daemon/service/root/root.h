@@ -17,7 +17,8 @@ static inline sd_event_source *event_source_end(sd_event_source *source)
     return sd_event_source_unref(source);
 }
 
-/* ready.c: tells whoever started the daemon, systemd or the caller of --daemonize, that the pool is there. */
+/* ready.c: tells whoever started the daemon, systemd or the caller of --daemonize, that the daemon is ready.
+ * That is when its first pass has ended, or after 90 s at the latest. */
 
 typedef struct {
     bool is_ready;
@@ -37,7 +38,7 @@ void ready_announce(Readiness *readiness);
 typedef struct {
     const char *directory;
     int lock_fd, parent_lock_fd, listen_fd, account_copy_fd;
-    bool has_init;           /* the daemon was handed a socket, so an init is there to start it again */
+    bool has_init;           /* systemd passed it a socket, and so can start it again */
     bool owns_socket;        /* the daemon made the socket itself */
     char *socket_path;       /* NULL for an activated socket that is no file */
     struct stat socket_file; /* what was at that path when the socket was new */
@@ -56,14 +57,15 @@ int runtime_restore(Runtime *runtime, Error *error);
 /* False if the account's file was deleted or emptied. */
 bool runtime_has_account(const Runtime *runtime);
 
-/* Removes the socket and the pid file, unless another daemon has replaced them. */
+/* Removes the pid file, and the socket if the daemon made it, unless another daemon has replaced them. Then
+ * it closes the descriptors. */
 void runtime_close(Runtime *runtime);
 void runtime_close_in_job(Runtime *runtime);
 
-/* spawn.c: the socket's server as root sees it. It is started without privileges, is replaced when it ends,
- * and is not believed about who calls. */
+/* spawn.c: the root process's side of the socket's server. The server runs without privileges, and is
+ * replaced when it ends. The root process does not take its word for who calls, but asks the kernel. */
 
-/* The first four members are set by the caller, and the rest is zero. */
+/* The caller sets the first four members, and leaves the others zero. */
 typedef struct {
     sd_event *event;
     const char *runtime_directory;
@@ -71,10 +73,11 @@ typedef struct {
     void (*on_call)(void *context, const Packet *packet, Caller caller);
     void *context;
 
-    int listen_fd;            /* borrowed from the Runtime */
-    pid_t pid;                /* 0 while no server runs */
-    uint64_t restart_usec;    /* when to start the next one; NEVER while one runs */
-    sd_event_source *channel; /* NULL while the channel is closed; the two descriptors then mean nothing */
+    int listen_fd;         /* borrowed from the Runtime */
+    pid_t pid;             /* 0 while no server runs */
+    uint64_t restart_usec; /* when to start the next one; NEVER while one runs */
+    /* NULL while the channel is closed; `channel_fd` and `replies_fd` then mean nothing. */
+    sd_event_source *channel;
     int channel_fd;
     int replies_fd; /* a memfd with the replies that have not been sent to the server yet, or -1 */
 } ServerProcess;
@@ -105,19 +108,22 @@ typedef struct {
     uint64_t grace_usec;                 /* and from then until SIGKILL */
 } JobLimits;
 
-/* A look takes under 30 s. A job that writes may then wait 60 s for the lock, and grow the pool for 80 s. */
+/* A look takes under 30 s, so a job for questions gets 35 s. A job that writes may then also wait 60 s for
+ * the lock, and grow the pool for 80 s, so it gets 175 s. */
 #define JOB_LIMITS ((JobLimits){ SECONDS(35), SECONDS(175), SECONDS(5) })
 
 typedef struct {
     Job *job; /* NULL for a process that was killed, and is only still to be reaped */
     pid_t pid;
-    /* A memfd. It is not a pipe, whose end a child that is stuck on a dead mount could keep open. */
+    /* The memfd to which the job writes its result. A pipe would not do: one of the job's children that is
+     * stuck on a dead mount could keep the writing end open, and the reader would never see the end of the
+     * data. */
     int result_fd;
     uint64_t deadline_usec; /* for the next signal */
     bool is_overdue;        /* it has had its SIGTERM */
 } JobProcess;
 
-/* All zero but for the limits at first. */
+/* To begin, set `limits` and leave the rest zero. */
 typedef struct {
     JobLimits limits;
     LIST_OF(JobProcess) processes;
@@ -145,28 +151,32 @@ void priority_drop_for_good(void);
 /* A job's result file begins with this. The replies to its calls follow, framed as in service/channel.h. */
 typedef struct {
     bool succeeded;
-    bool repaired, pending, has_allowance; /* these four are copied from the Report */
+    /* These four are copied from the Report. They say that the pass has undone another tool's write, that
+     * time alone may change its plan, that an allowance is open, and when the next idle pages are to go back
+     * to the kernel (or 0). */
+    bool repaired, pending, has_allowance;
     uint64_t return_usec;
-    Message unlogged; /* see Keeper */
+    Message unlogged; /* see Keeper.unlogged */
 
-    /* Only from the daemon's own passes. */
+    /* Only from the passes that look at all clusters and may write; see task_is_own(). */
     uint64_t fingerprint; /* follow_fingerprint(), as it was before the look */
     bool has_server_on_pool;
     char summary[256]; /* for the unit's status line */
 
-    /* The places in the job of the calls that got no reply, since their clusters were too slow to wait for
-     * beside other calls. Each is to run again in a job of its own. */
+    /* The indexes in the job's `calls` of those that got no reply, since finding or sizing their clusters
+     * took too long for the other calls to wait. Each is to run again in a job of its own. */
     unsigned slow_calls[QUEUE_USER_CALLS_MAX];
     size_t slow_count;
 } JobResult;
 
-/* Fills `result_fd`, and fails only if it cannot. A pass that fails is a result too. */
+/* Makes the job's pass, and writes a JobResult and the replies to `result_fd`. It fails only if it cannot
+ * write those: a pass that fails is a result too. */
 int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd);
 
-/* watches.c: the inotify watches on the clusters' files. The owners' children add them, so root follows none
- * of their paths, and cannot tell which watches are still needed. So each pass that looks at all clusters
- * fills a fresh inotify instance, which then replaces the old one. Until then both are read, so that no event
- * is lost. */
+/* watches.c: the inotify watches on the clusters' files. They are added by children that run as the clusters'
+ * owners, so that the root process follows no path of an owner's. It therefore cannot tell which watches are
+ * still needed. So each pass that looks at all clusters fills a fresh inotify instance, which then replaces
+ * the old one. Until then both are read, so that no event is lost. */
 
 /* From the least to the most urgent. */
 typedef enum {
@@ -180,15 +190,15 @@ typedef struct {
     int fd;
 } WatchInstance;
 
-/* All zero but for the event loop at first. */
+/* To begin, set `event` and leave the rest zero. */
 typedef struct {
     sd_event *event;
     WatchInstance current, fresh;
     FileChange change; /* the most urgent one since the caller last reset this */
 } Watches;
 
-/* Opens a fresh instance, before such a pass. If this fails, the pass adds to the old one, if there is one.
- */
+/* Opens a fresh inotify instance, for a pass that is about to look at all clusters. If this fails, the pass
+ * adds its watches to the current instance, if there is one. */
 int watches_renew(Watches *watches);
 void watches_replace(Watches *watches, bool fresh_is_complete);
 
@@ -212,14 +222,15 @@ typedef struct {
     uint64_t settle_usec; /* the look that follows a changed file */
     uint64_t return_usec; /* the look that gives idle pages back */
 
-    /* Of the daemon's last own pass. */
+    /* What is known of the last pass that looked at all clusters and could write; see task_is_own(). */
     uint64_t began_usec;
     uint64_t fingerprint;
-    bool has_wanted_allowance; /* for a changed file, since that pass began */
+    bool has_wanted_allowance; /* a changed file has got an urgent pass since `began_usec` */
     bool has_allowance;
     bool pending; /* the next tick is to make a pass, even if it sees no change */
 
-    /* Against another tool that keeps undoing the daemon's writes. */
+    /* A repair is a pass that undoes another tool's write to a pool or a knob. After several, the daemon
+     * backs off for a while, and leaves that tool's values alone; see count_repair(). */
     unsigned repairs;
     uint64_t repairs_end_usec;   /* when the count of repairs starts again from 0 */
     uint64_t backoff_until_usec; /* or 0 */

@@ -50,8 +50,8 @@ static int find_activated_socket(void)
     return fd;
 }
 
-/* Whether clients can still connect to this path. Its file may have been deleted, or be one that a daemon
- * made there which has died since. Only an attempt to connect tells. */
+/* Whether clients can still connect to this path. The socket's file may have been deleted, or replaced with
+ * the socket of another daemon that has died since. Only an attempt to connect tells. */
 static bool is_reachable(const struct sockaddr_un *address)
 {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -155,8 +155,9 @@ int runtime_restore(Runtime *runtime, Error *error)
     bool has_lock = lock_daemon_is_in_place(runtime->directory, runtime->lock_fd);
     bool has_socket = socket_is_in_place(runtime);
 
-    /* With the socket, the whole directory may be gone. Under the unit /run is read-only, and the
-     * directory has mounts inside it, so only the init can make it again. */
+    /* If the socket is gone, the whole runtime directory may be gone too. A daemon that systemd runs cannot
+     * make it again: for that daemon /run is read-only, and the directory has mounts inside it. So the daemon
+     * exits, and systemd makes the directory at the next start. */
     if (runtime->has_init && !has_socket)
         return error_set(error, -ENOENT, "%s was deleted; exiting, to be started again",
                          runtime->socket_path);

@@ -34,10 +34,11 @@ static bool have_same_name(int first_fd, int second_fd)
            first_bytes == second_bytes && memcmp(&first, &second, sizeof first) == 0;
 }
 
-/* Whether the socket's inode is that user's, which it is if that user made or accepted the socket. Its
- * address alone proves too little: any user can bind a socket to the daemon's path, in a mount namespace
- * of their own, and connect it to a service of root's, whose credentials it then shows. The daemon's
- * server can make no sockets, so one that belongs to its user is one that it accepted. */
+/* Whether the socket's inode belongs to `uid`, as it does if that user made or accepted the socket. The
+ * daemon's unprivileged server can make no sockets, so one that belongs to its user is a connection that it
+ * accepted. The socket's address alone proves too little: any user can bind a socket to the daemon's path, in
+ * a mount namespace of their own, and connect it to a service of root's. SO_PEERCRED on that socket then
+ * names root. */
 static bool belongs_to(int fd, uid_t uid)
 {
     struct stat status;
@@ -50,8 +51,9 @@ int caller_identify(int connection_fd, int listen_fd, uid_t server_uid, Caller *
     struct ucred peer;
     socklen_t peer_bytes = sizeof peer;
 
-    /* The descriptor comes from the server, which may have been taken over. It must not pass a listener or
-     * half of a socket pair, since the kernel gives their maker as their peer, and that may well be root. */
+    /* The descriptor comes from the socket's server, which an attacker may have taken over. So a listening
+     * socket and half of a socket pair are refused: for those SO_PEERCRED names whoever made them, and that
+     * may well be root. */
     if (!option_is(connection_fd, SO_DOMAIN, AF_UNIX) || !option_is(connection_fd, SO_TYPE, SOCK_STREAM) ||
         !option_is(connection_fd, SO_ACCEPTCONN, 0) || !have_same_name(connection_fd, listen_fd) ||
         !belongs_to(connection_fd, server_uid))
@@ -122,8 +124,9 @@ static void close_channel(ServerProcess *server)
     close_descriptor(&server->replies_fd);
 }
 
-/* Kills a server with which root can no longer talk. That is how its clients learn that their replies will
- * not come. Another server is started once this one has been reaped. */
+/* Kills the socket's server when the root process can no longer talk with it. That closes the clients'
+ * connections, by which they learn that their replies will not come. Another server is started once this one
+ * has been reaped. */
 static void dismiss(ServerProcess *server)
 {
     close_channel(server);
@@ -131,7 +134,8 @@ static void dismiss(ServerProcess *server)
         kill(server->pid, SIGKILL);
 }
 
-/* Returns the memfd in which replies wait until the channel has room for it. */
+/* Returns the memfd in which replies wait until they can be sent to the socket's server, and creates it if
+ * there is none. */
 static int open_replies(ServerProcess *server)
 {
     if (server->replies_fd < 0)
@@ -197,8 +201,9 @@ static int take_call(ServerProcess *server)
     if (r < 0)
         return r;
     r = caller_identify(connection_fd, server->listen_fd, sender, &caller);
-    /* Root closes the connection before it forks any job. A job that inherited it would keep the client
-     * from seeing the server hang up. */
+    /* The root process closes its copy of the client's connection before it forks any job. A job that
+     * inherited the copy would keep the connection open, and the client would not see the socket's server
+     * hang up. */
     close_descriptor(&connection_fd);
     if (r < 0)
         spawn_refuse(server, packet.id, r, "the daemon cannot tell who calls");

@@ -57,9 +57,9 @@ static void instance_close(WatchInstance *instance)
     close(instance->fd);
 }
 
-/* After the pass that has filled the fresh inotify instance, keeps one of the two instances. That is the
- * fresh one, unless the pass failed and may have left watches out. The other's last events are read before
- * it is closed. */
+/* Called after the pass that has filled the fresh inotify instance. The fresh instance replaces the current
+ * one, unless the pass failed and may have left watches out; then the current one stays, if there is one. The
+ * last events of the instance that is dropped are read before it is closed. */
 void watches_replace(Watches *watches, bool fresh_is_complete)
 {
     if (!watches->fresh.source)

@@ -156,7 +156,8 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
         result.fingerprint = follow_fingerprint();
 
     int r = local_run(&keeper, intent, &report, &error);
-    /* The JobResult is complete only after the replies have been written, so they leave room for it. */
+    /* The file begins with the JobResult, but that is complete only after the replies have been written. So
+     * the replies are written first, behind a gap of its size. */
     if (lseek(result_fd, sizeof result, SEEK_SET) < 0)
         return -errno;
     if (keeper.unlogged)

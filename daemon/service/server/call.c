@@ -82,8 +82,8 @@ static char *description_make(const char *interface)
     return description_exists(interface) ? text_copy(SERVICE) : NULL;
 }
 
-/* Each of these reads one method's parameters. It returns the reply if they settle it already, as an
- * invalid one does, and otherwise NULL. */
+/* Each of these reads one method's parameters. It returns the reply if that is known already, as for an
+ * invalid parameter or for GetInfo. It returns NULL if the call is valid and has yet to be answered. */
 static json_t *read_interface(const json_t *parameters, Question *question);
 static json_t *read_question(const json_t *parameters, Question *question);
 static json_t *reply_info(const json_t *parameters, Question *question);

@@ -48,8 +48,9 @@ static int allow(scmp_filter_ctx filter, const char *name, const struct scmp_arg
 }
 
 /* On i386, ppc64le and s390x each socket call can also be made through socketcall(), whose arguments a filter
- * cannot see. libseccomp then allows that way too, for any descriptor. So a second filter closes it for the
- * calls that have a condition, and the server makes those through syscall(), since libc may take that way. */
+ * cannot see. When libseccomp allows a socket call for one descriptor, it also allows it through socketcall()
+ * for any descriptor. So this second filter refuses accept4, sendmsg and recvmsg through socketcall(). The
+ * server makes those three with syscall(), since libc may use socketcall() for them. */
 static int refuse_socketcall(void)
 {
     static const int calls[] = { SYS_ACCEPT4, SYS_SENDMSG, SYS_RECVMSG };
@@ -73,8 +74,9 @@ int confine_server(int listen_fd, int channel_fd)
         { "openat", 2, WRITING_FLAGS, 0 },
         { "mmap", 2, PROT_EXEC, 0 },
         { "mmap2", 2, PROT_EXEC, 0 },
-        /* The server can get sockets only from the daemon's listener. So every socket that it can show to
-         * root is one that a client made to the daemon. */
+        /* This process can get sockets only from the daemon's listener. The root process tells who calls from
+         * the socket that comes with each call, so every such socket must be one that a client connected to
+         * the daemon. */
         { "accept4", 0, UINT32_MAX, (uint32_t)listen_fd },
         { "sendmsg", 0, UINT32_MAX, (uint32_t)channel_fd },
         { "recvmsg", 0, UINT32_MAX, (uint32_t)channel_fd },

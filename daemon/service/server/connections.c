@@ -110,8 +110,8 @@ static void take_call(Connections *all, Connection *connection)
  * back of the list. */
 static void serve(Connections *all, Connection *connection)
 {
-    /* A connection that waits for root is polled for no event, so it gets a turn only if its client has left.
-     */
+    /* A connection that waits for the root process's reply is polled only for a hang-up. So if it gets a
+     * turn, its client has left. */
     if (connection->awaited_id)
         connection->ending = true;
     else if (connection->unsent)
@@ -138,10 +138,11 @@ static User *find_user(Connections *all, uid_t uid)
     return user;
 }
 
-/* Whether a connection may be dropped to make room for a new one of the user `newcomer`. A user's own
- * connections give way unless they wait for root. Another user's give way only if that user has more. That
- * holds even for those that wait for root, except root's own, or a few users with waiting calls could keep
- * everyone else out. */
+/* Whether a connection may be dropped to make room for a new one of the user `newcomer`. One of the
+ * newcomer's own may, unless it waits for a reply from the root process. Another user's may only if that user
+ * has more connections, and the newcomer is below the limit for one user. If it waits for a reply, its user
+ * must have at least two more, and not be uid 0. Without that last case, a few users could fill every
+ * connection with slow calls, and keep everyone else out. */
 static bool may_give_way(const Connections *all, const Connection *connection, const User *newcomer)
 {
     const User *user = connection->user;
@@ -155,8 +156,9 @@ static bool may_give_way(const Connections *all, const Connection *connection, c
     return user->connection_count > newcomer->connection_count;
 }
 
-/* Of two connections that may be dropped, the one of the user who has more goes first. After that, one that
- * does not wait for root goes first, and then the one that has been idle for longer. */
+/* Of two connections that may be dropped, the one whose user has more connections goes first. After that, one
+ * that does not wait for the root process's reply goes first, and then the one that has been idle for
+ * longer. */
 static bool gives_way_before(const Connection *a, const Connection *b)
 {
     if (a->user->connection_count != b->user->connection_count)
@@ -206,7 +208,8 @@ static void admit(Connections *all, int fd, struct ucred peer)
 static void accept_clients(Connections *all)
 {
     for (int i = 0; i < ACCEPTS_PER_ROUND; i++) {
-        /* The seccomp filter may refuse libc's accept4(), which can go through socketcall(). */
+        /* The system call is made directly. On some architectures libc's accept4() goes through socketcall(),
+         * which this process's seccomp filter refuses for this call. */
         AUTO_CLOSE int fd =
             (int)syscall(SYS_accept4, all->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         struct ucred peer;
@@ -223,8 +226,9 @@ static void accept_clients(Connections *all)
     }
 }
 
-/* Drops the clients that have taken too long to send a call or to take a reply. A client that waits for root
- * is not to blame, and stays. Returns the time at which the next one will have taken too long. */
+/* Drops the clients that have taken too long to send a call or to take a reply. A client that waits for the
+ * root process's reply is not to blame, and stays. Returns the time at which the next client will have taken
+ * too long. */
 static uint64_t drop_idle_clients(Connections *all, uint64_t now)
 {
     uint64_t due_usec = UINT64_MAX;
@@ -244,8 +248,9 @@ static uint64_t drop_idle_clients(Connections *all, uint64_t now)
 
 static struct pollfd poll_entry(const Connection *connection)
 {
-    /* While root works on a call, only a hang-up matters, which poll() reports unasked. After a oneway call
-     * not even that does, since the calls that the client sent behind it are still to be read. */
+    /* While the root process works on a call, only a hang-up matters, which poll() reports unasked. After a
+     * oneway call, which wants no reply, even a hang-up is ignored: the client may have sent more calls
+     * before it left, and those are still to be read. */
     if (connection->awaited_id)
         return (struct pollfd){ .fd = connection->oneway ? -1 : connection->fd };
     /* With a whole call in the inbox, no more input need come. That call is taken as soon as the socket has

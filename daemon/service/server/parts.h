@@ -38,7 +38,8 @@ typedef struct User {
     Connection *next_served; /* the one of this user's connections that has its turn in this round, or NULL */
 } User;
 
-/* A connection has one call in hand at a time. The next is not looked at until that one's reply is sent. */
+/* A client's connection. It has one call in hand at a time: the client's next call is not looked at until the
+ * reply to the present one has been sent. */
 struct Connection {
     TAILQ_ENTRY(Connection) link;
     User *user;
@@ -50,10 +51,10 @@ struct Connection {
     size_t unsent_bytes;
     bool oneway;         /* the call in hand wants no reply */
     bool ending;         /* it is to be closed once its reply is out */
-    uint64_t awaited_id; /* of the call in hand, while root works on it; else 0 */
+    uint64_t awaited_id; /* of the call in hand, while the root process works on it; else 0 */
 };
 
-/* The caller sets the members down to `context`, and the rest is zero. */
+/* The caller sets the members down to `context`, and leaves the others zero. */
 typedef struct {
     unsigned count_max, user_count_max; /* of connections */
     uint64_t patience_usec;             /* how long a client may take to send a call, or to take a reply */
@@ -66,7 +67,7 @@ typedef struct {
     unsigned count;
     LIST_HEAD(, User) users;
     uint64_t accept_again_usec; /* after accept() has failed, no client is accepted until then */
-    bool worth_trimming;        /* the heap has grown since there last were no clients */
+    bool worth_trimming;        /* the heap has grown; trim it when the last client leaves */
 } Connections;
 
 int connections_start(Connections *all);
@@ -76,7 +77,7 @@ void connections_free(Connections *all);
  * `channel_fd` is readable, else 0 or a negative errno. */
 int connections_serve(Connections *all, int channel_fd);
 
-/* The connection that waits for root's reply with this id; NULL if its client has left. */
+/* The connection that waits for the root process's reply with this id; NULL if its client has left. */
 Connection *connections_find(Connections *all, uint64_t awaited_id);
 
 /* Ends the call in hand with this reply. The second function takes the reference to `reply`. */

@@ -69,8 +69,9 @@ static bool answer_quickly(Server *server, Connection *connection, const Questio
 {
     const struct ucred *peer = &connection->peer;
 
-    /* A PostgreSQL server that asks may count on the pages that are granted to its own cluster. Only root
-     * can tell which cluster that is. */
+    /* A PostgreSQL server that asks may count on the pages that are granted to its own cluster. It takes a
+     * job of the root process to tell which cluster that is, as it does to size a cluster that the call
+     * names. */
     if (*question->cluster || *question->data_directory || process_is_postgres(peer->pid) ||
         read_counters(server, NULL) < 0)
         return false;
@@ -94,9 +95,9 @@ static void ask_keeper(Server *server, Connection *connection, const Call *call)
         return;
 
     Packet packet = { ++server->last_id, call->method, call->question };
-    /* A full channel is mostly a burst of calls, so the server waits a moment for root to empty it. If
-     * that was in vain, root may be stopped, and the server does not wait again until a call has gone
-     * through. */
+    /* A full channel mostly means a burst of calls, so the server waits a moment for the root process to
+     * empty it. If that wait was in vain, the root process may be stuck, and waiting at every call would hold
+     * up all clients. So the server does not wait again until a call has gone through. */
     int r = server->root_is_stalled
                 ? channel_send_call(server->channel_fd, &packet, connection->fd)
                 : channel_send_call_patiently(server->channel_fd, &packet, connection->fd);
@@ -140,8 +141,9 @@ static void pass_reply(void *context, uint64_t id, const char *text)
         connection_reply(connection, text);
 }
 
-/* Returns when root has closed the channel, or at an error. Replies that were lost are such an error: only by
- * ending, and so hanging up, can the server tell their clients. */
+/* Serves the clients until the root process closes the channel, or until an error. Replies that were lost on
+ * the channel are such an error. The server cannot tell whose they were, so it ends and hangs up on all
+ * clients, and none is left waiting for ever. */
 static int serve(Server *server)
 {
     int r;
@@ -177,8 +179,9 @@ static uint64_t room_for_clients(const Host *host, uint64_t descriptors)
 
 int server_run(int listen_fd, int channel_fd, const char *runtime_directory, ServerOptions options)
 {
-    /* Root may still send replies to the calls of an earlier server. The ids of this server's calls count up
-     * from the clock, so that none of them is the same as one of those. */
+    /* This server may be the replacement for one that ended, and the root process may still send replies to
+     * that one's calls. The ids of this server's calls count up from the clock, so that no such reply is
+     * taken for the answer to a new call. */
     Server server = { .runtime_directory = runtime_directory,
                       .channel_fd = channel_fd,
                       .last_id = now_usec() };

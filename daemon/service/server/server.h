@@ -11,7 +11,7 @@ typedef struct {
     unsigned connections; /* of all users together; it is lowered to what RLIMIT_NOFILE allows */
     unsigned user_connections;
     uint64_t patience_usec; /* how long a client may take to send its next call, or to take a reply */
-    bool is_confined;       /* by a seccomp filter, under which the tests' leak checker cannot work */
+    bool is_confined;       /* install the seccomp filter; the tests' leak checker fails under it */
 } ServerOptions;
 
 #define SERVER_OPTIONS \
