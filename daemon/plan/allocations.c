@@ -73,8 +73,9 @@ int allocations_add(Verdicts *verdicts, const Consumers *consumers, const Host *
     verdict->record = (Record){
         .identity = { CONSUMER_ALLOCATION, .owner = { caller->uid, caller->gid } },
         .size = verdict->size,
-        /* A server that asks for itself, as each of initdb's does, gives the pages back by ending. `hugekeep
-           ask` ends at once, but asks for another process. */
+        /* If the caller is a server, as each one that initdb runs is, the allocation ends when that process
+         * does. Any other caller's pid is not kept: `hugekeep ask` exits at once, and its pages are for
+         * another process. */
         .pid = consumers_have_live_server(consumers, caller->pid) ? caller->pid : 0,
         .until_usec = host->now_usec + ASKED_USEC,
     };

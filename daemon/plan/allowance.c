@@ -119,7 +119,8 @@ static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tall
     FOR_EACH_IN(verdict, *tally->verdicts) {
         if (room_would_let_in(tally, verdict, room_bytes))
             allowances->of[verdict->pool].opens_at_change = gets_room[verdict->pool] = false;
-        /* The status names that server only if some cluster could have used an allowance. */
+        /* `exposed` makes the status name the server for whose sake there is no allowance. That is worth
+         * saying only if some cluster could have used one. */
         if (verdict_may_start(verdict))
             allowances->exposed = exposed;
     }
@@ -184,7 +185,8 @@ static uint64_t share_room(Allowances *allowances, const bool *gets_room, const 
 
     FOR_EACH(gets, gets_room, host->pool_count)
         sharers += *gets;
-    /* The largest pages first, since they leave the most over. */
+    /* The pool with the largest pages goes first. Rounding its share down to whole pages leaves the most
+     * bytes over, and the pools with smaller pages can still use those. */
     for (size_t p = host->pool_count; p-- > 0;) {
         Allowance *allowance = &allowances->of[p];
         if (!gets_room[p])

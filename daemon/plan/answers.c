@@ -54,15 +54,16 @@ static Reason explain_short_pool(const Views *views, const Verdict *verdict, con
     return reason_make(plain->id, "Run " RUN_APPLY ".", "%s%s", plain->cause, explain_taker(verdict).text);
 }
 
-/* Whether the request's limit is the memory limit of root's login. No server runs as root, so none will start
- * under that. */
+/* Whether the request's cgroup limit is the memory limit of root's login session. No server runs as root, so
+ * that limit says nothing of the cgroup in which the cluster will start. */
 static bool is_roots_session(const Request *request, size_t p)
 {
     const CgroupLimit *limit = &request->cgroups[p];
     return request->caller.uid == 0 && limit->is_memory && strstr(limit->file, "/user.slice/");
 }
 
-/* What a cluster can count on, with the pages of a stopped one that takes turns with it in an upgrade. */
+/* What a cluster can count on, if it may also use the pages of the other cluster of its upgrade. pg_upgrade
+ * runs the old and the new cluster in turn, so those pages count while that other one is stopped. */
 static Cover cover_in_turn(const Verdicts *verdicts, const Cover *covers, const Verdict *verdict)
 {
     Cover cover = covers[verdict - verdicts->items];
@@ -90,7 +91,9 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
 
     size_t p = verdict->pool, i = (size_t)(verdict - views->verdicts->items);
     Attempt attempt = { p, verdict->pages, verdict->mapped.in[p], .cover = views->now[i] };
-    /* Until pg_upgrade has run, the two may as well be meant to run side by side, which they cannot. */
+    /* A cluster counts on the pages of the other cluster of an upgrade only once pg_upgrade has started the
+     * old one. Before that, the administrator may mean to run both side by side, and must be told if they do
+     * not fit together. */
     if (upgrade_find_elder(views->verdicts, verdict))
         attempt.cover = cover_in_turn(views->verdicts, views->now, verdict);
     if (consumer->usage.pid) {

@@ -33,10 +33,11 @@ static int compare(const void *first, const void *second)
         { of_a->priority, of_b->priority },
         { a->tier == TIER_PROMISED, b->tier == TIER_PROMISED },
         { a->is_in_pool, b->is_in_pool },
-        /* Where a stranger has left too little for all promises, the same cluster goes without each time. */
+        /* If others have mapped so much that not all promises fit, one that the last plan kept goes before
+         * one that it refused. So the same cluster goes without each time. */
         { is_kept_promise(a), is_kept_promise(b) },
-        /* A cluster that fits the hand-set pool starts without hugekeep, so it must not lose its pages to a
-           larger one (rule 9). */
+        /* A cluster that fits the baseline, as set by vm.nr_hugepages, would start without hugekeep. So it
+         * must not lose its pages to a larger one that would not (rule 9). */
         { a->fits_baseline, b->fits_baseline },
         { runs_or_has_asked(of_a), runs_or_has_asked(of_b) },
         { verdict_kind(of_a) == CONSUMER_CLUSTER, verdict_kind(of_b) == CONSUMER_CLUSTER },

@@ -15,7 +15,8 @@ typedef enum {
     TIER_DEMAND,   /* needs that get no pages in the pool, so that the kernel is to make them on demand */
 } Tier;
 
-/* It asks that its consumer hold that many pages in all, so one consumer's claims do not add up. */
+/* A claim's `pages` is the total that its consumer is to hold in that pool, not an addition. A consumer whose
+ * claims for 38 and for 99 pages are both held has 99. */
 typedef struct {
     Tier tier;
     const Verdict *verdict;
@@ -33,10 +34,11 @@ typedef LIST_OF(Claim) Claims;
 /* The whole list, in order. */
 Claims claims_list(const Verdicts *verdicts, const Conditions *conditions);
 
-/* For a list that is made elsewhere. A claim of no pages is left out. */
+/* These let a caller build and order a list of its own. claims_add() leaves out a claim of no pages. */
 void claims_add(Claims *claims, Claim claim);
 void claims_sort(Claims *claims);
 void claims_free(Claims *claims);
 
-/* Whether the occasion cuts its grant down to its need. */
+/* Whether this occasion reviews the consumer's grant: cuts it down to what the consumer needs now, or takes
+ * it back on a `release`. */
 bool claims_is_reviewed(const Verdict *verdict, const Occasion *occasion);

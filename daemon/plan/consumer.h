@@ -1,5 +1,5 @@
-/* Something that wants huge pages, as its source saw it. These are facts; what follows from them is the
- * planner's to say. */
+/* A consumer, as a look found it. The code that finds consumers is called a source: one finds the clusters,
+ * and one reads the [reserve] sections. This file has only facts; the planner draws the conclusions. */
 #pragma once
 
 #include "base/cgroup.h"
@@ -20,10 +20,13 @@ typedef struct {
     char name[PATH_BYTES];
     Owner owner;
     char data_directory[PATH_BYTES], conf[PATH_BYTES], binary[PATH_BYTES];
-    uint64_t inode;     /* of the data directory, with its device: it outlasts a rename */
-    uint64_t mount;     /* which mount the data directory was on, when it was last there */
-    bool named_by_conf; /* its config's directory gives it its name, and it is gone with that */
-    bool takes_unnamed; /* the config's keys before any section apply to it */
+    uint64_t inode; /* of the data directory, with its device: it outlasts a rename */
+    uint64_t mount; /* which mount the data directory was on, when it was last there */
+    /* The directory of its postgresql.conf gives the cluster its name, as Debian's /etc/postgresql/15/main
+     * does. The cluster is gone when that directory is. */
+    bool named_by_conf;
+    /* The keys at the top of hugekeep.conf, before any [section], apply to this cluster. */
+    bool takes_unnamed;
 } Identity;
 
 typedef enum {
@@ -67,7 +70,8 @@ typedef struct {
     char warning[MESSAGE_BYTES]; /* what an estimate had to guess */
 } Size;
 
-/* Why a size that is served is in doubt; REASON_NONE if it is not. */
+/* If the size is only an estimate or the last one known, because of some problem, the reason that says so.
+ * REASON_NONE if sizing had no problem. */
 Reason explain_doubt(const Size *size);
 
 /* What a cluster's next start would come to. */
@@ -114,17 +118,20 @@ typedef struct {
     bool is_managed;     /* it is hugekeep's to serve and to remember */
     bool is_configured;  /* root's config names it */
     bool has_real_owner; /* its owner is no guess, so its group counts for vm.hugetlb_shm_group */
-    bool is_imagined;    /* it is about to restart with the settings that `plan` was given */
-    bool exists;         /* its data is there */
-    bool is_unseen;      /* it could not be looked at, so `usage` may be empty though it runs */
+    /* `hugekeep plan` was given other settings for it, and plans as if it restarted with those. */
+    bool is_imagined;
+    bool exists;    /* its data is there */
+    bool is_unseen; /* it could not be looked at, so `usage` may be empty though it runs */
     bool ran_this_boot;
     bool is_new; /* it has never started, or was last started as the new cluster of a pg_upgrade */
     bool
         may_be_upgraded; /* it was last started as the old cluster of a pg_upgrade, for a check or for real */
-    bool is_retired;     /* since then a later major of its owner's has had an ordinary start */
-    bool is_replaced;    /* another cluster has taken its place, so nothing is likely to start it again */
-    Reason exclusion;    /* why it gets no pages, even if it asks */
-    Reason dormancy;     /* why it is not due to start */
+    /* `may_be_upgraded` is set, and since that start a cluster of the same owner with a later major version
+     * has had an ordinary start. */
+    bool is_retired;
+    bool is_replaced;      /* another cluster has taken its place, so nothing is likely to start it again */
+    Reason exclusion;      /* why it gets no pages, even if it asks */
+    Reason dormancy;       /* why it is not due to start */
     bool is_start_unknown; /* whether it is due could not be learnt this time, so that stays as it was */
     Restart restart;
     int priority;
@@ -135,7 +142,8 @@ typedef struct {
     CgroupLimit cgroups[POOLS_MAX];       /* of its running server, for each of the host's pools */
 } Consumer;
 
-/* A server in a container. It is a neighbour: nothing is planned for it, but the pool can hurt it. */
+/* A server in a container. hugekeep sets no pages aside for it, but it shares the host's pools. If it maps
+ * more huge pages than its cgroup allows, it can die of SIGBUS. */
 typedef struct {
     Usage usage;
     CgroupLimit cgroup;
@@ -149,10 +157,11 @@ typedef struct {
     Reason problem;           /* why its cluster is not known */
 } Unit;
 
-/* What a source makes of a request. */
+/* Which consumer a request is about, or why the request is refused. */
 typedef struct {
-    int code; /* a negative errno if it is refused; -EAGAIN if its cluster is too slow to wait for in a batch
-               */
+    /* A negative errno if the request is refused. -EAGAIN if it came in a batch with other requests and its
+     * cluster is slow to answer; it is then asked again alone. */
+    int code;
     Error error;
     bool has_consumer; /* else it is an allocation by size */
     size_t consumer;
@@ -171,7 +180,9 @@ typedef struct {
     Reasons problems;            /* what could not be looked at, or not be made sense of */
     Words warnings;
     bool any_has_started; /* some server of this host has run since the kernel started */
-    bool awaits_cluster;  /* something is about to start one, of which nothing is known yet */
+    /* A Patroni unit is active whose cluster has not been found yet, so a server of unknown size may start at
+     * any moment. */
+    bool awaits_cluster;
     uint64_t began_usec;
 } Consumers;
 

@@ -51,8 +51,9 @@ static uint64_t neighbours_bytes(const Host *host, const Verdicts *verdicts, con
     return bytes;
 }
 
-/* The start of a remedy, to which another is added with "or"; "" if not even the least would fit. The segment
- * shrinks by more than shared_buffers does, so the value that is named is sure to fit. */
+/* The first half of a remedy, such as "lower shared_buffers to 1420MB, or ". The caller adds the second. It
+ * is "" if no smaller size would fit. The segment shrinks by more than shared_buffers does, so the value that
+ * is named is sure to fit. */
 static Message how_to_need_less(const Verdict *verdict, uint64_t need_bytes, uint64_t room_bytes)
 {
     const Size *size = &verdict->size;
@@ -73,7 +74,8 @@ static Message what_it_has(const Verdict *verdict, const Share *share)
 {
     uint64_t held = share->held.in[verdict->pool];
 
-    /* A grant stands also where a pool that was lowered cannot grow back to it. */
+    /* A consumer can be short though its grant covers its need: something has lowered the pool, which could
+     * not grow back. */
     if (held >= verdict->need)
         return message_format("the pool has lost some that were set aside for it");
     return held ? message_format("it keeps the %" PRIu64 " pages that it had", held)
@@ -214,7 +216,9 @@ static Message how_to_restart(const Intent *intent, const Verdict *verdict)
     Message restart =
         restart_phrase(name_of(verdict), verdict->consumer ? verdict->consumer->restart.command : "");
 
-    /* Under huge_pages = on, a shortage that shows only during the start leaves the server down. */
+    /* A plain restart is enough if that start asks the daemon for its pages. Under huge_pages = on the advice
+     * is still to run `apply` first, since a shortage that shows only during the start would leave the server
+     * down. */
     if (start_gets_pages(intent, verdict) && verdict->size.memory.huge_pages != HUGE_PAGES_ON)
         return message_format("When it suits you, %s; that start gets its pages.", restart.text);
     return message_format(

@@ -44,7 +44,8 @@ static uint64_t find_usable(const Tally *tally, const Verdict *verdict)
     uint64_t own = MAX(tally_share(tally, verdict)->held.in[p], verdict->mapped.in[p]);
     uint64_t clusters = tally->held[CONSUMER_CLUSTER].in[p], taken = tally_claimed(tally, p);
 
-    /* A reserve is there for others and for allocations, so they do not stand in each other's way. */
+    /* A [reserve] holds pages for others and for allocations to use. So their pages do not count against a
+     * reserve, and a reserve's pages do not count against an allocation. */
     if (verdict_kind(verdict) == CONSUMER_RESERVE)
         taken = clusters + tally->held[CONSUMER_RESERVE].in[p];
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)

@@ -52,8 +52,9 @@ static bool keeps_promise_as_it_is(const Verdicts *verdicts, const Verdict *verd
 {
     const Verdict *elder = upgrade_find_elder(verdicts, verdict);
 
-    /* An upgrade may yet be given up. The new cluster has the old one's pages meanwhile, but the promise
-     * stays with the old one, which so gets them back when it starts again. */
+    /* `elder` is the old cluster of an upgrade that this cluster is part of. While the old cluster is without
+     * its pages, neither cluster's promise changes. So if the upgrade is given up, the old cluster still has
+     * its promise, and gets its pages back when it starts again. */
     if (elder && !elder->covered && occasion->serves_needs)
         return true;
     if (verdict->covered)
@@ -130,9 +131,9 @@ static Pages find_unneeded(const Verdict *verdict, bool will_start)
     return unneeded;
 }
 
-/* The wait is for a change that is undone, or a directory that is moved aside for a moment: on a fragmented
- * host, pages that have gone back may not be had again. After an upgrade there is nothing to wait for once
- * the new cluster is in service. */
+/* How long a cluster's idle pages stay in the pool. The wait is in case a change of settings is undone, or a
+ * directory was only moved aside for a moment: on a fragmented host, pages that have gone back may not be had
+ * again. The old cluster of an upgrade does not wait once the new one is in service. */
 static uint64_t wait_usec(const Verdicts *verdicts, const Verdict *verdict, const Policy *policy)
 {
     bool is_retired = verdict->consumer && verdict->consumer->is_retired;

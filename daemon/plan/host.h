@@ -41,17 +41,22 @@ typedef struct {
 
 typedef struct {
     uint64_t memory_bytes, available_bytes;
-    uint64_t
-        largest_mapping_bytes; /* of small pages, unless overcommit is strict: RAM and swap, or no limit */
+    /* The largest mapping of small pages that the kernel accepts: RAM plus swap, or no limit under
+     * vm.overcommit_memory = 1. It does not apply with `strict_overcommit`. */
+    uint64_t largest_mapping_bytes;
     bool strict_overcommit;
     uint64_t commit_limit_bytes, committed_bytes;
-    unsigned commit_percent; /* how much of a pool comes off CommitLimit */
-    Pool pools[POOLS_MAX];   /* smallest pages first */
+    /* Under strict overcommit, the percentage of a pool's memory that comes off CommitLimit:
+     * vm.overcommit_ratio, or 0 if vm.overcommit_kbytes is set. */
+    unsigned commit_percent;
+    Pool pools[POOLS_MAX]; /* smallest pages first */
     size_t pool_count;
     KnobValue knobs[KNOB_COUNT];
-    uint64_t thp_bytes;              /* of a transparent huge page; 0 if the kernel has none */
-    KnobValue overrides[KNOB_COUNT]; /* the switches for that size (Linux 6.8); empty if they inherit */
-    bool can_collapse;               /* from Linux 6.1, a running server can be moved onto them */
+    uint64_t thp_bytes; /* of a transparent huge page; 0 if the kernel has none */
+    /* From Linux 6.8 each THP size has modes of its own, which override `knobs`. These are the ones for
+     * `thp_bytes`; empty if they inherit. */
+    KnobValue overrides[KNOB_COUNT];
+    bool can_collapse; /* MADV_COLLAPSE (Linux 6.1) can move a running server's memory onto THP */
     char release[80];
     char boot_id[40];
     uint64_t now_usec; /* by the monotonic clock */
@@ -108,7 +113,7 @@ static inline bool host_is_bound(const Host *host, NodeSet nodes)
 /* The mode that holds for transparent huge pages of thp_bytes. */
 const char *host_thp_mode(const Host *host, Knob knob);
 
-/* Whether a switch stands against moving shared memory onto them. */
+/* Whether a THP mode for shared memory may make the kernel refuse MADV_COLLAPSE on a server's segment. */
 bool host_may_refuse_collapse(const Host *host);
 
 /* The memory that so many pages of each pool take. */

@@ -31,16 +31,18 @@ typedef struct {
  * write. They depend on the pools' sizes, so reading them again would let its own writes change its mind. */
 typedef struct {
     uint64_t max_memory_bytes;
-    uint64_t available_bytes;  /* the pools and the available memory, less keep_available */
-    uint64_t commit_bytes;     /* the same for CommitLimit, under vm.overcommit_memory = 2 */
-    uint64_t unattended_bytes; /* what leaves a quarter of RAM available: rule 7 */
-    Pages totals, sizes;       /* the pools at that moment, with and without their surplus pages */
-    Pages overcommits;         /* and their nr_overcommit_hugepages */
+    uint64_t available_bytes; /* the pools and the available memory, less keep_available */
+    uint64_t commit_bytes;    /* the same for CommitLimit, under vm.overcommit_memory = 2 */
+    /* The most that leaves a quarter of RAM available. The daemon stops there when it grows a pool unasked
+     * (rule 7). */
+    uint64_t unattended_bytes;
+    Pages totals, sizes; /* the pools at that moment, with and without their surplus pages */
+    Pages overcommits;   /* and their nr_overcommit_hugepages */
 } Limits;
 
 Limits limits_read(const Host *host, const Policy *policy);
 
-/* The lowest of the first three. */
+/* The tightest of the limits that hold on every occasion, so not counting `unattended_bytes`. */
 static inline uint64_t limits_lowest_bytes(const Limits *limits)
 {
     return MIN(limits->max_memory_bytes, MIN(limits->available_bytes, limits->commit_bytes));
@@ -58,8 +60,10 @@ typedef enum {
 typedef struct {
     Stop growth; /* why its growth fell short */
     bool cannot_shrink, allowance_refused;
-    bool has_new_pages; /* a growth has added some, and no doubled pages have been given back since */
-    bool has_moved;     /* pages between nodes, or has tried to */
+    /* A growth has added pages in this pass, and the spare surplus that a server's start during it can leave
+     * (PoolPlan.doubled) has not been given back since. */
+    bool has_new_pages;
+    bool has_moved; /* this pass has moved pages between NUMA nodes, or has tried to */
 } PoolOutcome;
 
 /* What the kernel really gave, and why it stopped. When that is short, the keeper plans again with it. All
@@ -67,8 +71,10 @@ typedef struct {
 typedef struct {
     PoolOutcome pools[POOLS_MAX];
     bool knob_refused[KNOB_COUNT];
-    bool repaired; /* a write has undone someone else's */
-    bool is_final; /* the keeper will write no more, so the plan has to do with the kernel as it is */
+    bool repaired; /* hugekeep has restored a pool or a knob that something else had changed */
+    /* The pass has reached its last plan. Nothing more will be written, so that plan must take the kernel as
+     * it is. */
+    bool is_final;
 } Outcome;
 
 typedef struct {
@@ -77,7 +83,7 @@ typedef struct {
     const Request *requests; /* for LOOK, RESERVE, BORROW and RELEASE_ONE */
     size_t request_count;
     bool is_daemon;
-    bool daemon_runs; /* beside this command */
+    bool daemon_runs; /* this is a command, and a daemon is running too */
     bool backing_off; /* another tool keeps undoing the daemon's writes */
 
     /* For PLAN. */

@@ -17,8 +17,9 @@ static void update_baseline(Ledger *ledger, const Pool *pool, const Intent *inte
     ledger->floor = ledger->ceiling = size;
 }
 
-/* What is left of one count of others' pages, after others have unmapped some. The kernel does not tell whose
- * those were. They are taken off this count if they fit in it, and else must have been someone else's. */
+/* `count` is a part of the pages that others have mapped, and they have just unmapped `unmapped` pages.
+ * Returns what is left of that part, at most `left`. The kernel does not tell whose pages went, so this
+ * guesses: of a count of 21, unmapping 10 leaves 11, but 30 are taken to be someone else's and leave 21. */
 static uint64_t count_after_unmapping(uint64_t count, uint64_t unmapped, uint64_t left)
 {
     return MIN(unmapped <= count ? count - unmapped : count, left);
@@ -68,7 +69,8 @@ Ledger ledger_update(Ledger ledger, const Host *host, size_t p, OthersUse use, c
 {
     update_baseline(&ledger, &host->pools[p], intent);
     update_allowance(&ledger.allowance, &host->pools[p], &intent->outcome.pools[p], intent->occasion);
-    /* Without a look at the clusters, a server that has just started would pass for a stranger. */
+    /* An urgent plan leaves the counts of others' pages alone. It has not looked at the clusters, so it would
+     * count the pages of a server that has just started among them. */
     if (!intent->occasion->is_urgent)
         update_others(&ledger, use, intent->occasion);
     return ledger;

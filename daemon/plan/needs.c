@@ -82,7 +82,8 @@ static void decide_whether_to_serve(Verdict *verdict, const Host *host)
             reason_make(size->problem.id, size->problem.remedy, "cannot be sized: %s", size->problem.cause);
 }
 
-/* Nothing could be seen of its server, or of the cluster at all. */
+/* Whether this look could not tell what the consumer has mapped: it was not found again, its server's
+ * mappings could not be read, or it could not be looked at at all. */
 static bool is_out_of_sight(const Consumer *consumer)
 {
     return !consumer || (consumer->usage.pid ? !consumer->usage.visible : consumer->is_unseen);

@@ -59,8 +59,8 @@ State state_before_writes(const Plan *plan, const Host *host, const State *state
             continue;
         Record *record = ADD_TO(next.records);
         *record = verdict->record;
-        /* `mapped` must be as of the same moment as `in_use`, by which a reader tells that the account is up
-         * to date. */
+        /* `mapped` must be as of the same moment as the state's `in_use`. A request by size is answered from
+         * the saved records alone while the pool still has `in_use` pages in use. */
         record->mapped = verdict->mapped;
     }
     return next;

@@ -28,15 +28,19 @@ typedef struct {
     bool sets_knobs;
 
     /* Flags that only one or two occasions have. */
-    bool is_status;       /* it tells how things stand now, and not what they would become */
-    bool is_daemon_start; /* a whole plan at a boot, but gentle once some server has started */
-    bool reserves;        /* its requests are to get pages */
-    bool adds_on_top;     /* its allocation gets new pages, and takes none that the pool has */
-    bool releases;        /* the grants that it reviews are given up, and so are the caller's allocations */
-    bool only_withdraws;  /* with no allowance open, it has nothing to do */
-    bool is_urgent;       /* it races a server's start: no cluster is looked at, and only allowances rise */
-    bool notes_change;    /* some cluster's files have changed */
-    bool only_observes;   /* in no row: plan.c sets it, for the daemon's passes under `observe = yes` */
+    bool is_status; /* it tells how things stand now, and not what they would become */
+    /* The daemon's first plan. At a boot it does all that `apply` does. If some server has started already,
+     * it is narrowed to GROW_GENTLY and REVIEW_ASKED. */
+    bool is_daemon_start;
+    bool reserves;    /* its requests are to get pages */
+    bool adds_on_top; /* its allocation gets new pages, and takes none that the pool has */
+    bool releases;    /* the grants that it reviews are given up, and so are the caller's allocations */
+    /* Its only purpose is to close the allowances, so the pass ends at once if none is open. */
+    bool only_withdraws;
+    bool is_urgent;    /* it races a server's start: no cluster is looked at, and only allowances rise */
+    bool notes_change; /* some cluster's files have changed */
+    /* No OCCASION_* constant has this. plan.c sets it for the daemon's passes under `observe = yes`. */
+    bool only_observes;
 } Occasion;
 
 extern const Occasion OCCASION_APPLY;       /* the apply command, the Apply method, a reload */
@@ -52,7 +56,7 @@ extern const Occasion OCCASION_BORROW;      /* `bench` needs pages, and no daemo
 extern const Occasion OCCASION_RELEASE_ONE; /* one cluster's pages go back, or those that were borrowed */
 extern const Occasion OCCASION_RELEASE;     /* everything goes back */
 
-/* Every need is served and every grant reviewed, as by `apply`. */
+/* A "whole plan" is one that serves every need and cuts every grant down to its need, as `apply` does. */
 static inline bool occasion_is_whole_plan(const Occasion *occasion)
 {
     return occasion->serves_needs && occasion->review == REVIEW_ALL;

@@ -5,8 +5,8 @@
 
 /* What the occasion allows */
 
-/* The occasion's row, less what the config and the moment rule out. A daemon that starts on a host where
- * servers have run is as gentle as when it notices a change. */
+/* Returns the occasion without what the config and the moment rule out. For example, a daemon that starts on
+ * a host where servers have run already grows the pools only gently, as when it notices a change. */
 static Occasion narrow_occasion(Occasion occasion, const Intent *intent, const State *state, bool is_boot)
 {
     const Policy *policy = &intent->policy;
@@ -68,7 +68,8 @@ static void add_allocations(Plan *plan, const Consumers *consumers, const Host *
         needs_assess(&plan->verdicts.items[i], consumers, host, intent->occasion);
 }
 
-/* Fills in the verdicts' first two parts, and `ret_use` for each pool. */
+/* Makes the verdicts, and fills in who each consumer is and what it needs. `ret_use` gets, for each pool,
+ * what others use of it. */
 static void find_needs(Plan *plan, const Consumers *consumers, const Host *host, const State *state,
                        const Intent *intent, OthersUse *ret_use)
 {
@@ -141,7 +142,9 @@ static void weigh_claims(Tally *tally, const Claims *claims)
     }
 }
 
-/* A status also tells what the daemon does by itself: whom it holds back, and which pages it will return. */
+/* A status is planned like an `apply`, but must also tell what the daemon does when no one asks. So this
+ * weighs the claims again as for a noticed change, to find whose need the daemon holds back, and how many
+ * pages it will give back. */
 static void add_daemons_view(Plan *plan, const Host *host, const State *state, Intent intent,
                              const OthersUse *use)
 {
@@ -191,7 +194,9 @@ static void bind_growth(Plan *plan, const Host *host, size_t p)
     }
 }
 
-/* Whether the pool is to be spread over the NUMA nodes again at an `apply`; see Ledger. */
+/* Notes in `has_demand_pages` whether the next `apply` is to spread the pool over the NUMA nodes again. That
+ * is needed once pages made on demand join the pool, since the kernel takes them all from one node. It is not
+ * done once a server or a caller has been bound to some nodes, whose pages must stay there. */
 static void note_placement(Ledger *ledger, const Plan *plan, const Host *host, size_t p,
                            const PoolOutcome *outcome)
 {
@@ -229,8 +234,9 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
         planned->move =
             spread_find_move(pool, plan->nodes, planned->ledger.baseline, planned->ledger.has_demand_pages);
 
-    /* A write adds its pages only at its very end. A server that starts during it finds none, and has its own
-     * made on demand, so the pool ends up with both. The extra ones are free and surplus. */
+    /* The kernel adds the pages of a growth only at the very end of the write. A server that starts during
+     * the write finds none, and has its own made on demand, so the pool ends up with both sets. The extra
+     * pages are free and surplus, and are to be given back. */
     if (outcome->has_new_pages && !planned->resize && !intent->outcome.is_final)
         planned->doubled = MIN(pool->surplus, pool_available(pool));
 

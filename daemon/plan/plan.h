@@ -30,9 +30,11 @@ typedef struct {
     uint64_t lost;              /* what something else has taken out of it since our last write */
     uint64_t returning;         /* what the daemon will give back by itself; only in the daemon's status */
     LIST_OF(BoundGrowth) bound; /* the part of its growth that is not for all of the plan's `nodes` */
-    Move move;                  /* unused pages of ours that a whole plan puts on other nodes */
+    Move move;                  /* unused pages above the baseline that `apply` puts on other nodes */
     uint64_t move_step;         /* how many of them to move at a time, now; 0 for none */
-    uint64_t doubled;           /* pages that both a growth and a start have made; they go back now */
+    /* Free surplus pages, left over because a server had its pages made on demand while the pool was growing
+     * for it. They go back to the kernel now. */
+    uint64_t doubled;
     Ledger ledger;
 } PoolPlan;
 
@@ -45,7 +47,7 @@ typedef struct {
     uint64_t return_usec; /* when the next idle pages are to go back; or 0 */
     PoolPlan pools[POOLS_MAX];
     Allowances allowances;
-    uint64_t changed_usec, applied_usec; /* for the State */
+    uint64_t changed_usec, applied_usec; /* to be saved in the State's fields of the same names */
     KnobPlan knobs[KNOB_COUNT];
     gid_t clusters_group; /* of all clusters that want pages; 0 if there is none, or more than one */
     Verdicts verdicts; /* the consumers', in their order; then those of other records and new allocations */
@@ -70,5 +72,6 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
 /* A consumer's record, as it is to be saved once the plan is carried out. */
 Record grants_record(const Verdict *verdict);
 
-/* For a request by size, which can count on what is not granted to a cluster or to another user. */
+/* Whether a request by size fits its pool now. It can count on the available pages, less those that are
+ * granted to a cluster or to another user's allocation and are not mapped yet. */
 Fit fit_request(const Host *host, const State *state, const Request *request);

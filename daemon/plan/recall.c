@@ -24,8 +24,8 @@ static void note_sighting(Record *record, const Consumer *consumer)
         record->released = false;
 }
 
-/* Whether an estimate that stands in for a failed probe says anything of the next start. It does, unless
- * PostgreSQL refused the config: that start will not happen. */
+/* Whether `fresh` is an estimate that says something of the next start. One that stands in for a failed probe
+ * does, unless PostgreSQL refused the config: no start will happen with those settings. */
 static bool has_usable_estimate(const Size *fresh)
 {
     return fresh->sizing == SIZING_ESTIMATE && fresh->problem.id != REASON_CONFIG_ERROR;
@@ -89,8 +89,9 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
 
     /* Looks run side by side, so one that began later may have been recorded first. */
     if (fresh->is_unchanged || record->sized_usec > began_usec) {
-        /* With a problem, the record's size is from an earlier look if it is exact, or if the files could not
-         * be read and so left no fingerprint. */
+        /* The record's size is used as it is. If it has a problem, the last try at sizing failed. The size is
+         * then left from before that try if it is exact, since a failed try gives at best an estimate, or if
+         * the files could not be read and so left no fingerprint. */
         is_earlier = record->size.problem.id != REASON_NONE &&
                      (record->size.sizing == SIZING_EXACT || !record->size.fingerprint);
     } else {
@@ -155,8 +156,9 @@ static void take_request(Verdict *verdict, const Request *request, const Occasio
     }
 }
 
-/* The config's keys before any section can keep pages for a cluster that does not exist yet. When a real
- * cluster takes those keys, it takes over these pages too, so that they are not set aside twice. */
+/* The keys before any [section] of hugekeep.conf can set pages aside for a cluster that does not exist yet.
+ * If `record` is such a placeholder and those keys now apply to a real cluster, that cluster takes over its
+ * grant and promise, so that the pages are not set aside twice. Returns true in that case. */
 static bool pass_grant_on(Verdicts *verdicts, const Record *record)
 {
     if (!record->identity.takes_unnamed || record->existed)
@@ -206,7 +208,8 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
             verdict->record.size = (Size){ 0 };
         note_sighting(&verdict->record, verdict->consumer);
         choose_size(verdict, consumers->began_usec, host->now_usec);
-        /* `release --cluster` holds until the next whole plan. */
+        /* A cluster whose pages `release --cluster` gave up gets them again at the next plan that serves
+         * everyone, such as an `apply`. A status does not count. */
         if (occasion_is_whole_plan(intent->occasion) && !intent->occasion->is_status)
             verdict->record.released = false;
     }

@@ -1,4 +1,5 @@
-/* A source yields consumers, and says what it could not look at. The keeper knows no more of it than this. */
+/* A source is the code that finds one kind of consumer: the PostgreSQL clusters, or the [reserve] sections.
+ * It also says what it could not look at. The keeper knows it only through these functions. */
 #pragma once
 
 #include "plan/intent.h"

@@ -9,8 +9,10 @@ typedef struct {
     const char *data_directory, *conf, *binary;
     Words settings; /* NAME=VALUE, over all else */
     unsigned version;
-    bool keeps_least; /* a section's shared_buffers still counts, as it will at the restart */
-    bool estimate;    /* run no binary */
+    /* A shared_buffers in the cluster's section of hugekeep.conf is a minimum. If this is set, it also raises
+     * a lower value in `settings`, as it will after the real restart. */
+    bool keeps_least;
+    bool estimate; /* run no binary */
 } WhatIf;
 
 /* Whether the flags describe one cluster, in place of discovery. */

@@ -59,7 +59,7 @@ static uint64_t count_outside(const Pool *pool, NodeSet nodes, uint64_t baseline
     return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, baseline));
 }
 
-/* Rounded up. */
+/* The pages that each of `nodes` would have if theirs were shared evenly among them, rounded up. */
 static uint64_t even_share(const Pool *pool, NodeSet nodes)
 {
     uint64_t pages = 0, count = 0;
@@ -87,7 +87,8 @@ Move spread_find_move(const Pool *pool, NodeSet nodes, uint64_t baseline, bool e
     uint64_t share = even_share(pool, nodes), unused = 0;
     Move move = { ~nodes, nodes, pool->surplus ? 0 : count_outside(pool, nodes, baseline) };
 
-    /* A hand-set pool may be uneven on purpose. */
+    /* A pool with a baseline is not evened out: someone else sized it, and may have made it uneven on
+     * purpose. */
     if (move.pages || !evens_out || baseline || pool->surplus)
         return move;
     move = (Move){ 0 };

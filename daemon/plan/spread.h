@@ -16,13 +16,13 @@ typedef struct {
     uint64_t pages;
 } Move;
 
-/* Unused pages of ours outside `nodes`. If there are none and `evens_out`, those that some of `nodes` have
- * beyond an even share. */
+/* Finds the pages to move: unused ones on nodes outside `nodes`, beyond the pool's `baseline`. If there are
+ * none and `evens_out` is set, it finds the unused pages that some of `nodes` have beyond an even share. */
 Move spread_find_move(const Pool *pool, NodeSet nodes, uint64_t baseline, bool evens_out);
 
 /* How many pages, used or not, some of `nodes` have beyond an even share. */
 uint64_t spread_uneven(const Pool *pool, NodeSet nodes);
 
-/* Each node's share once the pages have left the nodes that they move from, and the pool has `target`. */
+/* How many pages each node has once `move` has been carried out and the pool has been set to `target`. */
 void spread_after_moving(const Pool *pool, NodeSet nodes, Move move, uint64_t target,
                          uint64_t ret_pages[NODES_MAX]);

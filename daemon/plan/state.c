@@ -42,8 +42,10 @@ bool state_has_allowance(const State *state)
     return false;
 }
 
-/* Any owner can name any directory. So a record passes to another owner only where root's config, or a config
- * directory that root made, gives the cluster its name. */
+/* Whether the remembered identity `old` is this consumer's, by one likeness. Any user can name any path as a
+ * data directory, and must not get another user's record that way. So a match by directory or inode needs the
+ * same owner. One by name does too, unless the name comes from root's config or from a config directory that
+ * root made. */
 static bool are_alike(const Consumer *consumer, const Identity *old, Likeness likeness)
 {
     const Identity *new = &consumer->identity;

@@ -11,8 +11,10 @@ typedef struct {
      * outside that range, the administrator has set a new one. */
     uint64_t least, most;
     uint64_t opened; /* the largest allowance since the last plan, so the most that others can have gained */
-    bool opens_at_change; /* when a cluster's file changes, all that the limits leave is allowed at once */
-    bool is_refused;      /* by the kernel, as older ones do for pages of 1GB; each new daemon tries once */
+    /* When a cluster's file changes, its need is unknown until the next look. If this is set, the allowance
+     * is then raised at once to all the room that the limits leave. */
+    bool opens_at_change;
+    bool is_refused; /* by the kernel, as older ones do for pages of 1GB; each new daemon tries once */
 } AllowanceLedger;
 
 /* Which of a pool's pages are not hugekeep's. All zero before the first plan of a boot.
@@ -44,7 +46,7 @@ typedef struct {
     pid_t pid;         /* 0 if there is none */
     uint64_t time_sec; /* by the wall clock */
     uint64_t pages, available;
-    ReasonId id; /* REASON_NOT_SEEN: `available` is not known */
+    ReasonId id; /* why it fell back; with REASON_NOT_SEEN, `available` is not known */
     char cause[256];
     bool is_logged;
 } FellBack;
@@ -52,7 +54,9 @@ typedef struct {
 /* What is remembered of one consumer. */
 typedef struct {
     Identity identity;
-    Size size;    /* the last good one, with the problem and the fingerprint of the last try */
+    /* The last size that could be used. Its `problem` and `fingerprint` are those of the latest try at
+     * sizing, even if that failed. */
+    Size size;
     bool existed; /* it was sized with its data there */
     bool ran, ran_last_boot;
     Pages promised; /* the need with which it was last served: it keeps that against a neighbour's growth */
@@ -75,7 +79,7 @@ typedef struct {
 } Record;
 
 typedef struct {
-    KnobValue original; /* the last value that was not ours */
+    KnobValue original; /* the last value that hugekeep did not write, to be put back */
     KnobValue written;
 } KnobHistory;
 
@@ -100,8 +104,9 @@ bool state_has_allowance(const State *state);
 
 typedef struct {
     const Record *record; /* NULL for a consumer that is new, or not managed */
-    bool grant_only;      /* the record was kept for the config's keys before any section, and for another
-                             cluster's size */
+    /* The record is another cluster's, to which the keys before any [section] of hugekeep.conf used to apply.
+     * They now apply to this consumer, so it takes over the grant and the promise, but not the size. */
+    bool grant_only;
 } Pairing;
 
 /* Which record is whose: one Pairing for each consumer, to be freed. */

@@ -12,7 +12,8 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
 
 /* needs.c */
 
-/* Fills in the verdict's second part. */
+/* Fills in what the consumer needs and has mapped, and whether it is to be served: the verdict's fields from
+ * `pool` to `skipped`. */
 void needs_assess(Verdict *verdict, const Consumers *consumers, const Host *host, const Occasion *occasion);
 
 /* Why nothing can be had on pages of that size. */
@@ -41,7 +42,8 @@ Ledger ledger_update(Ledger ledger, const Host *host, size_t p, OthersUse use, c
 void allocations_end(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Intent *intent,
                      const Ledger *ledgers, OthersUse *use);
 
-/* Adds a verdict for the request, unless its pages could serve no one. -EBUSY if its user has too many. */
+/* Adds a verdict for a request by size. It adds none, and still returns 0, if the kernel has no such pool or
+ * the caller's cgroup has no room for the pages. -EBUSY if the caller's user has too many allocations. */
 int allocations_add(Verdicts *verdicts, const Consumers *consumers, const Host *host, const Request *request);
 
 /* fit.c */
@@ -54,7 +56,7 @@ typedef struct {
     bool covered;       /* `usable` is enough for its need */
 } Cover;
 
-/* Which pools, grants and needs a cover is about. */
+/* What fit_cover() is to assume: the pools' sizes, the grants, and whose needs count. */
 typedef struct {
     Pages sizes;
     const Share *shares; /* the grants, one for each verdict; NULL for the verdicts' own */
@@ -77,23 +79,25 @@ typedef struct {
 
 Fit fit_attempt(const Host *host, const Attempt *attempt);
 
-/* The pages that it could have on the NUMA nodes that it may use. */
+/* The pages that the attempt could have on the NUMA nodes that it may use. */
 uint64_t fit_usable_on_nodes(const Pool *pool, const Attempt *attempt);
 
-/* Whether pages that the kernel makes on demand would serve it. */
+/* Whether the attempt can use pages on demand at all: its pool allows some, and it is not bound to only some
+ * NUMA nodes. */
 bool fit_may_use_demand(const Host *host, const Attempt *attempt);
 
 /* forecast.c */
 
-/* `fit` is what came of the attempt. For a cluster that would use no pool, both are zero. */
+/* What the cluster's next start would come to. `attempt` describes that start, and `fit` says whether it fits
+ * the pool. For a cluster that would use no pool, both are zero. */
 NextStart forecast_next_start(const Host *host, const Verdict *verdict, const Attempt *attempt,
                               const Fit *fit);
 
 /* allowance.c */
 
-/* The tally has weighed every claim. `sizes` are the largest that the pools will have, and `lost` is what
- * something else has just taken out of them. `has_unseen_change`: the clusters' files have changed since they
- * were looked at. */
+/* Decides each pool's allowance. `tally` must have weighed every claim, the DEMAND ones too. `sizes` are the
+ * largest that the pools will have in this plan, and `lost` is what something else has just taken out of
+ * them. `has_unseen_change`: the clusters' files have changed since they were looked at. */
 Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const Pages *sizes,
                            const Pages *lost, bool has_unseen_change);
 
@@ -110,8 +114,9 @@ KnobPlan knobs_plan(Knob knob, const Host *host, KnobHistory history, const Inte
 /* Fills in the verdicts' `grant` and `promised`, from their shares. */
 void grants_update(Verdicts *verdicts, const Occasion *occasion);
 
-/* A cluster that has mapped more than its promise in the pool of `victim`, which has not changed; or NULL.
- * The kernel keeps no one from a neighbour's free pages. */
+/* Finds a cluster that may have taken the pages of `victim`: one that has mapped more than its own promise in
+ * the same pool. The kernel keeps no one from a neighbour's free pages. NULL if there is none, or if `victim`
+ * has itself outgrown its promise. */
 const Verdict *grants_find_taker(const Verdicts *verdicts, const Verdict *victim);
 
 /* Notes which of a cluster's pages are idle, and takes them off its grant after `return_after` (rule 7).
@@ -121,7 +126,8 @@ uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Co
 
 /* answers.c, explain.c */
 
-/* Fills in the verdicts' last part, and the replies that are not refused. */
+/* Fills in each verdict's `now`, `reason` and `taker`, and the replies to the requests that are not
+ * refused. */
 void answers_fill(Verdicts *verdicts, Reply *replies, const Consumers *consumers,
                   const Conditions *conditions);
 

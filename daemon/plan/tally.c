@@ -29,9 +29,12 @@ static uint64_t largest_within(const Conditions *conditions, size_t p, uint64_t 
 }
 
 /* Say that the pool had 100 pages, and another user has mapped 21 while our allowance was open. The pool then
- * goes to 121, so that the clusters still have their 100 (rule 5). The limits left room for as much as is
- * still allowed. A gain beyond that, as after a growth that was killed, has to fit them now; and max_memory
- * may have been lowered since. */
+ * goes to 121, so that the clusters still have their 100 (rule 5).
+ *
+ * As much of that gain as the allowance still covers is not checked against the available memory, since the
+ * limits left room for it when the allowance was opened. The rest, as when a pass lowered the allowance and
+ * was then killed, has to fit the limits now. All of it has to fit max_memory, which may have been lowered
+ * since. */
 uint64_t tally_size_with_gain(const Conditions *conditions, size_t p)
 {
     const Limits *limits = &conditions->intent->limits;
@@ -169,8 +172,9 @@ uint64_t tally_total_at(const Conditions *conditions, size_t p, uint64_t size)
     return MAX(kept, MIN(kept, found) + surplus);
 }
 
-/* A FIXED claim passes no limit, but its growth would stop at keep_available like any other. So the target
- * stops there too, and no allowance is lowered to make room for pages that cannot be had. */
+/* A FIXED claim is held without a check of the limits, so the held claims can need a larger pool than
+ * keep_available permits. The keeper would stop that growth at keep_available like any other. So the target
+ * stops there too, or an allowance would be lowered to make room for pages that cannot be had. */
 uint64_t tally_target(const Tally *tally, size_t p)
 {
     const Host *host = tally->conditions->host;
@@ -309,8 +313,9 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
     if (claim->pages <= *held)
         return (Refusal){ 0 };
     *sum = size_add(*sum, claim->pages - *held);
-    /* An allocation that is larger than a hand-set pool would fail without hugekeep, and leave that pool free
-     * for whoever it is meant for. So it gets all of its pages on top (rule 9). */
+    /* Say that the baseline is 100 pages, set for some other program, and an allocation asks for 150. Without
+     * hugekeep it would fail, and leave the 100 free for that program. So all of its pages go on top of the
+     * baseline, which makes 250 (rule 9). */
     if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits) {
         uint64_t counted = *held > tally->conditions->ledgers[claim->pool].baseline ? *held : 0;
         with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - counted);
@@ -340,7 +345,8 @@ static void hold_part(Tally *tally, Claim claim, Refusal refusal)
     }
 }
 
-/* A pinned grant that cannot be made whole keeps the pages that are there. */
+/* For a pinned grant that was refused, as when something has lowered the pool and it may not grow back. The
+ * consumer keeps as much of the grant as the pool has left after the claims above it. */
 static void hold_what_exists(Tally *tally, Claim claim)
 {
     const PoolBounds *bounds = &tally->bounds[claim.pool];
@@ -350,10 +356,15 @@ static void hold_what_exists(Tally *tally, Claim claim)
     try_to_hold(tally, &claim);
 }
 
-/* For a need that does not fit beside the other cluster of an upgrade, and does in its place. Say that the
- * old one holds 239 pages and the new one needs 240: one page is allowed. That is so already while the old
- * one is in service, since pg_upgrade may follow its stop within a second; but not if the new one could then
- * start beside it, on a third's free pages. Returns whether the need is met by now. */
+/* `claim` is a DEMAND claim that was refused, and `other` is the other cluster of its upgrade. pg_upgrade
+ * runs the two in turn, so only what the claim needs beyond the pages of `other` is held. Say that the old
+ * cluster holds 239 pages and the new one needs 240: one page is allowed on demand.
+ *
+ * That page is allowed even while the old cluster is in service, since pg_upgrade may follow its stop within
+ * a second. The exception is a pool that has 239 more pages available, say a third cluster's: the new cluster
+ * could then start on those, beside the old one.
+ *
+ * Returns whether the need counts as met, which it does not while `other` is in service. */
 static bool hold_in_turn(Tally *tally, Claim claim, const Verdict *other)
 {
     const Consumer *consumer = other->consumer;

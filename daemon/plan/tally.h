@@ -7,13 +7,17 @@
 /* What the size of one pool depends on, beside the claims. With no other user of the pool and no hand-set
  * size, all but `cap` and `costless_size` are 0 or the pool's present size. */
 typedef struct {
-    uint64_t others;    /* pages that others have mapped, and for which the pool is made larger */
-    uint64_t inherited; /* the baseline, and on top of it what only hugekeep has let others map */
+    uint64_t others; /* pages that others have mapped, and for which the pool is made larger */
+    /* The baseline, plus the pages that others could map only because hugekeep made room for them, by an
+     * allowance or an allocation. */
+    uint64_t inherited;
     uint64_t
-        size_with_gain;     /* its size before this pass, and what others have just mapped of our allowance */
-    uint64_t least;         /* its size if no claim is held */
-    uint64_t least_if_held; /* the least size at which a server that restarts gets its pages back */
-    uint64_t cap;           /* the most that it can have; UINT64_MAX where only the limits stop it */
+        size_with_gain; /* its size before this pass, and what others have just mapped of our allowance */
+    uint64_t least;     /* its size if no claim is held */
+    /* Its least size once any claim is held: the pages in use, less the administrator's own overcommit. The
+     * kernel takes surplus pages back when they are freed, and a server that restarts would lose them. */
+    uint64_t least_if_held;
+    uint64_t cap; /* the most that it can have; UINT64_MAX where only the limits stop it */
     ReasonId cap_reason;
     uint64_t costless_size; /* up to this size it takes no more memory than before this pass */
 } PoolBounds;
@@ -28,7 +32,8 @@ typedef struct {
     Share *shares;                       /* one for each verdict */
 } Tally;
 
-/* Nothing is held yet. The first is for a plan, and the second for pools of the given sizes. */
+/* Both start with nothing held. tally_for_plan() lets the pools grow as far as the limits and the occasion
+ * allow. tally_for_sizes() ignores the limits, and caps each pool at the given size. */
 Tally tally_for_plan(const Verdicts *verdicts, const Conditions *conditions);
 Tally tally_for_sizes(const Verdicts *verdicts, const Conditions *conditions, const Pages *sizes);
 void tally_free(Tally *tally);

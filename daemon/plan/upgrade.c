@@ -7,7 +7,8 @@ static bool is_elder_of(const Verdict *elder, const Verdict *later)
            elder->size.version < later->size.version;
 }
 
-/* pg_upgrade has read the elder, and the successor is not in service yet. */
+/* Whether an upgrade from `elder` to `successor` has begun and not ended: pg_upgrade was the last to start
+ * the old cluster, and the new one is not in service yet. */
 static bool is_under_way(const Verdict *elder, const Verdict *successor)
 {
     return is_elder_of(elder, successor) && elder->consumer->may_be_upgraded && successor->consumer->is_new;

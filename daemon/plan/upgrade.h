@@ -5,8 +5,10 @@
 
 #include "plan/verdict.h"
 
-/* Whether the two may be the clusters of one upgrade, so that the first starts on the other's pages. */
+/* Whether `verdict` and `other` may be the old and the new cluster of one upgrade, in either order. They
+ * would then run in turn, so `verdict` can start on the pages of `other`. */
 bool upgrade_may_use_pages_of(const Verdict *verdict, const Verdict *other);
 
-/* If the cluster is one of the two of an upgrade that is under way, the old one of them; else NULL. */
+/* If the cluster is the old or the new one of an upgrade that is under way, returns the old one; else NULL.
+ * Asked about the new one, it finds the old one only while that still has a promise. */
 const Verdict *upgrade_find_elder(const Verdicts *verdicts, const Verdict *verdict);

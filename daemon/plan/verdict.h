@@ -19,8 +19,10 @@ typedef struct {
     bool fits;
     uint64_t available; /* on the nodes that it may use */
     uint64_t unclaimed; /* of those, what is not granted to another */
-    uint64_t lacking;   /* beyond what the pool has for it, or what a limit in its way leaves */
-    bool on_demand;     /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
+    /* The pages that it is short of: its size less what the pool has for it. Where a limit has refused its
+     * need, this is at most the pages by which the need exceeds that limit. */
+    uint64_t lacking;
+    bool on_demand; /* it does not fit, but the kernel is allowed to make the rest when it is mapped */
     Reason reason;
     NextStart next_start; /* only for a cluster */
 } Fit;
@@ -41,7 +43,7 @@ typedef struct Verdict {
     Pages mapped;
     int priority;
     bool wants_pages;     /* it is to have its pages set aside */
-    bool is_due;          /* it is ours, and runs or is to start */
+    bool is_due;          /* it runs or is to start, and is neither excluded nor released */
     bool is_starting;     /* it has asked for its pages within the last minute */
     bool is_about_to_map; /* its server lives, but has no segment just now or cannot be seen */
     Reason skipped;       /* why it does not want pages */
@@ -49,8 +51,10 @@ typedef struct Verdict {
     /* plan.c: what it has and gets. */
     Pages in_pool; /* of its grant, what the pools really held for it before the first write */
     Share share;
-    Share unattended; /* what the daemon would give it by itself; only in the daemon's status */
-    bool covered;     /* the pool holds its need once the plan is carried out */
+    /* Its share in a plan that the daemon makes when no one has asked. Only the daemon's status fills this
+     * in. */
+    Share unattended;
+    bool covered; /* the pool holds its need once the plan is carried out */
 
     /* grants.c: its new grant and promise. Until then, and in a plan that is only shown, `grant` is the
      * record's. */
@@ -66,8 +70,11 @@ typedef LIST_OF(Verdict) Verdicts;
 
 typedef struct {
     uint64_t found, pages; /* now, and once the plan is carried out */
-    uint64_t reach;        /* while the pool grows, its size plus the allowance must not pass this */
-    bool opens_at_change;  /* see AllowanceLedger */
+    /* While the pool grows, the keeper lowers the open allowance so that the pool's size plus the allowance
+     * does not pass this. */
+    uint64_t reach;
+    /* When a cluster's file changes, this pool is at once allowed all the room that the limits leave. */
+    bool opens_at_change;
 } Allowance;
 
 typedef struct {
@@ -80,7 +87,8 @@ typedef struct {
     KnobValue write;     /* what is to be written now; "" for nothing */
     KnobHistory history; /* to remember, once that is written */
     bool is_repair;      /* something else has undone our write */
-    bool is_overridden;  /* the switch for one page size undoes what is wanted */
+    /* The THP mode that Linux 6.8 has for each page size is set so that `wanted` has no effect. */
+    bool is_overridden;
 } KnobPlan;
 
 /* What holds for every claim of one plan. */
@@ -159,8 +167,8 @@ static inline bool verdict_is_on_small_pages(const Verdict *verdict)
     return usage && usage->settled && (!usage->huge_bytes || usage->ordinary_bytes);
 }
 
-/* The cluster should be on the pool, and its running server is known to have started without all of its
- * pages. */
+/* The cluster should be on the pool, but its running server is the one that was recorded as starting without
+ * all of its huge pages. If that server's mappings cannot be read now, the record is believed. */
 static inline bool verdict_fell_back(const Verdict *verdict)
 {
     pid_t pid = verdict->record.fell_back.pid;
