@@ -283,20 +283,22 @@ static Refusal find_refusal(const Tally *before, const Tally *after, const Claim
 {
     const Intent *intent = before->conditions->intent;
     const PoolBounds *bounds = &before->bounds[claim->pool];
-    uint64_t page_bytes = before->conditions->host->pools[claim->pool].page_bytes;
+    const Pool *pool = &before->conditions->host->pools[claim->pool];
     Effect effect = find_effect(before, after, claim);
     Refusal refusal = { 0 };
 
     if (claim->tier == TIER_FIXED || effect.size == tally_size(before, claim->pool))
         return refusal;
-    if (before->has_limits && (effect.bytes > effect.bytes_before || effect.bytes == UINT64_MAX))
+    /* Surplus pages that are free would go in time, so to make them permanent counts as taking memory. */
+    bool takes_memory = effect.bytes > effect.bytes_before || effect.size > pool_in_use(pool);
+    if (before->has_limits && takes_memory)
         refusal = refusal_by_limits(intent, claim, &effect);
     /* A DEMAND claim does not grow the pool, so neither its cap nor the gates on growth apply. */
     if (refusal.id != REASON_NONE || claim->tier == TIER_DEMAND)
         return refusal;
 
     if (effect.size > bounds->cap)
-        return (Refusal){ bounds->cap_reason, size_mul(effect.size - bounds->cap, page_bytes) };
+        return (Refusal){ bounds->cap_reason, size_mul(effect.size - bounds->cap, pool->page_bytes) };
     if (before->has_limits && intent->occasion->growth != GROW_FREELY)
         refusal = (Refusal){ refusal_unattended(intent, claim, &effect), effect.bytes - effect.bytes_before };
     return refusal;

@@ -59,7 +59,7 @@ int caller_identify(int connection_fd, int listen_fd, uid_t server_uid, Caller *
         !belongs_to(connection_fd, server_uid))
         return -EPERM;
 
-    /* A socket with no peer gives the id -1, which to setresuid() would mean "stay root". */
+    /* A socket with no peer gives the id -1, which is no user's. */
     if (getsockopt(connection_fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) < 0 || peer.uid == (uid_t)-1 ||
         peer.gid == (gid_t)-1)
         return -EPERM;
