@@ -160,14 +160,13 @@ static uint64_t cut_to_limits(Allowances *allowances, const Conditions *conditio
          * urgent plan has to leave in place anyway. */
         uint64_t staying = conditions->intent->occasion->is_urgent ? allowances->of[p].found : 0;
         without_ours.in[p] = size_add(sizes->in[p], conditions->ledgers[p].allowance.theirs);
-        counted.in[p] = size_add(without_ours.in[p], staying);
+        counted.in[p] = pool_total_at(&host->pools[p], size_add(without_ours.in[p], staying));
     }
     uint64_t room_bytes = tally_room_bytes(conditions, &counted);
 
     for (size_t p = 0; p < host->pool_count; p++) {
         Allowance *allowance = &allowances->of[p];
-        uint64_t costless =
-            MIN(allowance->pages, tally_total_at(conditions, p, counted.in[p]) - without_ours.in[p]);
+        uint64_t costless = MIN(allowance->pages, counted.in[p] - without_ours.in[p]);
         uint64_t more = MIN(allowance->pages - costless, room_bytes / host->pools[p].page_bytes);
 
         allowance->pages = costless + more;

@@ -85,6 +85,12 @@ static inline uint64_t pool_in_use(const Pool *pool)
     return size_sub(pool->total, pool_available(pool));
 }
 
+/* Its size once it is set to `target`: pages that are in use stay, as surplus. */
+static inline uint64_t pool_total_at(const Pool *pool, uint64_t target)
+{
+    return MAX(target, pool_in_use(pool));
+}
+
 /* How many pages to add at a time: few enough to show progress, to stop in time, and to notice memory running
  * out. */
 static inline uint64_t pool_step(const Pool *pool)

@@ -160,16 +160,25 @@ uint64_t tally_size(const Tally *tally, size_t p)
     return MAX(size, MAX(bounds->least, bounds->least_if_held));
 }
 
-/* A larger size makes surplus pages permanent before it adds any. A smaller one frees neither the pages that
- * are in use nor the surplus, part of which can be free on a NUMA host. Like the limits, this goes by the
- * pool as it was before the pass. */
-uint64_t tally_total_at(const Conditions *conditions, size_t p, uint64_t size)
+/* On a NUMA host, surplus pages can be free: they are on one node, and the pages in use on another. Lowering
+ * the pool does not give those back, so their memory cannot serve another pool. This counts the ones that are
+ * left at this size. Like the limits, it goes by the pool as it was before the pass. */
+static uint64_t free_surplus_at(const Conditions *conditions, size_t p, uint64_t size)
 {
     const Limits *limits = &conditions->intent->limits;
     uint64_t found = limits->sizes.in[p], surplus = limits->totals.in[p] - found;
-    uint64_t kept = MAX(size, pool_in_use(&conditions->host->pools[p]));
+    uint64_t kept = pool_total_at(&conditions->host->pools[p], size);
 
-    return MAX(kept, MIN(kept, found) + surplus);
+    return size_sub(MIN(kept, found) + surplus, kept);
+}
+
+static uint64_t free_surplus_bytes_at(const Conditions *conditions, const Pages *sizes)
+{
+    Pages pages = { 0 };
+
+    for (size_t p = 0; p < conditions->host->pool_count; p++)
+        pages.in[p] = free_surplus_at(conditions, p, sizes->in[p]);
+    return host_bytes_of(conditions->host, &pages);
 }
 
 /* A FIXED claim is held without a check of the limits, so the held claims can need a larger pool than
@@ -181,10 +190,12 @@ uint64_t tally_target(const Tally *tally, size_t p)
     const Limits *limits = &tally->conditions->intent->limits;
     Pages others = { 0 };
 
-    for (size_t other = 0; other < host->pool_count; other++)
+    for (size_t other = 0; other < host->pool_count; other++) {
+        uint64_t size = pool_total_at(&host->pools[other], tally_size(tally, other));
         if (other != p)
-            others.in[other] = MIN(tally_total_at(tally->conditions, other, tally_size(tally, other)),
+            others.in[other] = MIN(size_add(size, free_surplus_at(tally->conditions, other, size)),
                                    host->pools[other].total);
+    }
     uint64_t most =
         size_sub(limits->available_bytes, host_bytes_of(host, &others)) / host->pools[p].page_bytes;
     most = MAX(most, MAX(host->pools[p].total, tally->bounds[p].size_with_gain));
@@ -199,7 +210,7 @@ static uint64_t bytes_at(const Conditions *conditions, const Pages *sizes)
 
     for (size_t p = 0; p < conditions->host->pool_count; p++) {
         const Pool *pool = &conditions->host->pools[p];
-        totals.in[p] = tally_total_at(conditions, p, sizes->in[p]);
+        totals.in[p] = pool_total_at(pool, sizes->in[p]);
         if (conditions->intent->outcome.pools[p].allowance_refused && conditions->ledgers[p].allowance.most)
             totals.in[p] = MAX(totals.in[p], size_add(sizes->in[p], pool->overcommit));
     }
@@ -208,7 +219,8 @@ static uint64_t bytes_at(const Conditions *conditions, const Pages *sizes)
 
 uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes)
 {
-    return size_sub(limits_lowest_bytes(&conditions->intent->limits), bytes_at(conditions, sizes));
+    return size_sub(limits_lowest_bytes(&conditions->intent->limits),
+                    size_add(bytes_at(conditions, sizes), free_surplus_bytes_at(conditions, sizes)));
 }
 
 /* What is in a claim's way */
@@ -216,6 +228,7 @@ uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes)
 /* What holding one more claim would do. */
 typedef struct {
     uint64_t bytes_before, bytes; /* of all pools */
+    uint64_t taken_bytes;         /* `bytes` and the free surplus pages, which take memory until they go */
     uint64_t size;                /* of its own pool */
     bool grows;                   /* its own pool, beyond the pages that exist */
     bool any_grows;               /* any pool, for whichever claim */
@@ -234,10 +247,10 @@ static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const
 
     if (is_bound_by_max_memory && effect->bytes > limits->max_memory_bytes)
         return (Refusal){ REASON_MAX_MEMORY, effect->bytes - limits->max_memory_bytes };
-    if (needs_memory && effect->bytes > limits->available_bytes)
-        return (Refusal){ REASON_KEEP_AVAILABLE, effect->bytes - limits->available_bytes };
-    if (needs_memory && effect->bytes > limits->commit_bytes)
-        return (Refusal){ REASON_COMMIT_LIMIT, effect->bytes - limits->commit_bytes };
+    if (needs_memory && effect->taken_bytes > limits->available_bytes)
+        return (Refusal){ REASON_KEEP_AVAILABLE, effect->taken_bytes - limits->available_bytes };
+    if (needs_memory && effect->taken_bytes > limits->commit_bytes)
+        return (Refusal){ REASON_COMMIT_LIMIT, effect->taken_bytes - limits->commit_bytes };
     return (Refusal){ 0 };
 }
 
@@ -256,7 +269,7 @@ static ReasonId refusal_unattended(const Intent *intent, const Claim *claim, con
      * much again until it restarts. */
     if (effect->grows && verdict_is_on_small_pages(verdict))
         return REASON_HELD_BACK_WHILE_RUNNING;
-    if (is_optional && effect->any_grows && effect->bytes > intent->limits.unattended_bytes)
+    if (is_optional && effect->any_grows && effect->taken_bytes > intent->limits.unattended_bytes)
         return REASON_HELD_BACK_FOR_MEMORY;
     return REASON_NONE;
 }
@@ -276,6 +289,7 @@ static Effect find_effect(const Tally *before, const Tally *after, const Claim *
     effect.grows = effect.size > after->bounds[claim->pool].costless_size;
     effect.bytes_before = bytes_at(conditions, &sizes_before);
     effect.bytes = bytes_at(conditions, &sizes);
+    effect.taken_bytes = size_add(effect.bytes, free_surplus_bytes_at(conditions, &sizes));
     return effect;
 }
 
@@ -289,9 +303,7 @@ static Refusal find_refusal(const Tally *before, const Tally *after, const Claim
 
     if (claim->tier == TIER_FIXED || effect.size == tally_size(before, claim->pool))
         return refusal;
-    /* Surplus pages that are free would go in time, so to make them permanent counts as taking memory. */
-    bool takes_memory = effect.bytes > effect.bytes_before || effect.size > pool_in_use(pool);
-    if (before->has_limits && takes_memory)
+    if (before->has_limits && (effect.bytes > effect.bytes_before || effect.bytes == UINT64_MAX))
         refusal = refusal_by_limits(intent, claim, &effect);
     /* A DEMAND claim does not grow the pool, so neither its cap nor the gates on growth apply. */
     if (refusal.id != REASON_NONE || claim->tier == TIER_DEMAND)

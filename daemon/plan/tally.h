@@ -60,9 +60,6 @@ static inline Share *tally_share(const Tally *tally, const Verdict *verdict)
 /* The pool's size before this pass, raised for what others have just mapped of our allowance. */
 uint64_t tally_size_with_gain(const Conditions *conditions, size_t p);
 
-/* How many pages the pool has, with surplus pages, once it is set to `size`. */
-uint64_t tally_total_at(const Conditions *conditions, size_t p, uint64_t size);
-
 /* The memory that the lowest limit leaves beside pools of these sizes. */
 uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes);
 
