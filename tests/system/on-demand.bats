@@ -245,13 +245,21 @@ restore() {
     overcommit_is 0
 }
 
-# stranger_maps PAGES: as hold_pages, but as another user.
+# stranger_maps PAGES: as hold_pages, but as another user. A pass that falls into the middle of the mmap() takes the
+# pages so far off the allowance, which can fail that call, so it is tried again.
 stranger_maps() {
     cp "$TOOLS/hold_pages" "$T/"
-    setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" "$1" >"$T/held" 3>&- &
-    HOLDER=$!
-    end_later "$HOLDER"
-    eventually test -s "$T/held"
+    HOLDER=
+    eventually stranger_has_mapped "$1"
+}
+
+stranger_has_mapped() {
+    if [[ -z $HOLDER ]] || is_gone "$HOLDER"; then
+        setpriv --reuid "$NEIGHBOUR" "$T/hold_pages" "$1" >"$T/held" 3>&- &
+        HOLDER=$!
+        end_later "$HOLDER"
+    fi
+    test -s "$T/held"
 }
 
 # It touches at each try, since a look that is under way clears the note before it can be seen.
