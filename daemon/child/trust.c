@@ -113,7 +113,9 @@ static Reason refuse_writable(const char *path, const char *writable, const stru
 
     /* A sticky directory is meant to be shared. */
     if (status->st_mode & S_ISVTX)
-        return refuse(path, cause.text, "Use a directory that only root and the owner can write to.");
+        return refuse(path, cause.text,
+                      "Move that file to a directory that only root and the cluster's owner can write to, "
+                      "and correct the line that names it.");
     return refuse(path, cause.text, MESSAGE("Run `chmod go-w %s`.", path_quote(writable).text));
 }
 

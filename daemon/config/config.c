@@ -288,11 +288,10 @@ int config_add_source(Config *config, const char *path, const char *text, size_t
     };
     int r = syntax_read(&parser.syntax, source->text, bytes);
     if (r < 0 && text_is_patroni_config(source->text))
-        syntax_fail(
-            &parser.syntax,
-            "this is Patroni's config, and hugekeep does not read it. A member needs no config. To set a "
-            "new one's pages aside, write a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
-            "this file's data_dir as its data_directory");
+        syntax_fail(&parser.syntax, "this is Patroni's config, and hugekeep does not read it. It finds a "
+                                    "running member by itself. For a member that has not started yet, write "
+                                    "a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
+                                    "this file's data_dir as its data_directory");
     return r;
 }
 

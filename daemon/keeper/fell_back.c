@@ -31,7 +31,7 @@ static Reason explain_by_settings(const Size *size)
 {
     if (size->has_passing_options)
         return reason_make(REASON_PASSING_OPTIONS, "",
-                           "it had options on its command line that an ordinary start does not have");
+                           "it had one-off options on its command line, such as -c huge_pages=off");
     if (size->sizing != SIZING_NONE && size->memory.huge_pages == HUGE_PAGES_OFF)
         return reason_make(REASON_HUGE_PAGES_OFF, "", "it had huge_pages = off");
     if (size->memory.sysv)
@@ -79,7 +79,8 @@ static Reason explain_by_pool(const FellBack *start, const Verdict *verdict, con
     if (start->available < start->pages)
         return explain_short_pool(start, verdict, host, plan->pools[p].ledger.others, counts.text);
     if (verdict->now.unclaimed + verdict->mapped.in[p] < start->pages)
-        return reason_make(REASON_POOL_SHORT, "", "%s; %" PRIu64 " of those were set aside for others",
+        return reason_make(REASON_POOL_SHORT, "",
+                           "%s, but %" PRIu64 " of those were set aside for others, which left too few",
                            counts.text, size_sub(verdict->now.available, verdict->now.unclaimed));
     return reason_make(REASON_NOT_SEEN, "",
                        "%s, and the pool had enough again when hugekeep looked, %" PRIu64 " s later",

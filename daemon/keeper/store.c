@@ -143,12 +143,14 @@ static void note_lost_account(const Places *places, const Host *host, Reasons *p
     FOR_EACH(pool, host->pools, host->pool_count)
         has_allowed |= pool->overcommit > 0;
     if (problems && has_allowed && !file_exists(path.text))
-        *ADD_TO(*problems) = reason_make(REASON_UNREADABLE,
-                                         "Unless you set vm.nr_overcommit_hugepages yourself, run `sysctl "
-                                         "vm.nr_overcommit_hugepages=0`. Then run " RUN_APPLY ".",
-                                         "%s was deleted, so hugekeep no longer knows which pages it added, "
-                                         "and treats them all as set by hand",
-                                         path.text);
+        *ADD_TO(*problems) =
+            reason_make(REASON_UNREADABLE,
+                        "It may also have raised vm.nr_overcommit_hugepages: unless you set that yourself, "
+                        "run `sysctl vm.nr_overcommit_hugepages=0`. To let hugekeep shrink the pool again, "
+                        "set `adopt = yes` under [pool] in hugekeep.conf. Then run " RUN_APPLY ".",
+                        "%s was deleted, so hugekeep no longer knows which pages it added, "
+                        "and treats them all as set by hand",
+                        path.text);
 }
 
 static State load(Store *store, const Host *host, Reasons *problems)

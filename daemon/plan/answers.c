@@ -125,7 +125,7 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     fit.lacking = MIN(fit.lacking, verdict_lacks_within_limits(verdict, &verdict->share, host));
     if (fit.on_demand)
         SET(fit.reason.cause,
-            MESSAGE("%s; the kernel will try to make the missing pages on demand, during the start",
+            MESSAGE("%s; its start can still try for the missing pages, which the kernel makes on demand",
                     fit.reason.cause));
     fit.next_start = forecast_next_start(host, verdict, &attempt, &fit);
     return fit;

@@ -116,12 +116,14 @@ static Message how_to_lift_limit(const Host *host, const Verdict *verdict, Reaso
                                  uint64_t lacking_bytes, uint64_t enough_bytes)
 {
     if (limit == REASON_MAX_MEMORY && enough_bytes >= host->memory_bytes)
-        return message_format("give the host more than its %s of memory", SIZE(host->memory_bytes));
+        return message_format("check its settings for a typo, since the host has only %s of memory",
+                              SIZE(host->memory_bytes));
     if (limit == REASON_MAX_MEMORY)
         return message_format("raise max_memory to %" PRIu64 "MB under [pool] in hugekeep.conf",
                               pages_for(enough_bytes, MiB(1)));
     if (limit == REASON_COMMIT_LIMIT)
-        return message_format("raise that limit with the sysctl command that `hugekeep check` prints");
+        return message_format(
+            "raise vm.overcommit_kbytes (`hugekeep check` has the command, in its finding commit-limit)");
     if (verdict_is_on_small_pages(verdict))
         return message_format("stop %s for a moment, which frees the small pages that it is on",
                               name_of(verdict));
@@ -187,7 +189,9 @@ static Message remedy_for_short_kernel(const Conditions *conditions, const Verdi
     SizeText page_size = size_text(pool->page_bytes);
 
     if (conditions->intent->outcome.pools[verdict->pool].growth == STOP_REFUSED)
-        return message_format("The kernel refused the write. Run " RUN_APPLY " to see why.");
+        return message_format(
+            "The kernel refused to resize the pool, as it does in a container. Run " RUN_APPLY
+            " on the host; it names the file and the error.");
     if (pool->node_count > 1 && policy->nodes != NODES_ALL)
         return message_format(
             "Allow more NUMA nodes than `nodes` does (%s), or free memory on them. Then run " RUN_APPLY ".",
@@ -221,10 +225,9 @@ static Message how_to_restart(const Intent *intent, const Verdict *verdict)
      * down. */
     if (start_gets_pages(intent, verdict) && verdict->size.memory.huge_pages != HUGE_PAGES_ON)
         return message_format("When it suits you, %s; that start gets its pages.", restart.text);
-    return message_format(
-        "Run " RUN_APPLY
-        ", and if that succeeds, %s. Between the two, the host holds its shared memory twice.",
-        restart.text);
+    return message_format("Run " RUN_APPLY ", and if that succeeds, %s. Until the restart the host holds its "
+                          "shared memory twice, once in the new pages, so do it soon.",
+                          restart.text);
 }
 
 Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts, const Verdict *verdict,
@@ -241,9 +244,10 @@ Reason explain_shortfall(const Conditions *conditions, const Verdicts *verdicts,
                             : "Run " RUN_APPLY ".";
 
     if (verdict_may_be_left_behind(verdict) && upgrade_find_elder(verdicts, verdict) == verdict)
-        return reason_make(shortfall, "Start whichever of the two is to be in service; it gets the pages.",
-                           "%s; since pg_upgrade has read it, it shares its pages with the new cluster",
-                           need.text);
+        return reason_make(
+            shortfall,
+            "There is nothing to fix: start the one that is to be in service, and it gets the pages.",
+            "%s; it is the old cluster of a pg_upgrade, and shares its pages with the new one", need.text);
     switch (shortfall) {
     case REASON_KERNEL_SHORT:
         return reason_make(shortfall, remedy_for_short_kernel(conditions, verdict).text,

@@ -112,13 +112,15 @@ static Reason describe_exclusion(const Cluster *cluster, const Record *record)
         return reason_make(REASON_OTHER_USER,
                            "hugekeep does not serve that user's clusters. To change that, add the user to "
                            "`users` under [discovery] in hugekeep.conf, and run " RUN_APPLY ".",
-                           "belongs to %s", owner_name(cluster->owner.uid).text);
+                           "belongs to %s, who is not among the [discovery] users",
+                           owner_name(cluster->owner.uid).text);
     if (!cluster->config.enabled)
-        return reason_make(REASON_DISABLED, "", "has `enabled = no` (%s)", place);
+        return reason_make(REASON_DISABLED, "", "gets no pages, since its section has `enabled = no` (%s)",
+                           place);
     if (!is_there && !section_describes_it(&cluster->config))
         return reason_make(REASON_NO_SUCH_CLUSTER,
-                           "Check the name, or give its data_directory or shared_buffers. Then run " RUN_APPLY
-                           ".",
+                           "Correct the name, or add `data_directory =` to that section; for a cluster that "
+                           "is yet to be made, add `shared_buffers =`. Then run " RUN_APPLY ".",
                            "no such cluster was found (%s)", place ? place : "it was remembered");
     return (Reason){ 0 };
 }
@@ -152,8 +154,8 @@ static void describe_likely_typos(const Look *look, const Consumer *consumers, W
                              cluster->config.place, cluster->config.data_directory);
         else if (unamended)
             words_add_format(warnings,
-                             "%s: no cluster is named \"%s\"; planning for one to come, beside %s. If you "
-                             "meant that one, correct the name",
+                             "%s: no cluster is named \"%s\"; planning for one to come. If you meant %s, put "
+                             "that name in the section's heading",
                              cluster->config.place, cluster->name, unamended->name);
     }
 }

@@ -117,7 +117,7 @@ static const char *describe_failure(int code)
     case -ECONNREFUSED:
         return "no daemon listens";
     case -ETIMEDOUT:
-        return "the daemon did not answer in time";
+        return "the daemon did not answer in time (its log: `journalctl -u hugekeep`)";
     case -ECONNRESET:
         return "the daemon hung up without an answer";
     default:

@@ -79,7 +79,7 @@ interrupted_apply() {
         # shellcheck disable=SC2086 # flags
         run -2 hugekeep plan $way -c shared_bufers=8GB
         contains "$output" shared_bufers
-        contains "$output" 'shared_buffers? PostgreSQL would not start with that. Correct it'
+        contains "$output" 'shared_buffers? PostgreSQL cannot start with that config. Correct it'
         contains "$output" shared_buffers
     done
     run -2 hugekeep plan --estimate -c shared_buffers=1GB -c max_conections=500

@@ -103,7 +103,7 @@ arguments_for() {
     is "$output|$stderr" 'hugepagesz=2M hugepages=1:10 sysctl.vm.hugetlb_shm_group=1|'
     arguments_for 5.14.0-427.13.1.el9_4.x86_64
     is "$output" 'hugepagesz=2M hugepages=10 sysctl.vm.hugetlb_shm_group=1'
-    contains "$stderr" 'it takes 5.16'
+    contains "$stderr" 'takes Linux 5.16'
     arguments_for 4.18.0-553.el8_10.x86_64
     is "$output" 'hugepagesz=2M hugepages=10'
     contains "$stderr" 'vm.hugetlb_shm_group = 1'

@@ -372,7 +372,7 @@ static void a_rescue_start_is_not_mended_by_a_restart(void **state)
     assert_has(FIRST.remedy, "restart db; its pages are ready");
     db->has_passing_options = true;
     assert_finds("fell-back:warning");
-    assert_has(FIRST.remedy, "stop the server and start it without those options");
+    assert_has(FIRST.remedy, "start it without the one-off options");
 }
 
 static void a_numa_binding_names_its_nodes(void **state)

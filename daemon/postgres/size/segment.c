@@ -9,10 +9,10 @@ static Reason problem(ReasonId id, const char *cause)
     static const char *const remedies[REASON_COUNT] = {
         [REASON_NO_BINARY] = "Install its PostgreSQL, or name the server with `postgres =` in the cluster's "
                              "section of hugekeep.conf",
-        [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL will not start until you do",
-        [REASON_PROBE_FAILED] = ("A real start may fail too, so check that program and its "
-                                 "shared_preload_libraries. If it is the wrong program, name the "
-                                 "right one with `postgres =` in the cluster's section of hugekeep.conf"),
+        [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL cannot start with that config",
+        [REASON_PROBE_FAILED] =
+            ("Remove that cause, since a real start may fail too. If hugekeep ran the wrong server binary, "
+             "name the right one with `postgres =` in the cluster's section of hugekeep.conf"),
         [REASON_UNREADABLE] =
             "Let the cluster's owner read it, or name the right `user =` in its [cluster] section",
         [REASON_NO_ANSWER] = "Repair the file system that its config, its binary or its libraries are on",
@@ -221,7 +221,10 @@ void size_sanitize(Size *size, const SizeQuery *query, int error)
     /* The settings of `plan -c` are in no file, so there is nothing to apply. */
     if (query->cluster->is_imagined && size->problem.id == REASON_CONFIG_ERROR)
         PRINT(size->problem.remedy, "%sCorrect it, and plan again.",
-              size->start_fails ? "PostgreSQL would not start with that. " : "");
+              size->start_fails ? "PostgreSQL cannot start with that config. " : "");
+    if (query->cluster->is_imagined && size->problem.id == REASON_NO_BINARY)
+        SET(size->problem.remedy,
+            "For an exact size, install that version, or name its server with --postgres.");
     if (error == 0 || size->is_unchanged)
         return;
 

@@ -117,9 +117,11 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
         size->problem = reason_make(REASON_MISSING, "Mount it; the daemon then looks at it by itself.",
                                     "%s is not mounted yet, or is on the network", location_path(location));
     } else if (was_linked(location, record)) {
-        size->problem = reason_make(
-            REASON_UPGRADED, "Once the new cluster works, delete this one and any section that names it.",
-            "pg_upgrade has handed its files to a new cluster");
+        size->problem =
+            reason_make(REASON_UPGRADED,
+                        "Once the new cluster works, delete the old cluster's directory, and any section of "
+                        "hugekeep.conf that names it.",
+                        "it is the old cluster of a pg_upgrade, which has handed its files to the new one");
         size->start_fails = true;
     } else if (!location->exists && record && record->existed) {
         size->problem = reason_make(REASON_MISSING,

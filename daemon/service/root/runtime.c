@@ -159,7 +159,7 @@ int runtime_restore(Runtime *runtime, Error *error)
      * make it again: for that daemon /run is read-only, and the directory has mounts inside it. So the daemon
      * exits, and systemd makes the directory at the next start. */
     if (runtime->has_init && !has_socket)
-        return error_set(error, -ENOENT, "%s was deleted; exiting, to be started again",
+        return error_set(error, -ENOENT, "%s was deleted; exiting, so that systemd starts the daemon again",
                          runtime->socket_path);
 
     int r = has_lock ? 0 : take_locks(runtime, error);

@@ -121,7 +121,7 @@ static void suggest_next(Advice *advice, const ClusterReport *cluster)
     if (advice->worth == NOT_WORTH_IT && cluster->huge_pages == MODE_OFF)
         advice->next = message_format("Leave huge_pages = off.");
     else if (advice->worth == NOT_WORTH_IT)
-        suggest(advice, "To do without, set huge_pages = off, restart it, and run",
+        suggest(advice, "To run it without huge pages, set huge_pages = off, restart it, and run",
                 message_format("hugekeep apply"), " as root.");
     else if (cluster->on_huge_pages == TRUTH_YES)
         suggest(advice, "It is on huge pages already; have your monitoring run",

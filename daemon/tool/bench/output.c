@@ -203,15 +203,15 @@ static void print_verdict(const Results *results)
     bool gains = random_read(small, set) > CLEAR_GAIN * random_read(huge, set) ||
                  (has_touches && small_touch > CLEAR_GAIN * huge_touch);
 
-    print_line(
-        NULL,
-        MESSAGE("Huge pages are %s on this host. `hugekeep advise` tells whether your clusters would gain.",
-                gains ? "faster" : "not clearly faster"));
+    print_line(NULL, MESSAGE("Huge pages are %s on this host. `hugekeep advise` tells what your clusters "
+                             "would gain, in page tables too.",
+                             gains ? "faster" : "not clearly faster"));
     print_line(NULL, MESSAGE("A random read in %s takes %.0f ns on small pages, and %.0f ns on %s pages.",
                              SIZE(SET_BYTES(set)), random_read(small, set), random_read(huge, set),
                              huge->name.text));
     if (has_touches)
-        print_line(NULL, MESSAGE("In a new process, as after a connect, it takes %.0f ns and %.0f ns. "
+        print_line(NULL, MESSAGE("In a new process, as after a connect, it takes %.0f ns on small pages and "
+                                 "%.0f ns on huge ones. "
                                  "--verbose prints all figures.",
                                  small_touch, huge_touch));
 }

@@ -8,9 +8,11 @@ Message remedy_for_small_pages(const ClusterReport *cluster)
 {
     /* `pg_ctl restart` reuses the last command line. So a server that was started with one-off options, such
      * as -c huge_pages=off, has to be stopped and started. */
-    Message restart = cluster->has_passing_options
-                          ? message_format("stop the server and start it without those options")
-                          : restart_phrase(cluster->name, cluster->restart_command);
+    Message restart =
+        cluster->has_passing_options
+            ? message_format(
+                  "stop the server, and start it without the one-off options that its postmaster.opts shows")
+            : restart_phrase(cluster->name, cluster->restart_command);
 
     if (cluster->next_start_fits == TRUTH_YES)
         return message_format("When it suits you, %s; its pages are ready.", restart.text);
@@ -49,7 +51,7 @@ static void find_fell_back(Findings *findings, const ClusterReport *cluster)
         return;
     if (cluster->has_passing_options)
         why = message_format(
-            "it was started with options on its command line that an ordinary start does not have");
+            "it was started with one-off options on its command line, such as -c huge_pages=off");
     if (start->known)
         why = message_format("at its start at %s, %s", start->time, start->reason.cause);
     if (cluster->can_convert)
@@ -196,8 +198,10 @@ static void find_rounding_waste(Findings *findings, const Report *report, const 
         return;
     findings_add(
         findings, FINDING_ROUNDING_WASTE, SEVERITY_WARNING, cluster,
-        text_format("needs %s, which whole pages of %s round up to %s; pages of %s would give %s back",
-                    SIZE(needed), SIZE(cluster->page_bytes.value), SIZE(taken), SIZE(smaller), SIZE(gain)),
+        text_format("needs %" PRIu64
+                    "MB, which whole pages of %s round up to %s; pages of %s would give %s back",
+                    pages_for(needed, MiB(1)), SIZE(cluster->page_bytes.value), SIZE(taken), SIZE(smaller),
+                    SIZE(gain)),
         text_format("Set `huge_page_size = %s` in its postgresql.conf, stop the cluster, run " RUN_APPLY
                     ", and start it. Or raise shared_buffers to fill its last page.",
                     SIZE(smaller)));

@@ -95,6 +95,6 @@ Reason holders_blame(const Report *report, const ClusterReport *cluster, const C
         PAGES(cluster->pages.value, pool->page_bytes), who.text, held,
         more ? MESSAGE(" pages and other holders %" PRIu64, more) : "",
         cluster->next_start_on_demand
-            ? "; the kernel will try to make the missing pages on demand, during the start"
+            ? "; its start can still try for the missing pages, which the kernel makes on demand"
             : "");
 }

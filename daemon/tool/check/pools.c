@@ -111,17 +111,20 @@ static void find_over_limit(Findings *findings, const Report *report, const Sums
                             const char *config_file)
 {
     uint64_t bytes = sums->total_bytes, limit = report->memory.max_memory_bytes;
-    const char *first = "Lower shared_buffers and restart what uses them, or set";
+    Message first = message_format(
+        "Lower shared_buffers and restart those clusters. Or, under [pool] in %s, set", config_file);
 
     if (bytes <= limit)
         return;
     if (all_were_seen(report) && size_sub(bytes, sums->idle_bytes) <= limit)
-        first = "To give the unused ones back, set `adopt = yes`; to keep them, set";
+        first = message_format(
+            "Under [pool] in %s, set `adopt = yes` to give the unused pages back, or to keep them, set",
+            config_file);
     findings_add(findings, FINDING_OVER_LIMIT, SEVERITY_WARNING, NULL,
                  text_format("huge pages take %s of the host's %s, but max_memory allows %s", SIZE(bytes),
                              SIZE(report->memory.total_bytes), SIZE(limit)),
-                 text_format("%s `max_memory = %" PRIu64 "MB` under [pool] in %s and run " RUN_APPLY ".",
-                             first, pages_for(bytes, MiB(1)), config_file));
+                 text_format("%s `max_memory = %" PRIu64 "MB`. Then run " RUN_APPLY ".", first.text,
+                             pages_for(bytes, MiB(1))));
 }
 
 /* A few pages too many on one node are ordinary. Over a quarter of the pool makes most backends reach their

@@ -123,7 +123,7 @@ static void print_answer(Format format, const Answer *answer)
     if (format != FORMAT_JSON && answer->next_start)
         print_line("next start", next_start_text(answer->next_start).text);
     if (answer->warning[0])
-        warn_user("warning: %s", answer->warning);
+        warn_user("warning, for this cluster: %s", answer->warning);
 }
 
 int command_ask(const Options *options)
@@ -159,7 +159,7 @@ int command_ask(const Options *options)
     if (answer.fits)
         return EXIT_DONE;
     if (has_no_daemon && options->reserve)
-        warn_user("no daemon is running to reserve them; start it, or run `hugekeep apply`");
+        warn_user("no daemon is running to reserve the pages; start the hugekeep service, or run " RUN_APPLY);
     if (options->format != FORMAT_JSON && !options->reserve && answer.reason.id == REASON_POOL_SHORT &&
         options->size_bytes)
         print_line(NULL, "To have the daemon add the missing pages, ask again with --reserve.");

@@ -24,7 +24,9 @@ static int find_library(Path *ret, Error *error)
         return error_set(error, -errno, "%s: %s, and %s has none either; install hugekeep again", ret->text,
                          strerror(errno), directory.text);
     if (strpbrk(ret->text, " :"))
-        return error_set(error, -EINVAL, "%s: LD_PRELOAD cannot name a path with a blank or a colon; move it",
+        return error_set(error, -EINVAL,
+                         "%s: LD_PRELOAD cannot name a path with a blank or a colon; install hugekeep under "
+                         "a path that has none",
                          ret->text);
     return 0;
 }
@@ -51,7 +53,8 @@ int command_exec(const Options *options)
     if (!command[0])
         return fail(EXIT_USAGE, "`exec` needs a command, such as: hugekeep exec -- postgres -D DIR");
     if (find_library(&library, &error) < 0)
-        warn_user("running %s without the library: %s", command[0], error.text);
+        warn_user("running %s without the library, so it will not ask for its huge pages: %s", command[0],
+                  error.text);
     else
         preload(library.text);
     setenv("HUGEKEEP_RUNTIME_DIR", options->places.runtime_directory, true);

@@ -99,13 +99,14 @@ void cell_sizing(Table *table, Sizing sizing)
 
 Message next_start_text(NextStart next_start)
 {
-    const char *meaning = "";
+    static const char *const meanings[] = {
+        [NEXT_START_POOL] = "it would get its huge pages",
+        [NEXT_START_ON_DEMAND] = "the kernel would make its huge pages during the start",
+        [NEXT_START_NO_POOL] = "it would start, but not on the pool's huge pages",
+        [NEXT_START_FAILS] = "it would not start; `hugekeep check` says why",
+    };
 
-    if (next_start == NEXT_START_ON_DEMAND)
-        meaning = " (the kernel would make its huge pages during the start)";
-    if (next_start == NEXT_START_NO_POOL)
-        meaning = " (it would start, but not on the pool's huge pages)";
-    return message_format("%s%s", NEXT_START_NAMES[next_start], meaning);
+    return message_format("%s (%s)", NEXT_START_NAMES[next_start], meanings[next_start]);
 }
 
 static void print_reason(const char *name, const Reason *reason)

@@ -22,10 +22,13 @@ static void explain_what_if(const Options *options, const Report *report)
         return;
     uint64_t room = size_sub(cluster->pages.value, cluster->lacking_pages);
     if (!report->alone)
-        tell(options, MESSAGE("This is the plan for the whole host at the restart of %s.", cluster->name));
+        tell(options,
+             MESSAGE("This is the plan for the whole host at the restart of %s; nothing was changed.",
+                     cluster->name));
     if (!report->alone && !cluster->fits_after_apply && room)
         tell(options,
-             MESSAGE("`hugekeep plan --cluster %s --fit %" PRIu64 "MB` gives the most that it can have.",
+             MESSAGE("`hugekeep plan --cluster %s --fit %" PRIu64
+                     "MB` gives the largest shared_buffers that it can have.",
                      path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
     if (report->alone && (options->what_if.data_directory || options->what_if.conf))
         tell(options,
@@ -98,7 +101,7 @@ static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, co
     return fail(
         EXIT_SHORT,
         "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s for "
-        "the rest%s%s. Allow more, or lower those settings with -c",
+        "the rest%s%s. Raise --fit, or lower those settings with -c",
         cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes), SIZE(rest_bytes),
         cluster->largest_rest[0] ? ", of which the most is for " : "", cluster->largest_rest);
 }
@@ -167,9 +170,9 @@ static int plan_to_fit(const Options *options, uint64_t fit_bytes, LocalKeeper k
     bool is_in_mb = fit_bytes % GiB(1) && fit_bytes % MiB(1) == 0;
     Message room =
         is_in_mb ? message_format("%" PRIu64 "MB", fit_bytes >> 20) : message_format("%s", SIZE(fit_bytes));
-    Message answer =
-        message_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits, room.text,
-                       is_refused ? ", but this host cannot set that much aside" : "");
+    Message answer = message_format(
+        "shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits, room.text,
+        is_refused ? ", but this host cannot set that much aside; the reason, below, has what it can" : "");
     if (options->format == FORMAT_KUBERNETES)
         printf("# %s\n", answer.text);
     else

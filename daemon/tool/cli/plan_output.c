@@ -106,7 +106,8 @@ static void print_changes(const Report *report, bool is_done)
     FOR_EACH_IN(change, report->changes)
         print_line(NULL, MESSAGE("%s %s: %s -> %s", verb, change->path, change->from, change->to));
     if (report->is_for_other_host && !report->is_short)
-        print_line(NULL, "For that host's settings, add --format sysctl or --format cmdline.");
+        print_line(NULL,
+                   "To print the kernel settings for such a host, add --format sysctl or --format cmdline.");
     if (!report->is_for_other_host && !report->changes.count)
         print_line(NULL, is_done ? "Nothing changed." : "Nothing to change.");
     if (report->is_short)
@@ -181,10 +182,10 @@ static Message kernel_count(const Report *report, const PoolReport *pool)
     if (leaves_one_out && by_node.text[0] && !kernel_is_before(report, "5.16"))
         return by_node;
     if (leaves_one_out && by_node.text[0])
-        warn_user(
-            "warning: Linux %s spreads the pages of %s over all NUMA nodes; it takes 5.16 to name them. Set "
-            "`adopt = yes` under [pool] in hugekeep.conf, and hugekeep moves them at boot",
-            report->kernel_release, SIZE(pool->page_bytes));
+        warn_user("warning: Linux %s spreads the pages of %s over all NUMA nodes; to choose nodes on the "
+                  "kernel command line takes Linux 5.16. Set "
+                  "`adopt = yes` under [pool] in hugekeep.conf, and hugekeep moves them at boot",
+                  report->kernel_release, SIZE(pool->page_bytes));
     return message_format("%" PRIu64, pool->target);
 }
 

@@ -28,5 +28,5 @@ uint64_t kubernetes_page_bytes(const ClusterReport *cluster);
 /* A status and its findings, in Prometheus's text format. */
 void status_print_prometheus(const Report *report, const Findings *findings);
 
-/* Its name in the JSON, with its meaning where the name alone does not tell. */
+/* Its name in the JSON and its meaning. It must be known. */
 Message next_start_text(NextStart next_start);

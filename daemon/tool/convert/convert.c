@@ -74,7 +74,7 @@ static int why_refused(const Host *host, const Server *server, Error *error)
     if (process_status(server->pid).refuses_thp)
         return error_set(error, -ENOTSUP,
                          "transparent huge pages are off for its processes (THP_enabled in /proc/%d/status). "
-                         "Start it without PR_SET_THP_DISABLE. " POOL_REMEDY,
+                         "Whatever started it has turned them off with PR_SET_THP_DISABLE. " POOL_REMEDY,
                          server->pid);
     if (text_equal(host->knobs[KNOB_THP_SHMEM].text, "deny"))
         return error_set(error, -ENOTSUP,
@@ -96,8 +96,9 @@ static const char *why_short(int failure, uint64_t keep_available_bytes, Error *
         return "interrupted";
     case -ENOSPC:
         PRINT(ret->text,
-              "filling the partly touched ranges would leave less than keep_available (%s). Free some "
-              "memory, or lower keep_available",
+              "the rest needs more memory on huge pages, which would leave the host less than keep_available "
+              "(%s). Free some memory, or lower keep_available under [pool] in hugekeep.conf, and run this "
+              "again",
               SIZE(keep_available_bytes));
         return "keep-available";
     case -EBUSY:
@@ -205,7 +206,9 @@ static int find_segment(const Host *host, Work *work, Error *error)
 
     int r = segment_find(work->server->pid, &work->segment);
     if (r < 0)
-        return error_set(error, r, "cannot read /proc/%d/smaps. Run this with CAP_SYS_PTRACE",
+        return error_set(error, r,
+                         "cannot read /proc/%d/smaps. Run this as root on the host itself, outside any "
+                         "container: it needs CAP_SYS_PTRACE",
                          work->server->pid);
     if (segment->pool_bytes && segment->bytes < work->page_bytes)
         return error_set(error, -EALREADY,
@@ -215,7 +218,9 @@ static int find_segment(const Host *host, Work *work, Error *error)
     if (r == -ESTALE)
         return error_set(error, r, "it is starting, stopping or recovering from a crash; run this again");
     if (r < 0)
-        return error_set(error, r, "cannot look into /proc/%d/map_files: %s. Run this with CAP_SYS_ADMIN",
+        return error_set(error, r,
+                         "cannot look into /proc/%d/map_files: %s. Run this as root on the host itself, "
+                         "outside any container: it needs CAP_SYS_ADMIN",
                          work->server->pid, strerror(-r));
     if (segment->start % work->page_bytes)
         return why_misaligned(host, error);

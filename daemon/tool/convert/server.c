@@ -48,8 +48,8 @@ static int explain(int r, const char *call, pid_t pid, Error *error)
     case -EPERM:
     case -EACCES:
         return error_set(error, -EPERM,
-                         "%s: %s. Run this with CAP_SYS_NICE and CAP_SYS_PTRACE, and under no filter of "
-                         "system calls",
+                         "%s: %s. Run this as root on the host itself, outside any container or restricted "
+                         "unit: it needs CAP_SYS_NICE and CAP_SYS_PTRACE",
                          call, strerror(-r));
     case -ESRCH:
         return error_set(error, -ESTALE, "process %d is no longer its server; run this again", pid);
