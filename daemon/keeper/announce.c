@@ -58,8 +58,8 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
 }
 
 /* Whether a consumer is worth a line in the log although no one asked about it. It is if the reason why it
- * lacks pages has changed, if it has a new problem with its sizing, or if it has got pages that the pool did
- * not hold for it. */
+ * lacks pages has changed, if it has a new problem with its sizing, or if its need is now covered and the
+ * pool had fewer pages for it before this pass. */
 static bool is_news(const Verdict *verdict)
 {
     const Record *old = &verdict->record, next = grants_record(verdict);
@@ -173,7 +173,8 @@ static Words describe_trial(const Plan *plan, const Host *host)
         if (plan->pools[p].resize)
             words_add_format(&lines, "would set the pool of %s from %" PRIu64 " to %" PRIu64 " pages",
                              SIZE(pool->page_bytes), pool_persistent(pool), plan->pools[p].target);
-        /* The count is left out: it changes with the available memory, and would fill the log. */
+        /* The number of pages is left out. It changes with the available memory, and these lines are logged
+         * again whenever their text changes. */
         if (plan->allowances.of[p].pages)
             words_add_format(&lines, "would let the kernel make pages of %s on demand",
                              SIZE(pool->page_bytes));

@@ -1,8 +1,8 @@
 #include "keeper/pass.h"
 
 /* A running daemon sees a server's start by its next tick. If a start is first seen more than this many
- * seconds after it happened, no daemon was watching, and the pool's present counters say nothing about that
- * start. */
+ * seconds after it happened, no daemon was watching, and the pool's present counters cannot tell why that
+ * server got no huge pages. */
 #define FRESH_SEC 60
 
 static const char *why_no_growth(ReasonId shortfall)
@@ -42,9 +42,10 @@ static Reason explain_by_settings(const Size *size)
 static Reason explain_short_pool(const FellBack *start, const Verdict *verdict, const Host *host,
                                  uint64_t others, const char *counts)
 {
-    /* The server started before this plan was made, when the previous plan was in force. So if the record
-     * says why that plan did not grow the pool, as because of max_memory, that reason is given. The present
-     * plan's reason is given only if the record has none. */
+    /* This explains why a server found too few huge pages at its start. It started while the previous plan
+     * was in force, so that plan's reason for not growing the pool is the one to give: say, that the pool had
+     * reached the config's limit max_memory. The record has that reason. Only if it has none is the present
+     * plan's reason given. */
     ReasonId shortfall =
         why_no_growth(verdict->record.shortfall) ? verdict->record.shortfall : verdict->share.shortfall;
     uint64_t lacking = start->pages - start->available;

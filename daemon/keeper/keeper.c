@@ -4,9 +4,10 @@
 #include "plan/plan.h"
 #include "report/make.h"
 
-/* The most plans that one pass makes. Each pool can cost a further plan for a growth that falls short, and
- * for each kind of write that is refused. Only another tool that keeps changing the pools can use them all
- * up. The last plan then writes nothing, and takes the pools as they are. */
+/* The most plans that one pass makes. A pass plans again whenever the kernel has not done as planned: for
+ * each pool, after a growth that falls short and after each kind of write that is refused. So a pass reaches
+ * this limit only if another tool keeps changing the pools. The last plan then writes nothing, and takes the
+ * pools as they are. */
 #define PLANS_MAX (3 * POOLS_MAX + 2)
 
 /* Three of the four values that plan_make() takes. The fourth is the Intent. */
@@ -59,9 +60,10 @@ static int grow_unlocked(const Keeper *keeper, Writer *writer, const Plan *plan,
     return 0;
 }
 
-/* Carries out one plan. It first saves in the account what it is about to write, so that a keeper that is
- * killed half-way leaves a true record. Afterwards `inputs` has the host as it now is, and
- * `intent->outcome` has what the kernel refused or fell short of. */
+/* Carries out one plan. It first saves in the account what it is about to write, in case this process is
+ * killed half-way: the next pass would otherwise take the pages that were added for the administrator's.
+ * Afterwards `inputs` has the host as it now is, and `intent->outcome` has what the kernel refused or fell
+ * short of. */
 static int try_plan(const Keeper *keeper, Writer *writer, const Plan *plan, Intent *intent, Inputs *inputs,
                     Error *error)
 {

@@ -80,9 +80,10 @@ int local_run(const LocalKeeper *local, Intent intent, Report *ret, Error *error
     int r = keep_daemon_out(local, &intent, &daemon_fd, error);
     if (r < 0)
         return r;
-    /* A command that writes needs to know whether a daemon runs, and to keep that daemon's copy of the
-     * account up to date. A process that holds the daemon's lock itself must not ask: daemon_pid() opens
-     * and closes the lock file, which would drop the lock. */
+    /* A command that writes needs to know whether a daemon runs, since it may leave an allowance open only if
+     * a daemon is there to close it later. It also has to update the copy of the account that the daemon
+     * keeps in memory. A process that holds the daemon's lock itself must not call daemon_pid(), which opens
+     * and closes the lock file, and so would drop the lock. */
     if (!intent.is_daemon && daemon_fd < 0 && intent.occasion->writes) {
         pid_t daemon = daemon_pid(local->places.runtime_directory);
         intent.daemon_runs = daemon != 0;

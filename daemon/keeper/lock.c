@@ -61,10 +61,10 @@ pid_t lock_writer_pid(const char *runtime_directory)
     return holder_of(PATH("%s/" POOLS_LOCK, runtime_directory), (struct flock){ 0 });
 }
 
-/* The daemon's second lock, by which it is found when its runtime directory has been deleted. It is a read
- * lock on one byte of the parent directory, chosen by a hash of the runtime directory's name. A read lock
- * needs no right to write there, and no one can keep it from being taken, since a directory cannot be
- * locked for writing. */
+/* The daemon's first lock is on a file in its runtime directory. This is its second, by which the daemon is
+ * still found when that directory has been deleted. The second lock is a read lock on one byte of the parent
+ * directory, chosen by a hash of the runtime directory's name. A read lock needs no right to write there, and
+ * no one can keep it from being taken, since a directory cannot be locked for writing. */
 typedef struct {
     Path parent;
     struct flock range;
@@ -102,8 +102,9 @@ static Path program_name(pid_t pid)
     return path_format("%s", basename(link.text));
 }
 
-/* The daemon that holds the lock on the runtime directory's parent, or 0. Any user can take such a lock, and
- * could then pass for a daemon and keep the real one from starting. So the holder counts only if it runs this
+/* The pid of the running daemon, or 0. The daemon keeps a read lock on the parent of its runtime directory,
+ * so that it can be found even if that directory is deleted. But any user can take such a lock, and could
+ * then pass for a daemon and keep the real one from starting. So the holder counts only if it runs this
  * program, and its real user is root or this process's own. The effective user would prove nothing, since a
  * process keeps its locks when it runs a setuid program. */
 static pid_t daemon_by_parent_lock(const char *runtime_directory)
@@ -122,8 +123,10 @@ static pid_t daemon_by_parent_lock(const char *runtime_directory)
 
 int lock_daemon(const char *runtime_directory, Error *error)
 {
-    /* The lock on the parent directory is checked first. A daemon whose runtime directory was deleted is
-     * about to make its lock file again, and must not find that taken. */
+    /* A running daemon holds two locks: one on its lock file, and one on the parent of the runtime directory,
+     * which survives if someone deletes that directory. The lock on the parent is checked first. Otherwise,
+     * after such a deletion, this process would make and lock a new lock file, and the running daemon could
+     * not put its own back. */
     pid_t holder = daemon_by_parent_lock(runtime_directory);
     int fd = holder ? -EAGAIN : take(runtime_directory, DAEMON_LOCK, 0, &holder, error);
 

@@ -52,8 +52,8 @@ static bool is_over(Grower *grower)
     return grower->stop != STOP_DONE;
 }
 
-/* Whether this many more pages still leave the host the available memory that has to be kept. The plan has
- * checked that already, but other processes have gone on allocating since. */
+/* Whether this many more pages still leave the host as much available memory as the config's keep_available
+ * asks for. The plan has checked that already, but other processes have gone on allocating since. */
 static bool leaves_enough(const Grower *grower, uint64_t pages)
 {
     uint64_t available_bytes = 0;

@@ -70,8 +70,9 @@ int account_copy_open(pid_t daemon)
     tree_glob(&links, PATH("/proc/%d/fd/*", daemon));
     FOR_EACH_IN(link, links) {
         AUTO_CLOSE int fd = is_the_copy(*link) ? open(*link, O_RDWR | O_CLOEXEC) : -1;
-        /* What was opened is checked again, since the daemon may have exited meanwhile and left its pid to
-         * another process. */
+        /* The daemon keeps a copy of the account in a memfd, which is found by its name among the daemon's
+         * descriptors. The name is checked again after the open(), since the daemon may have exited in
+         * between and left its pid to another process. */
         if (fd >= 0 && is_the_copy(PATH("/proc/self/fd/%d", fd)))
             return TAKE(fd, -1);
     }

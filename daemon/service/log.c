@@ -29,8 +29,8 @@ static int send_to_journal(const Notice *notice, const char *line)
     CLEANUP(words_free) Words fields = { 0 };
     struct iovec parts[10];
 
-    /* A single write gets no entry of its own in the journal. Its text comes later, in the field
-     * HUGEKEEP_WRITES of the entry that sums up the pass. */
+    /* A single write to a pool or a knob gets no entry of its own in the journal. Its text comes later, in
+     * the field HUGEKEEP_WRITES of the entry that sums up the pass. */
     if (notice->kind == NOTICE_WRITE)
         return 0;
     words_add_format(&fields, "MESSAGE=%s", line);

@@ -1,6 +1,6 @@
-/* The root process of `serve`: its start, loop, reload and stop. The loop only schedules. Each pass runs
- * in a job, which is a short-lived process. So this one stays small, and answers its watchdog while the
- * kernel takes seconds. */
+/* The root process of `serve`: its start, loop, reload and stop. The loop only schedules. Each pass runs in a
+ * job, which is a short-lived process. So the root process stays small, and still answers systemd's watchdog
+ * while a job waits seconds for the kernel to grow a pool. */
 #include "service/service.h"
 
 #include <malloc.h>
@@ -35,8 +35,9 @@ typedef struct {
     Queue queue;
     Jobs jobs;
     Follow follow;
-    /* The log lines of urgent passes' writes. They are handed to the next job that may write, to be logged
-     * with its own; see Keeper.unlogged. */
+    /* The log lines of urgent passes' writes. An urgent pass makes no look, so it cannot name the cluster
+     * that it wrote for. Its lines are kept here for the next job that may write, which logs them with its
+     * own. */
     Message unlogged;
 } Daemon;
 
@@ -240,8 +241,9 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *sig
         /* This signal only has to wake the loop, which then reaps the jobs and the server. */
         break;
     case SIGUSR1:
-        /* `hugekeep apply` sends this after its own pass. Only a pass of the daemon's can add the watches and
-         * open the allowances that the new config calls for. */
+        /* `hugekeep apply` sends this after it has made a pass in its own process. The daemon has to make one
+         * too, since a command can neither add to the daemon's inotify watches nor open an allowance, and the
+         * new config may call for both. */
         reload_config(daemon);
         queue_want(&daemon->queue, TASK_FOLLOW);
         break;
@@ -357,8 +359,8 @@ static int run_until_stopped(Daemon *daemon, Error *error)
 
 static int serve(Daemon *daemon, Error *error)
 {
-    /* The signals are handled before the daemon's lock is taken, since `hugekeep apply` sends SIGUSR1 to
-     * whoever holds that lock. */
+    /* The signal handlers are set up before runtime_open() takes the daemon's lock. `hugekeep apply` sends
+     * SIGUSR1 to whoever holds that lock, and without a handler that signal would kill the daemon. */
     int r = set_up_loop(daemon, error);
     if (r < 0)
         return r;

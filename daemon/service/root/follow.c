@@ -19,9 +19,10 @@
 #define REPAIRS_BEFORE_BACKOFF 5
 #define REPAIRS_FORGOTTEN_USEC SECONDS(600)
 
-/* A hash of what a plan depends on and inotify cannot see: the mounts, the running servers, the pools and the
- * knobs; and Patroni's units, should their watch have failed. It costs a scan of /proc, which is far less
- * than a look. */
+/* A hash of what a plan depends on and inotify may not report: the mounts, the running PostgreSQL servers,
+ * the pools, the knobs, and the number of active units of Patroni, a tool that starts such servers. The tick
+ * asks for a look when the hash has changed. The hash costs a scan of /proc, which is far less than a
+ * look. */
 uint64_t follow_fingerprint(void)
 {
     AUTO_FREE Postmaster *postmasters = NULL;
@@ -42,10 +43,10 @@ uint64_t follow_fingerprint(void)
     return hash;
 }
 
-/* Whether the mounts, the servers, the pools or the knobs have changed since the last look at all clusters.
- * To tell takes a scan of /proc, which is slow on a host with thousands of processes. The daemon's loop has a
- * raised priority, and would take CPU time from the database. So it runs at ordinary priority for the
- * scan. */
+/* Whether the mounts, the running PostgreSQL servers, the pools or the knobs have changed since the last look
+ * at all clusters. Finding out takes a scan of /proc, which is slow on a host with thousands of processes. At
+ * the raised priority of the daemon's loop, that scan would take CPU time from the database, so the priority
+ * is dropped for it. */
 static bool fingerprint_has_changed(const Follow *follow)
 {
     int priority = getpriority(PRIO_PROCESS, 0);
@@ -56,9 +57,11 @@ static bool fingerprint_has_changed(const Follow *follow)
     return fingerprint != follow->fingerprint;
 }
 
-/* Compares the pools' counters with the last reading. A pool that has become smaller gets an urgent pass; if
- * hugekeep lowered it itself, that pass finds nothing to do. Pages that were mapped while an allowance is
- * open get a look, which makes them a permanent part of the pool. */
+/* Compares the pools' counters with the last reading. A pool that has become smaller gets an urgent pass,
+ * which opens an allowance for the lost pages; if hugekeep itself shrank the pool, that pass finds nothing to
+ * do. If more pages are in use while an allowance is open, the kernel may have made them on demand, and would
+ * free them when their PostgreSQL server stops. So a look follows, whose pass makes them a permanent part of
+ * the pool. */
 static void read_pools(Follow *follow)
 {
     FOR_EACH(pool, follow->host.pools, follow->host.pool_count) {
@@ -90,8 +93,8 @@ static void watch_pool_file(Follow *follow, sd_event *event, const char *path)
 
 /* Asks for a pass at once when a Patroni unit starts or stops, which shows as a link that systemd makes or
  * removes. A unit that has just started may be about to create its cluster, by initdb or by cloning another,
- * and then start the server. The allowance for that server has to be open by then, and the next tick may be
- * too late. */
+ * and then start PostgreSQL's server. The allowance for that server has to be open by then, and the next tick
+ * may be too late. */
 static int on_unit_started_or_stopped(sd_event_source *source, const struct inotify_event *event,
                                       void *userdata)
 {
@@ -120,9 +123,9 @@ void follow_init(Follow *follow, sd_event *event, Queue *queue)
                          on_unit_started_or_stopped, follow);
 }
 
-/* inotify does not see a server map pages, nor a pool being lowered through a container's own /proc or /sys.
- * So the pools' counters are polled too. That costs a wake-up a second, so it is done only while a server is
- * on the pool or an allowance is open. */
+/* inotify does not see a PostgreSQL server map pages, nor a pool being lowered through a container's own
+ * /proc or /sys. So the pools' counters are polled too. That costs a wake-up a second, so it is done only
+ * while such a server uses a pool or an allowance is open. */
 static void set_polling(Follow *follow, bool has_server_on_pool, bool has_allowance)
 {
     follow->has_allowance = has_allowance;
@@ -139,8 +142,8 @@ static void look_after_settling(Follow *follow)
 }
 
 /* A change to a file that may make a cluster's segment larger, such as postgresql.conf, gets an urgent pass.
- * That opens an allowance, in case the server is restarted before it has been sized again. One such pass is
- * enough until the next look begins. Any change also gets a look, a moment later. */
+ * That pass opens an allowance, in case the cluster is restarted before hugekeep has sized it again. One such
+ * pass is enough until the next look begins. Any change also gets a look, a moment later. */
 static void follow_changed_files(Follow *follow, FileChange change)
 {
     if (change == FILES_MAY_CHANGE_SEGMENT && !follow->has_wanted_allowance) {
@@ -207,9 +210,10 @@ void follow_before_job(Follow *follow, const Job *job)
 
 /* Counts a repair, which is a pass that has undone another tool's write to a pool or a knob. If that keeps
  * happening, as when tuned has a value of its own, the two would fight for ever. So from the fifth repair on
- * the daemon backs off: the passes that follow a change set no knob, and grow a pool only by pages that are
- * there as surplus already. The first pause is 2 minutes, and each further one twice as long, up to 64. The
- * count starts again once ten minutes have passed with neither a repair nor a pause. */
+ * the daemon backs off: for a while, a pass that it makes on noticing a change sets no knob, and grows a pool
+ * only by the surplus pages that running PostgreSQL servers have already. The first such pause is 2 minutes,
+ * and each further one twice as long, up to 64 minutes. The count starts again once ten minutes have passed
+ * with neither a repair nor a pause. */
 static void count_repair(Follow *follow)
 {
     uint64_t now = now_usec();
@@ -231,9 +235,11 @@ static void count_repair(Follow *follow)
 }
 
 /* An urgent pass only opens an allowance. A look has to follow, to size the clusters and close the allowance
- * again. The look is asked for only now that the urgent pass has ended, since one that began before the
- * allowance was opened leaves it open. After a changed file or a failure, the look waits a moment. After a
- * lowered pool it comes at once, but only if `pending` says that the pool has really lost pages. */
+ * again. The look is asked for only now that the urgent pass has ended, since a look that began before the
+ * allowance was opened leaves it open. If the urgent pass was for a changed file, or failed, the look waits a
+ * moment. If it was for a pool that had become smaller, `pending` says whether another tool did that, and
+ * then the look comes at once. If hugekeep itself shrank the pool, no allowance was opened, and no look is
+ * needed. */
 static void after_urgent_pass(Follow *follow, Task task, const JobResult *result)
 {
     if (task == TASK_CHANGED || !result->succeeded)

@@ -69,8 +69,8 @@ pid_t jobs_fork(Jobs *jobs, Job *job, int *ret_result_fd)
 }
 
 /* Returns the job of a process that has been reaped with this `status`, and sets `ret_result_fd` if the
- * process succeeded. Returns NULL for a process that was killed at its deadline, since its job was returned
- * then. */
+ * process succeeded. Returns NULL for a process that the daemon killed for passing its deadline: that job was
+ * treated as ended at the kill, and `process.job` was cleared. */
 static Job *take_reaped(JobProcess process, int status, int *ret_result_fd)
 {
     if (process.job && status == 0) {

@@ -17,7 +17,8 @@ static bool is_same_user_and_kind(const QueuedCall *a, const QueuedCall *b)
     return a->caller.uid == b->caller.uid && is_same_kind(a->task, b->task);
 }
 
-/* Counts the calls or jobs that are of the same kind of work as some call. */
+/* Counts the calls or jobs that are of the same kind of work as one given call. Each kind has limits of its
+ * own, so a user's questions, say, do not count against that user's calls to reserve pages. */
 typedef struct {
     size_t own;          /* those of that call's user */
     size_t unprivileged; /* those of all users but root */
@@ -68,8 +69,8 @@ static Debt *find_debt(const Queue *queue, uid_t uid)
 }
 
 /* Whether the limits on running jobs allow one more for this call. Of the QUEUE_JOBS_MAX that all users but
- * root share, the last few are kept for users who have no job running. So two users who flood the daemon
- * cannot take them all. */
+ * root share, the last few are kept for users who have no job running. Otherwise two users who flood the
+ * daemon, each with QUEUE_USER_JOBS_MAX jobs, would take them all. */
 static bool has_room_for_job(const Queue *queue, const QueuedCall *call)
 {
     Tally jobs = { 0 };
@@ -198,8 +199,9 @@ Job *queue_next(Queue *queue, uint64_t now_usec, uint64_t *ret_again_usec)
     return NULL;
 }
 
-/* Drops the debts that were paid long ago. A debt cannot go as soon as it is paid: a job that began while it
- * was unpaid may still be running, and charge() counts that job's time on from `paid_at_usec`. */
+/* Drops the debts that were paid long ago. A debt cannot go as soon as it is paid, since a job of that user's
+ * that began earlier may still be running. At that job's end, its cost is added to the old debt's
+ * `paid_at_usec`. Without the old debt, the user would pay off both in the same seconds. */
 static void forget_old_debts(Queue *queue, uint64_t now_usec)
 {
     size_t kept = 0;
@@ -210,9 +212,10 @@ static void forget_old_debts(Queue *queue, uint64_t now_usec)
     queue->debts.count = kept;
 }
 
-/* Adds a job's time, and as much rest, to its user's debt: a question that ran for 3 s is paid for 6 s after
- * it began. That is done only at the job's end, so a question about a hung cluster does not stop the same
- * user's other questions while it hangs. */
+/* Adds twice a job's running time to its user's debt, so that the user rests for as long as the job ran. If a
+ * user with no debt asks a question that takes 3 s, the debt ends 6 s after that job began. A job is charged
+ * only at its end, so a question about a hung cluster does not stop the same user's other questions while it
+ * hangs. */
 static void charge(Queue *queue, const Job *job, uint64_t now_usec)
 {
     Debt *debt = find_debt(queue, job->first.caller.uid);

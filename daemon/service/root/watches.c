@@ -57,9 +57,10 @@ static void instance_close(WatchInstance *instance)
     close(instance->fd);
 }
 
-/* Called after the pass that has filled the fresh inotify instance. The fresh instance replaces the current
- * one, unless the pass failed and may have left watches out; then the current one stays, if there is one. The
- * last events of the instance that is dropped are read before it is closed. */
+/* Each pass that looks at all clusters adds its watches to a fresh inotify instance, so that the watches that
+ * are no longer needed end with the old instance. This is called after such a pass. The fresh instance
+ * replaces the current one, unless the pass failed and may have left watches out; then the current one stays,
+ * if there is one. The last events of the instance that is dropped are read before it is closed. */
 void watches_replace(Watches *watches, bool fresh_is_complete)
 {
     if (!watches->fresh.source)

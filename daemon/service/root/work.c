@@ -143,11 +143,12 @@ int work_run(LocalKeeper keeper, const Job *job, bool backing_off, int result_fd
     JobResult result = { 0 };
     Error error = { "" };
 
-    /* One status is sent to all the callers of its job, so it must not depend on who the first of them is. */
+    /* Calls for the status share one job, even those of different users, and all get the same reply. So that
+     * reply must not depend on who called first. */
     if (task != TASK_STATUS)
         intent.caller = job->first.caller;
-    /* An urgent pass races a server's start, and all that it needs is in this boot's account. So it does
-     * not read state.json. */
+    /* An urgent pass races a PostgreSQL server's start, and all that it needs is in this boot's account. So
+     * it does not read state.json, the file of what outlasts a reboot. */
     if (task_is_urgent(task))
         keeper.places.state_directory = NULL;
     keeper.stop = &stop_requested;

@@ -74,9 +74,9 @@ int confine_server(int listen_fd, int channel_fd)
         { "openat", 2, WRITING_FLAGS, 0 },
         { "mmap", 2, PROT_EXEC, 0 },
         { "mmap2", 2, PROT_EXEC, 0 },
-        /* This process can get sockets only from the daemon's listener. The root process tells who calls from
-         * the socket that comes with each call, so every such socket must be one that a client connected to
-         * the daemon. */
+        /* This process can get sockets only from the daemon's listener. With each call it passes the client's
+         * socket to the root process, which asks the kernel who is at the other end. So every such socket
+         * must be one that a client connected to the daemon. */
         { "accept4", 0, UINT32_MAX, (uint32_t)listen_fd },
         { "sendmsg", 0, UINT32_MAX, (uint32_t)channel_fd },
         { "recvmsg", 0, UINT32_MAX, (uint32_t)channel_fd },

@@ -138,11 +138,12 @@ static User *find_user(Connections *all, uid_t uid)
     return user;
 }
 
-/* Whether a connection may be dropped to make room for a new one of the user `newcomer`. One of the
- * newcomer's own may, unless it waits for a reply from the root process. Another user's may only if that user
- * has more connections, and the newcomer is below the limit for one user. If it waits for a reply, its user
- * must have at least two more, and not be uid 0. Without that last case, a few users could fill every
- * connection with slow calls, and keep everyone else out. */
+/* Whether a connection may be dropped to make room for a new one of the user `newcomer`. The newcomer's own
+ * connection may be dropped unless it waits for a reply from the root process. Another user's may be dropped
+ * only if that user has more connections than the newcomer, and the newcomer is below the limit for one user.
+ * If that other user's connection waits for a reply, the user must have at least two more than the newcomer,
+ * and not be uid 0. If waiting connections were never dropped, a few users could fill every connection with
+ * slow calls, and keep everyone else out. */
 static bool may_give_way(const Connections *all, const Connection *connection, const User *newcomer)
 {
     const User *user = connection->user;

@@ -63,8 +63,9 @@ static void answer_pools(Server *server, Connection *connection)
     connection_reply(connection, server->pools_reply);
 }
 
-/* Answers an Ask by size from the kernel's counters and the last account, without a job. Returns false,
- * having sent nothing, if the answer takes a look at the clusters. */
+/* Answers a call of Ask that names only a size, as in "would 1GB get huge pages now?". It goes by the
+ * kernel's counters and the saved account, and needs no job. Returns false, having sent nothing, if the
+ * answer takes a look at the clusters. */
 static bool answer_quickly(Server *server, Connection *connection, const Question *question)
 {
     const struct ucred *peer = &connection->peer;
@@ -168,7 +169,7 @@ static uint64_t raise_descriptor_limit(void)
 }
 
 /* How many clients fit in this number of descriptors, beside the files of the pools' counters, which are kept
- * open. */
+ * open: five for each pool, and three more for each of its NUMA nodes. */
 static uint64_t room_for_clients(const Host *host, uint64_t descriptors)
 {
     descriptors = size_sub(descriptors, SPARE_DESCRIPTORS);
