@@ -12,7 +12,8 @@ static bool is_given_back(const Record *record, const Intent *intent)
         return text_equal(record->identity.name, name_for(intent->caller.pid).text);
     if (!intent->occasion->reserves || !record->pid)
         return false;
-    /* A server asks again after a backend's crash, and that request replaces its earlier one. */
+    /* After a backend's crash, a server asks for pages again under the same pid. The allocation from its
+     * earlier request ends, or the pages would be set aside twice. */
     FOR_EACH(request, intent->requests, intent->request_count)
         if (request->caller.pid == record->pid)
             return true;
@@ -73,9 +74,9 @@ int allocations_add(Verdicts *verdicts, const Consumers *consumers, const Host *
     verdict->record = (Record){
         .identity = { CONSUMER_ALLOCATION, .owner = { caller->uid, caller->gid } },
         .size = verdict->size,
-        /* If the caller is a server, as each one that initdb runs is, the allocation ends when that process
-         * does. Any other caller's pid is not kept: `hugekeep ask` exits at once, and its pages are for
-         * another process. */
+        /* The pid is kept if the caller is a PostgreSQL server, such as the short-lived ones that initdb
+         * runs, so that the allocation ends when that process does. Any other caller's pid is not kept:
+         * `hugekeep ask` exits at once, and its pages are for another process. */
         .pid = consumers_have_live_server(consumers, caller->pid) ? caller->pid : 0,
         .until_usec = host->now_usec + ASKED_USEC,
     };

@@ -65,8 +65,9 @@ static bool room_would_let_in(const Tally *tally, const Verdict *verdict, uint64
            lacking <= room_bytes / pool->page_bytes;
 }
 
-/* The allowance that the DEMAND claims need, on top of a pool of `size`. What others have mapped of an
- * earlier allowance is taken off, or they could map as much again after each plan. */
+/* The allowance that the held DEMAND claims need, on top of a pool of `size`. The pages that others have
+ * mapped through an earlier allowance (`taken`) are subtracted. Otherwise a stranger who used up an allowance
+ * of 20 pages would be offered 20 more by each plan. */
 static uint64_t demanded_pages(const Tally *tally, size_t p, uint64_t size)
 {
     return size_sub(tally_size(tally, p), size + tally->conditions->ledgers[p].taken);
@@ -107,8 +108,10 @@ static void give_room_always(const Allowances *allowances, bool *gets_room, cons
         gets_room[p] = any_has_clusters ? allowances->of[p].opens_at_change : host->pools[p].is_default;
 }
 
-/* Under `on_demand = pending`, takes back what could do harm: the room where a refused cluster could use it,
- * and everything where a server would be exposed to SIGBUS. */
+/* Under `on_demand = pending`, withholds allowances that could do harm. A pool does not get the room if a
+ * cluster whose need was refused could then start, by taking its neighbours' free pages too. No pool gets any
+ * allowance if some server (`exposed`) could then map more huge pages than its cgroup permits, and die of
+ * SIGBUS. */
 static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tally *tally,
                              const Consumers *consumers, const Pages *sizes)
 {
@@ -134,9 +137,9 @@ static void withhold_harmful(Allowances *allowances, bool *gets_room, const Tall
     }
 }
 
-/* For an occasion that does not look at the clusters' needs: each allowance stays as it is. If something has
- * just lowered a pool, the pages that its grants have lost are allowed on demand. That lets no one map more
- * than they could a moment ago. */
+/* For an occasion that does not look at the clusters' needs: each allowance stays as it is. But if another
+ * tool has just lowered a pool, say by 60 pages that were granted to clusters, the allowance rises to 60, so
+ * that they can still start. That lets no one map more than they could a moment ago. */
 static void keep_allowances(Allowances *allowances, const Tally *tally, const Pages *sizes, const Pages *lost)
 {
     for (size_t p = 0; p < tally->conditions->host->pool_count; p++) {
@@ -192,8 +195,8 @@ static uint64_t share_room(Allowances *allowances, const bool *gets_room, const 
             continue;
         uint64_t more = room_bytes / sharers-- / host->pools[p].page_bytes;
         uint64_t raise = size_sub(allowance->pages + more, allowance->found);
-        /* The room moves with MemAvailable, and each write is a line in the log, so a small raise is left
-         * out. */
+        /* The room changes with MemAvailable from plan to plan, and each write of an allowance adds a line to
+         * the log. So an allowance that would rise only a little stays at its present value (`found`). */
         if (raise <= more / LEAST_RAISE_SHARE)
             more -= raise;
         allowance->pages += more;
@@ -236,7 +239,9 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
         keep_allowances(&allowances, tally, sizes, lost);
     } else {
         allow_for_clusters(&allowances, gets_room, tally, sizes);
-        /* A cluster of which nothing is known is most likely on the default pool. */
+        /* `awaits_cluster`: a Patroni unit is active, but its cluster has not been found yet. That server may
+         * start at any moment with any size, most likely on the default pool. So the default pool's allowance
+         * gets all the room. */
         for (size_t p = 0; p < host->pool_count; p++)
             gets_room[p] |= consumers->awaits_cluster && host->pools[p].is_default;
         if (intent->policy.on_demand == ON_DEMAND_ALWAYS)
@@ -254,9 +259,10 @@ Allowances allowances_plan(const Tally *tally, const Consumers *consumers, const
         const Pool *pool = &host->pools[p];
         Allowance *allowance = &allowances.of[p];
         allowance->reach = sizes->in[p] + allowance->pages;
-        /* A growth takes seconds, and its cluster may start meanwhile, needing the allowance that is open
-         * now. The keeper lowers that allowance as the pool grows, to keep their sum within `reach`. So all
-         * the room that is left goes to `reach`, and the allowance lasts as long as it can. */
+        /* Growing a pool takes seconds, and the cluster that it grows for may start meanwhile, on the
+         * allowance that is open now. The keeper lowers that allowance as the pool grows, so that the pool's
+         * size plus the allowance stays within `reach`. Adding the unused room to `reach` puts that lowering
+         * off as long as the limits permit. */
         if (sizes->in[p] > pool_persistent(pool))
             allowance->reach += TAKE(left_bytes, 0) / pool->page_bytes;
         allowance->pages = pages_to_write(allowance, conditions, p);

@@ -28,8 +28,8 @@ static bool is_held_back(ReasonId shortfall)
            shortfall == REASON_PAGES_TAKEN || shortfall == REASON_NOT_FOLLOWING;
 }
 
-/* Whether the last growth for this same need fell short. That stays the reason until a growth is tried again.
- */
+/* Whether the pool's last growth for this consumer fell short, and the need has not changed since. If so,
+ * that failure is what the consumer is told as the cause of its shortfall, until a growth is tried again. */
 static bool last_growth_fell_short(const Verdict *verdict)
 {
     ReasonId last = verdict->record.shortfall;
@@ -109,8 +109,9 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
         attempt.pages = pages_for(request->size_bytes, host->pools[p].page_bytes);
         attempt.cgroup = &request->cgroups[p];
     }
-    /* A [reserve] holds pages for other programs, which may have mapped them already. Counting all of them as
-     * its own skips the test for free pages on the NUMA nodes. The test of its share, in `cover`, remains. */
+    /* A [reserve] sets pages aside for other programs, so it is not short just because they have mapped those
+     * pages. Treating the pages as mapped by the reserve itself keeps fit_attempt() from requiring them to be
+     * free on the NUMA nodes. It still checks, by `cover`, that the pool is large enough for the reserve. */
     if (consumer->identity.kind == CONSUMER_RESERVE)
         attempt.own_pages = attempt.pages;
 
@@ -131,8 +132,9 @@ static Fit fit_now(const Views *views, const Verdict *verdict, const Request *re
     return fit;
 }
 
-/* An allocation by size is judged from the records alone, so that the answer is the same as the one that the
- * socket's unprivileged server gives. */
+/* Whether a request by size fits. The socket's server answers such questions too, and has only the saved
+ * records to go by. So the verdicts are turned into records here, and both get their answer from
+ * fit_request(). */
 static Fit fit_allocation(const Verdicts *verdicts, const Host *host, const Request *request)
 {
     CLEANUP(state_free) State state = { 0 };

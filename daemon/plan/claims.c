@@ -2,7 +2,8 @@
 
 /* The order */
 
-/* Promises and growth rank alike here, since priority has to decide between them first. */
+/* A tier's rank in the list of claims; the lowest goes first. GROWTH ranks with PROMISED, so that a cluster
+ * of higher priority can grow at the cost of a lower one's promise. */
 static int place_of(Tier tier)
 {
     return tier == TIER_GROWTH ? TIER_PROMISED : (int)tier;
@@ -26,8 +27,9 @@ static int compare(const void *first, const void *second)
     const long long keys[][2] = {
         { -place_of(a->tier), -place_of(b->tier) },
         { !a->accepts_fewer, !b->accepts_fewer },
-        /* Among pinned grants, those whose pages are there go first. Otherwise regrowing a pool that was
-           lowered could take the memory that another grant holds in the other pool. */
+        /* Among pinned grants (those that this occasion may not take away), the ones whose pages are still in
+         * the pool go first. Say that another tool has emptied the 2MB pool. Growing it back must not take
+         * the memory of a grant that is intact in the 1GB pool. */
         { a->tier == TIER_PINNED && a->is_in_pool, b->tier == TIER_PINNED && b->is_in_pool },
         { verdict_kind(of_a) != CONSUMER_ALLOCATION, verdict_kind(of_b) != CONSUMER_ALLOCATION },
         { of_a->priority, of_b->priority },
@@ -74,8 +76,9 @@ void claims_free(Claims *claims)
 
 /* The claims of one consumer */
 
-/* Two kinds of cluster need pages, though no one can tell how many: one that cannot be sized, and one that
- * has just asked for pages, after the search for clusters had begun. Neither may count as needing none. */
+/* Two kinds of cluster need pages, though this plan cannot tell how many. One cannot be sized. The other has
+ * a record but no `consumer`: it asked for pages in another pass, after this pass's look had begun. Neither
+ * may count as needing none. */
 static bool need_is_unknown(const Verdict *verdict)
 {
     return verdict_is_unsized(verdict) || (!verdict->consumer && verdict->is_starting);
@@ -101,16 +104,19 @@ static uint64_t pinned_pages(const Verdict *verdict, size_t p, const Occasion *o
         return 0;
     if (need_is_unknown(verdict))
         return record->grant.in[p];
-    /* When someone asks for pages, no grant is pinned: each need competes again further down, by priority and
-     * promise. */
+    /* On an `apply` or a request for pages, the grant is not pinned. The consumer's need competes with its
+     * neighbours' instead, by priority and promise, so a cluster of higher priority can take its unmapped
+     * pages. */
     if (occasion->growth == GROW_FREELY)
         return 0;
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
         return record->grant.in[p];
     if (verdict->skipped.id == REASON_NOT_STARTED_AT_BOOT && verdict->consumer->is_replaced)
         return 0;
-    /* A grant is larger than the promise only where the cluster has mapped pages that it was not given. Those
-     * may be a neighbour's, so they are not pinned. */
+    /* A grant grows to include all that its cluster has mapped, so it can exceed the promise. Say that a
+     * cluster was promised 38 pages and was refused 99, but restarted anyway and mapped 99 by taking a
+     * stopped neighbour's free pages. Only 38 are pinned, so that the neighbour gets the rest back once this
+     * cluster stops. */
     return MIN(record->grant.in[p], record->promised.in[p]);
 }
 
@@ -127,7 +133,8 @@ static void claim_last_grant(Claims *claims, const Conditions *conditions, const
     uint64_t grant = verdict->record.grant.in[p], pinned = pinned_pages(verdict, p, occasion);
 
     add(claims, conditions, (Claim){ TIER_FIXED, verdict, p, .pages = verdict->mapped.in[p] });
-    /* After a backend's crash, all of a running server's pages look free for a moment. */
+    /* After a backend's crash, a server unmaps its segment and maps it again without asking. Its pages look
+     * free in between, so its whole grant counts as mapped. */
     if (verdict->is_about_to_map)
         add(claims, conditions, (Claim){ TIER_FIXED, verdict, p, .pages = grant });
 
@@ -154,10 +161,11 @@ static void claim_need(Claims *claims, const Conditions *conditions, const Verdi
         add(claims, conditions,
             (Claim){ TIER_PROMISED, verdict, p, .pages = verdict->need, .is_need = true });
     } else {
-        /* A cluster that has outgrown its promise keeps the promised pages only if they are all in the pool
-         * already, so that it can go back to its old settings. They are not made anew, as at a boot. Say that
-         * it was promised 38 pages and now needs 99. The 38 would not let it start, but added to a
-         * neighbour's 72 free pages they would, and the neighbour would then fail. */
+        /* A cluster that needs more than its promise keeps the promised pages, so that it can go back to its
+         * old settings. But if they are not all in the pool, as after a reboot, the pool does not grow for
+         * them. Say that the cluster was promised 38 pages and is refused the 99 that it now needs. It cannot
+         * start on 38, but it could on those and a neighbour's 72 free pages, and the neighbour's start would
+         * then fail. */
         uint64_t kept = MIN(verdict->record.promised.in[p], verdict->record.grant.in[p]);
         if (kept <= verdict->in_pool.in[p])
             add(claims, conditions, (Claim){ TIER_PROMISED, verdict, p, .pages = kept });

@@ -74,8 +74,8 @@ static Message what_it_has(const Verdict *verdict, const Share *share)
 {
     uint64_t held = share->held.in[verdict->pool];
 
-    /* A consumer can be short though its grant covers its need: something has lowered the pool, which could
-     * not grow back. */
+    /* A consumer can have a shortfall though a claim for its whole need is held: something has lowered the
+     * pool, which could not grow back. */
     if (held >= verdict->need)
         return message_format("the pool has lost some that were set aside for it");
     return held ? message_format("it keeps the %" PRIu64 " pages that it had", held)
@@ -111,7 +111,8 @@ static Message describe_limit(const Intent *intent, ReasonId limit, uint64_t roo
                           SIZE(room_bytes));
 }
 
-/* `enough_bytes` is the max_memory that would hold this consumer and its neighbours. */
+/* The advice on how to get past `limit`, which has refused the consumer's need. `enough_bytes` is a
+ * max_memory that is large enough for this consumer and its neighbours. */
 static Message how_to_lift_limit(const Host *host, const Verdict *verdict, ReasonId limit,
                                  uint64_t lacking_bytes, uint64_t enough_bytes)
 {

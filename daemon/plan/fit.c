@@ -7,9 +7,10 @@ static uint64_t need_of(const Verdict *verdict, const CoverQuery *query)
     return query->counts_dormant && verdict_may_start(verdict) ? verdict->pages : verdict->need;
 }
 
-/* Tells who has which pages of pools that keep their sizes. What is mapped comes first (FIXED). Then come the
- * needs that a grant covers (PROMISED), and what the grants hold beyond those (SPARE). Pages that are left
- * after that go to the other needs, but only to one that they meet in full. */
+/* Divides pools of fixed sizes among the consumers, and leaves the result in `tally`. Mapped pages come first
+ * (FIXED). Then come the needs that are no larger than their consumer's grant (PROMISED), and then the rest
+ * of each grant (SPARE). Pages that are left go to the needs that exceed their grant, each of which is met in
+ * full or not at all. */
 static void hand_out(Tally *tally, const CoverQuery *query)
 {
     const Verdicts *verdicts = tally->verdicts;
@@ -44,8 +45,9 @@ static uint64_t find_usable(const Tally *tally, const Verdict *verdict)
     uint64_t own = MAX(tally_share(tally, verdict)->held.in[p], verdict->mapped.in[p]);
     uint64_t clusters = tally->held[CONSUMER_CLUSTER].in[p], taken = tally_claimed(tally, p);
 
-    /* A [reserve] holds pages for others and for allocations to use. So their pages do not count against a
-     * reserve, and a reserve's pages do not count against an allocation. */
+    /* A [reserve] sets pages aside for others and for allocations to use. So what those two use is not
+     * subtracted from what a reserve can have, and a reserve's pages are not subtracted from what an
+     * allocation can have. */
     if (verdict_kind(verdict) == CONSUMER_RESERVE)
         taken = clusters + tally->held[CONSUMER_RESERVE].in[p];
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION)

@@ -6,7 +6,8 @@
 static NextStart map_from_pool(const Host *host, const Attempt *attempt)
 {
     const Pool *pool = &host->pools[attempt->pool];
-    /* The kernel takes surplus pages back from those that the stopping server frees. */
+    /* A running server frees its own pages when it restarts. But while the pool has surplus pages, the kernel
+     * releases freed pages instead of keeping them in the pool. */
     uint64_t taken_back = MIN(attempt->own_pages, pool->surplus);
     uint64_t free_pages = pool_available(pool) + attempt->own_pages - taken_back;
     uint64_t demand_pages = size_sub(pool->overcommit, pool->surplus - taken_back);
@@ -32,7 +33,8 @@ static NextStart try_pool(const Host *host, const Attempt *attempt, const Fit *f
     return attempt->cgroup->fails_cleanly ? NEXT_START_NO_POOL : NEXT_START_FAILS;
 }
 
-/* The kernel refuses ordinary memory too, where the segment is more than it is willing to promise. */
+/* Whether the server could map its segment on small pages instead. The kernel's overcommit check
+ * (vm.overcommit_memory) refuses that too if the segment is too large. */
 static bool fits_small_pages(const Host *host, const Verdict *verdict)
 {
     uint64_t bytes = verdict->size.segment_bytes;
@@ -50,7 +52,8 @@ NextStart forecast_next_start(const Host *host, const Verdict *verdict, const At
 
     if (size->start_fails)
         return NEXT_START_FAILS;
-    /* Its last size says nothing of a config that has been changed since, and that we cannot read. */
+    /* The outcome is unknown if the cluster has no size, or only a remembered one while its config has an
+     * error. The config has then changed since that size was found. */
     if (size->sizing == SIZING_NONE ||
         (size->sizing == SIZING_LAST && size->problem.id == REASON_CONFIG_ERROR))
         return NEXT_START_UNKNOWN;

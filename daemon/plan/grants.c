@@ -1,6 +1,6 @@
-/* What is remembered of each consumer's share. Its grant is the pages that it holds in this boot. Its promise
- * is the need with which it was last served. That outlasts a reboot, so that the next boot knows which
- * cluster has grown (rule 12). */
+/* What is remembered of each consumer's share. Its grant is the pages that are set aside for it in this boot.
+ * Its promise is the need with which it was last served. The promise outlasts a reboot, so that the next boot
+ * knows which cluster has grown (rule 12). */
 #include "plan/plan.h"
 #include "plan/steps.h"
 
@@ -19,8 +19,10 @@ const Verdict *grants_find_taker(const Verdicts *verdicts, const Verdict *victim
     return NULL;
 }
 
-/* A cluster whose need was refused can still restart, by mapping a stopped neighbour's free pages. It has
- * those while it runs, but they earn it no promise, so the neighbour has them again once it stops. */
+/* Whether the cluster seems to run on a neighbour's pages: it has mapped more than its promise, while a
+ * neighbour that has not grown, and has at least its priority, has a shortfall. A cluster whose need was
+ * refused gets there by restarting while the neighbour is stopped. Its promise must not rise for that, so
+ * that the neighbour gets the pages back when this cluster stops. */
 static bool runs_on_neighbours_pages(const Verdicts *verdicts, const Verdict *verdict)
 {
     if (!maps_beyond_promise(verdict, verdict->pool))
@@ -32,10 +34,11 @@ static bool runs_on_neighbours_pages(const Verdicts *verdicts, const Verdict *ve
     return false;
 }
 
-/* Whether a consumer whose need was refused loses its promise too. If promises that do not fit together were
- * all kept, each boot would decide anew between them. So one ends when an `apply` or a request finds no room
- * for it. It does not end because memory was short during someone else's request, or because a neighbour has
- * mapped its pages. */
+/* Whether a consumer whose need was refused loses its promise too. Say that max_memory is lowered, and only
+ * one of two promised clusters still fits. If both kept their promises, each boot would choose between them
+ * anew. So a promise ends when max_memory refuses the need on an `apply` or a request. A shortage of memory
+ * may pass, and ends a promise only in a whole plan. The promise always stays if a neighbour of no higher
+ * priority has mapped the consumer's pages (`taker`). */
 static bool loses_promise(const Verdicts *verdicts, const Verdict *verdict, const Occasion *occasion)
 {
     const Verdict *taker = grants_find_taker(verdicts, verdict);
@@ -106,9 +109,9 @@ static bool is_gone(const Verdict *verdict, const Consumers *consumers)
     return !runs && words_have(&consumers->gone, record->identity.data_directory);
 }
 
-/* Whether what the cluster needs and has mapped is really known now. If its size is only the last that was
- * known, or its server cannot be seen, none of its pages count as idle (rule 6). One whose files pg_upgrade
- * has handed on has no size, but is known to need nothing. */
+/* Whether this look really knows what the cluster needs and has mapped, so that the rest of its grant may be
+ * given back. It does not if the size is only a remembered one, or the server cannot be seen (rule 6). An old
+ * cluster whose data files pg_upgrade has handed to the new one has no size, but is known to need nothing. */
 static bool is_in_plain_sight(const Verdict *verdict)
 {
     const Consumer *consumer = verdict->consumer;
@@ -158,7 +161,8 @@ uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Co
         return 0;
     }
 
-    /* The wait begins anew whenever more pages become idle, so that none goes back early. */
+    /* Pages of the grant that are neither mapped nor needed go back after a wait. There is one timer for them
+     * all, so it restarts whenever their number rises, and no page goes back early. */
     for (size_t p = 0; p < host->pool_count; p++)
         if (!record->unneeded_usec || record->unneeded.in[p] > before.in[p])
             record->unneeded_usec = host->now_usec;
@@ -168,8 +172,8 @@ uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Co
 
     for (size_t p = 0; p < host->pool_count; p++)
         record->grant.in[p] -= TAKE(record->unneeded.in[p], 0);
-    /* A [cluster] section may still name a directory that is gone. Its last size must not bring the pages
-     * back. */
+    /* A [cluster] section of hugekeep.conf may still name the deleted data directory. The cluster would then
+     * be served again by its remembered size, and get back the pages that it has just lost. */
     if (gone && verdict->wants_pages) {
         verdict->wants_pages = false;
         verdict->need = 0;

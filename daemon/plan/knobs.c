@@ -24,7 +24,8 @@ static KnobValue wanted_group(const char *now, const KnobHistory *history, const
     KnobValue value = { 0 };
     uint64_t number;
 
-    /* On another host, a group of the same name has another gid. */
+    /* `memory_bytes` is set by `plan --memory`, which plans for another host. A group's name may have another
+     * gid there, so only a group that is given by number is planned. */
     if (intent->memory_bytes && number_parse(setting, &number) < 0)
         return value;
     if (!text_equal(setting, "auto"))

@@ -25,11 +25,14 @@ static uint64_t count_after_unmapping(uint64_t count, uint64_t unmapped, uint64_
     return MIN(unmapped <= count ? count - unmapped : count, left);
 }
 
-/* Decides how many of others' pages the pool is made larger for. Any user can map a pool's free pages. If the
- * daemon replaced those unasked, that user could map the new ones too, and so grow the pool without end. So
- * by itself it makes up only for what our own allowance has let in. That much cannot wait for an `apply`: the
- * kernel takes surplus pages back from whoever frees any next, so a server that stopped or crashed would lose
- * its own. */
+/* Decides how many of others' pages the pool is made larger for (`accepted`). Any user can map a pool's free
+ * pages. If the daemon replaced those unasked, that user could map the new ones too, and so grow the pool
+ * without end. So by itself the daemon makes up only for what others have mapped while our allowance was
+ * open, up to the size of that allowance (`gain`).
+ *
+ * That much cannot wait for an `apply`. Say that a server has all 100 pages of the pool, and a stranger has
+ * 21 more made on demand, as surplus. The kernel takes surplus back from whoever frees pages next, so if the
+ * server stopped or crashed, only 79 would be left for it. */
 static void update_others(Ledger *ledger, OthersUse use, const Occasion *occasion)
 {
     uint64_t expected = MAX(ledger->others + use.allocated, use.reserved);

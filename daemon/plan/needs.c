@@ -120,7 +120,8 @@ static Pages find_mapped(const Verdict *verdict, const Consumers *consumers, con
     return mapped;
 }
 
-/* Whether its server may map its segment at any moment without asking, as after a backend's crash. */
+/* Whether the cluster's server is alive and may map its segment at any moment without asking for pages, as
+ * after a backend's crash. */
 static bool may_be_about_to_map(const Verdict *verdict, const Consumers *consumers)
 {
     const Consumer *consumer = verdict->consumer;

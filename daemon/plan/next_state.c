@@ -59,8 +59,9 @@ State state_before_writes(const Plan *plan, const Host *host, const State *state
             continue;
         Record *record = ADD_TO(next.records);
         *record = verdict->record;
-        /* `mapped` must be as of the same moment as the state's `in_use`. A request by size is answered from
-         * the saved records alone while the pool still has `in_use` pages in use. */
+        /* The grant is saved as it was, but `mapped` is brought up to date, like the pools' counts of pages
+         * in use (`next.in_use`). While those counts match the kernel's, a question by size is answered from
+         * the saved records with no look, and an old `mapped` would make that answer wrong. */
         record->mapped = verdict->mapped;
     }
     return next;
@@ -72,9 +73,10 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
     State next = is_urgent ? with_new_allowances(plan, host, state) : without_records(plan, host);
 
     FOR_EACH(ledger, next.ledgers, host->pool_count) {
-        /* From now on, any other value in the kernel than this allowance is the administrator's. But an
-         * urgent pass can end while another is still growing the pool, and lowering the allowance step by
-         * step. Those lower values must still count as hugekeep's own. */
+        /* `least` to `most` is the range of allowances that count as hugekeep's own write; a value outside it
+         * is taken for the administrator's. The writes are done, so the range shrinks to one value. The
+         * exception is an urgent pass that ends while another pass is still growing the pool: that pass
+         * lowers the allowance step by step, and its values must stay within the range. */
         bool is_being_resized = ledger->floor != ledger->ceiling;
         if (!is_being_resized)
             ledger->allowance.least = ledger->allowance.most;
@@ -87,7 +89,8 @@ State state_after_writes(const Plan *plan, const Host *host, const State *state)
         return next;
 
     FOR_EACH_IN(verdict, plan->verdicts)
-        /* A record whose cluster was not found again is forgotten once it holds no pages. */
+        /* A verdict has no `consumer` if it is an allocation, or a cluster that this look did not find again.
+         * Its record is saved only while it has a grant. */
         if (verdict->consumer ? verdict->consumer->is_managed : !pages_are_none(&verdict->grant))
             *ADD_TO(next.records) = grants_record(verdict);
     return next;

@@ -100,8 +100,9 @@ static Conditions conditions_for(const Host *host, const State *state, const Int
     return conditions;
 }
 
-/* How much of each grant the pools held before this pass. Pages that others have just mapped by our allowance
- * are no one's loss, since the pool is about to be raised by as many. */
+/* Sets each verdict's `in_pool`: how much of its grant was really in the pools before this pass. That is less
+ * than the grant if a pool was lowered, or others have mapped the pages. What others have just mapped while
+ * our allowance was open is not counted as missing, since the pool is about to grow by as much. */
 static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
 {
     const Limits *limits = &conditions->intent->limits;
@@ -116,10 +117,9 @@ static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
             verdicts->items[i].in_pool.in[p] = MIN(covers[i].held.in[p], verdicts->items[i].grant.in[p]);
 }
 
-/* Decides which claims get pages, and then checks that each cluster could really start on its own. Say that a
- * cluster's claim for 100 pages is granted, but another user has mapped 30 of them, and this occasion is not
- * allowed to grow the pool for that. The cluster is then marked as short, like one whose claim was refused.
- */
+/* Decides which claims are held, and then checks that each held need is also covered. Say that a cluster's
+ * claim for 100 pages is held, but another user has mapped 30 of them, and this occasion may not grow the
+ * pool to make up for those. The cluster then gets a shortfall, like one whose claim was refused. */
 static void weigh_claims(Tally *tally, const Claims *claims)
 {
     const Host *host = tally->conditions->host;
@@ -210,7 +210,8 @@ static void note_placement(Ledger *ledger, const Plan *plan, const Host *host, s
     }
     ledger->has_demand_pages |= pool->surplus && plan->pools[p].target > pool_persistent(pool);
 
-    /* If unused pages are left after a move, a node lacks the memory, and another try would do no better. */
+    /* If this pass has moved pages between nodes and there are still some to move, the receiving node lacks
+     * the memory. Another try would do no better. */
     bool move_fell_short = outcome->has_moved && spread_find_move(pool, plan->nodes, 0, true).pages;
     if (ledger->has_bound_user || move_fell_short || !spread_uneven(pool, plan->nodes))
         ledger->has_demand_pages = false;
@@ -234,9 +235,10 @@ static void plan_pool(Plan *plan, const Tally *tally, const Ledger *old, size_t 
         planned->move =
             spread_find_move(pool, plan->nodes, planned->ledger.baseline, planned->ledger.has_demand_pages);
 
-    /* The kernel adds the pages of a growth only at the very end of the write. A server that starts during
-     * the write finds none, and has its own made on demand, so the pool ends up with both sets. The extra
-     * pages are free and surplus, and are to be given back. */
+    /* When nr_hugepages is raised, the kernel adds the new pages only at the very end of the write. A server
+     * that starts during the write finds none, and has its pages made on demand, so the pool ends up with
+     * twice what the server needs. The extra pages show as both free and surplus, and are to be given
+     * back. */
     if (outcome->has_new_pages && !planned->resize && !intent->outcome.is_final)
         planned->doubled = MIN(pool->surplus, pool_available(pool));
 
@@ -260,16 +262,17 @@ static void plan_allowances(Plan *plan, const Tally *tally, const Consumers *con
         const PoolPlan *planned = &plan->pools[p];
         sizes.in[p] = planned->target + planned->move_step;
         lost.in[p] = planned->lost;
-        /* Another pass may be growing the pool beside an urgent one. The allowance must then leave room for
-         * that pass's target. */
+        /* While this urgent pass runs, another pass may be growing the pool, up to the ledger's `ceiling`.
+         * The allowance is planned for that size, so that the two together stay within the limits. */
         if (plan->occasion.is_urgent && !planned->lost)
             sizes.in[p] = MAX(sizes.in[p], state->ledgers[p].ceiling);
     }
     plan->allowances = allowances_plan(tally, consumers, &sizes, &lost, plan->changed_usec > 0);
 }
 
-/* Whether a growth that falls short may drop the page cache. With `drop_caches = starting` that is only while
- * the cache is of little worth: at boot, or for a server's start. Never for a benchmark or a stop. */
+/* Whether a growth that falls short may drop the page cache. With `drop_caches = starting` it may only while
+ * the cache is of little worth: at boot, or for a server that is starting. An occasion that serves no
+ * cluster's need, such as `hugekeep bench` or the daemon's stop, never may. */
 static bool may_drop_caches(const Plan *plan, const Intent *intent, bool is_boot)
 {
     if (!plan->occasion.serves_needs)
@@ -313,7 +316,8 @@ static bool is_provisional(const Plan *plan, const Consumers *consumers, const I
     FOR_EACH_IN(verdict, plan->verdicts)
         if (may_change_unseen(verdict))
             return true;
-    /* An open allowance is planned again too, since it depends on the available memory. */
+    /* A plan that leaves an allowance open must be made again later too, since the allowance was sized by the
+     * available memory, which changes. */
     return any_allowed || consumers->problems.count || intent->outcome.is_final;
 }
 
@@ -351,7 +355,7 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
     const Conditions conditions = conditions_for(host, state, &intent, use);
     find_pages_in_pool(&plan.verdicts, &conditions);
 
-    /* The claims that the pools are to hold. */
+    /* First the claims for pages in the pools, which decide the pools' sizes. */
     CLEANUP(claims_free) Claims claims = claims_list(&plan.verdicts, &conditions);
     CLEANUP(tally_free) Tally tally = tally_for_plan(&plan.verdicts, &conditions);
     weigh_claims(&tally, &claims);

@@ -37,8 +37,9 @@ static bool has_outgrown(const Record *record, const Size *last, const Size *fre
     return fresh->fingerprint != record->good_fingerprint && fresh->segment_bytes > last->segment_bytes;
 }
 
-/* Whether to plan with the remembered size (rule 6). That is so where there is no fresh size, and where the
- * probe failed, unless the settings have changed and by the estimate need more. */
+/* Whether to plan with the remembered size (rule 6). It is used if there is no fresh size. An exact one is
+ * also preferred to the estimate that stands in for a failed probe, unless the settings have changed and that
+ * estimate is larger, as after shared_buffers was raised. */
 static bool last_size_stands(const Record *record, const Size *fresh)
 {
     const Size *last = &record->size;
@@ -53,7 +54,8 @@ static bool last_size_stands(const Record *record, const Size *fresh)
     return !(has_usable_estimate(fresh) && has_outgrown(record, last, fresh));
 }
 
-/* Puts the fresh size in the record, unless the remembered one stands. Returns true in that case. */
+/* Puts the fresh size in the record and returns false. If the remembered size is to be kept instead, as after
+ * a failed probe, this notes the fresh try's problem beside it and returns true. */
 static bool note_size(Record *record, const Consumer *consumer, uint64_t now_usec)
 {
     const Size *fresh = &consumer->size;
@@ -87,11 +89,14 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
     Record *record = &verdict->record;
     bool is_earlier;
 
-    /* Looks run side by side, so one that began later may have been recorded first. */
+    /* The fresh size is ignored if the cluster was not sized again, or if the record's size is newer: passes
+     * run side by side, so a look that began after ours may have been saved first. */
     if (fresh->is_unchanged || record->sized_usec > began_usec) {
-        /* The record's size is used as it is. If it has a problem, the last try at sizing failed. The size is
-         * then left from before that try if it is exact, since a failed try gives at best an estimate, or if
-         * the files could not be read and so left no fingerprint. */
+        /* The record's size is used as it is. `is_earlier` says whether that size dates from before a try at
+         * sizing that failed. The record has the `problem` and `fingerprint` of the latest try, even where it
+         * kept an older size. With a problem, an exact size must be an older one, since a failed try gives at
+         * best an estimate. So must a size with no fingerprint, since that try could not even read the
+         * files. */
         is_earlier = record->size.problem.id != REASON_NONE &&
                      (record->size.sizing == SIZING_EXACT || !record->size.fingerprint);
     } else {
@@ -111,9 +116,9 @@ static void choose_size(Verdict *verdict, uint64_t began_usec, uint64_t now_usec
     }
 }
 
-/* A server under the library asks for the very size that it is about to map, so that size is used. The probed
- * size replaces it only if it is larger and has the same page size: the config has then been edited, and the
- * next restart will need more. */
+/* For a request with a size, as from a server that has libhugekeep.so preloaded. The server asks for the very
+ * size that it is about to map, so that size is used. The probed size in `size` stays only if it is larger
+ * and has the same page size: the config has then been edited, and the next restart will need more. */
 static void take_asked_size(Size *size, const Request *request, const Host *host)
 {
     bool agrees = size->sizing == SIZING_EXACT && size->memory.huge_pages != HUGE_PAGES_OFF &&
@@ -126,9 +131,9 @@ static void take_asked_size(Size *size, const Request *request, const Host *host
         (MemorySettings){ size->memory.shared_buffers_bytes, HUGE_PAGES_TRY, request->page_bytes, false };
 }
 
-/* The probe was refused this cluster's config, but someone is about to start it anyway. The probe may merely
- * lack something that the unit sets, such as a library path. So an estimate that needs more than the last
- * size is used. */
+/* For a cluster that asks for its pages although PostgreSQL rejected its config in the probe. The real start
+ * may still succeed, since the probe may merely lack something that the unit sets, such as a library path. So
+ * if the new settings need more than the remembered size by the estimate, the estimate is used. */
 static void allow_for_refused_settings(Verdict *verdict)
 {
     const Size *fresh = &verdict->consumer->size;
@@ -203,7 +208,8 @@ Verdicts recall_consumers(const Consumers *consumers, const Host *host, const St
             verdict->record = (Record){ .grant = old->grant, .promised = old->promised };
         else if (old)
             verdict->record = *old;
-        /* `plan -c` imagines other settings, for which the remembered size is no fallback. */
+        /* `hugekeep plan -c NAME=VALUE` asks what the cluster would need with other settings. The remembered
+         * size is for its real settings, so it must not stand in if sizing fails. */
         if (verdict->consumer->is_imagined)
             verdict->record.size = (Size){ 0 };
         note_sighting(&verdict->record, verdict->consumer);

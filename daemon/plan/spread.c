@@ -1,6 +1,7 @@
 #include "plan/spread.h"
 
-/* Shares `count` pages evenly among the nodes that have room, and returns what is left. */
+/* Adds `count` pages to `shares`, evenly, giving node i no more than room[i]. Returns the pages that no node
+ * could take. */
 static uint64_t share_evenly(uint64_t count, uint64_t *room, uint64_t *shares, size_t node_count)
 {
     while (count) {
@@ -54,8 +55,9 @@ static uint64_t count_outside(const Pool *pool, NodeSet nodes, uint64_t baseline
             outside.total += node->total;
             outside.free += node->free;
         }
-    /* The kernel does not tell on which nodes the reserved pages or the baseline's are. Both may be outside
-     * `nodes`, and must not be moved. */
+    /* Two kinds of page must not be moved: those that are mapped but not touched yet (`reserved`), which
+     * count as free, and the baseline's. The kernel does not tell which nodes they are on, so all are assumed
+     * to be outside `nodes`. */
     return MIN(size_sub(outside.free, pool->reserved), size_sub(outside.total, baseline));
 }
 

@@ -28,13 +28,14 @@ static uint64_t largest_within(const Conditions *conditions, size_t p, uint64_t 
     return totals->in[p] + room_bytes / conditions->host->pools[p].page_bytes;
 }
 
-/* Say that the pool had 100 pages, and another user has mapped 21 while our allowance was open. The pool then
+/* The pool's size before this pass, plus what others have just mapped through our allowance (`gained`). Say
+ * that the pool had 100 pages, and another user has mapped 21 while the allowance was open. The pool then
  * goes to 121, so that the clusters still have their 100 (rule 5).
  *
- * As much of that gain as the allowance still covers is not checked against the available memory, since the
- * limits left room for it when the allowance was opened. The rest, as when a pass lowered the allowance and
- * was then killed, has to fit the limits now. All of it has to fit max_memory, which may have been lowered
- * since. */
+ * Up to the allowance that was open when this pass began (`allowed`), that rise is not checked against the
+ * available memory, since the limits left room for it when the allowance was opened. A rise beyond that, as
+ * when a pass lowered the allowance and was then killed, has to fit the limits now. All of it has to fit
+ * max_memory, which may have been lowered since. */
 uint64_t tally_size_with_gain(const Conditions *conditions, size_t p)
 {
     const Limits *limits = &conditions->intent->limits;
@@ -63,9 +64,10 @@ static PoolBounds find_bounds(const Conditions *conditions, size_t p)
         /* A pool is never lowered into pages that are in use, nor below the size that it would have without
            hugekeep (rules 3 and 5). */
         .least = MAX(MIN(size, in_use), inherited),
-        /* Pages in use beyond the pool's size are surplus, and the kernel takes them back as soon as any are
-           freed. So the pool must cover them, or a server that restarts would lose its own. Only surplus
-           under the administrator's overcommit can be made again. */
+        /* The least size once any claim is held. Pages in use beyond the pool's size are surplus, which the
+         * kernel takes back from whoever frees pages next. So the pool grows to include them, or a server
+         * that restarts would lose its pages. Surplus within the administrator's own overcommit (`theirs`) is
+         * left out, since the kernel can make that again. */
         .least_if_held = size_sub(in_use, ledger->allowance.theirs),
         .cap = UINT64_MAX,
         .cap_reason = REASON_NOT_FOLLOWING,
@@ -126,7 +128,8 @@ void tally_free(Tally *tally)
 
 static uint64_t claimed_beside(const Tally *tally, size_t p, uint64_t others)
 {
-    /* A reserve is there for others to use, so what they use or ask for counts against it first. */
+    /* A [reserve] is there for others and allocations to use, so their pages come out of it first. With a
+     * reserve of 100 pages, 30 of theirs add nothing to the pool, and 130 add 30. */
     uint64_t for_others = size_add(others, tally->held[CONSUMER_ALLOCATION].in[p]);
 
     return size_add(tally->held[CONSUMER_CLUSTER].in[p],
@@ -146,7 +149,9 @@ uint64_t tally_size(const Tally *tally, size_t p)
 
     if (tally->has_limits && intent->occasion->adds_on_top)
         return size_add(intent->limits.totals.in[p], allocations);
-    /* While no consumer has pages in this pool, others' surplus can hurt no one, and is left as it is. */
+    /* While no claim is held in this pool, it does not grow to include the surplus pages that others have
+     * mapped. That is done only to protect a consumer, whose freed pages the kernel would take back in their
+     * place. */
     if (!tally->held[CONSUMER_CLUSTER].in[p] && !tally->held[CONSUMER_RESERVE].in[p] && !allocations)
         return bounds->least;
 
@@ -160,9 +165,10 @@ uint64_t tally_size(const Tally *tally, size_t p)
     return MAX(size, MAX(bounds->least, bounds->least_if_held));
 }
 
-/* On a NUMA host, surplus pages can be free: they are on one node, and the pages in use on another. Lowering
- * the pool does not give those back, so their memory cannot serve another pool. This counts the ones that are
- * left at this size. Like the limits, it goes by the pool as it was before the pass. */
+/* How many surplus pages are still free once the pool is set to `size`. The kernel normally releases a free
+ * surplus page, but on a NUMA host it can stay: the surplus is on one node, and the pages in use are on
+ * another. Lowering the pool does not release it either, so its memory cannot serve another pool. The count
+ * goes by the pool as it was before the pass, as the limits do. */
 static uint64_t free_surplus_at(const Conditions *conditions, size_t p, uint64_t size)
 {
     const Limits *limits = &conditions->intent->limits;
@@ -181,9 +187,10 @@ static uint64_t free_surplus_bytes_at(const Conditions *conditions, const Pages 
     return host_bytes_of(conditions->host, &pages);
 }
 
-/* A FIXED claim is held without a check of the limits, so the held claims can need a larger pool than
- * keep_available permits. The keeper would stop that growth at keep_available like any other. So the target
- * stops there too, or an allowance would be lowered to make room for pages that cannot be had. */
+/* The size to set the pool to: what the held claims need, within the pool's cap and keep_available. The
+ * claims can need more than keep_available permits, since those for mapped pages (FIXED) are held unchecked.
+ * The keeper would stop such a growth at keep_available anyway. With a higher target, an allowance would be
+ * lowered to make room for pages that never come. */
 uint64_t tally_target(const Tally *tally, size_t p)
 {
     const Host *host = tally->conditions->host;
@@ -236,8 +243,9 @@ typedef struct {
 } Effect;
 
 /* Which limit on memory refuses the claim, if any (rule 4). A claim that takes more memory must pass all
- * three. One whose pages are in the pool already ignores how little memory is left. It is still held to
- * max_memory if it is for more than its last grant, or if this is an `apply`. */
+ * three. One whose pages are in the pool already takes none, so only max_memory can refuse it, and only if it
+ * exceeds its consumer's last grant or this is a whole plan. So a lowered max_memory takes away existing
+ * grants at the next `apply`, and not when the daemon plans by itself. */
 static Refusal refusal_by_limits(const Intent *intent, const Claim *claim, const Effect *effect)
 {
     const Limits *limits = &intent->limits;
@@ -305,7 +313,8 @@ static Refusal find_refusal(const Tally *before, const Tally *after, const Claim
         return refusal;
     if (before->has_limits && (effect.bytes > effect.bytes_before || effect.bytes == UINT64_MAX))
         refusal = refusal_by_limits(intent, claim, &effect);
-    /* A DEMAND claim does not grow the pool, so neither its cap nor the gates on growth apply. */
+    /* A DEMAND claim raises only the allowance. So the checks below, which are about growing the pool, do not
+     * apply to it. */
     if (refusal.id != REASON_NONE || claim->tier == TIER_DEMAND)
         return refusal;
 
@@ -328,8 +337,8 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
         return (Refusal){ 0 };
     *sum = size_add(*sum, claim->pages - *held);
     /* Say that the baseline is 100 pages, set for some other program, and an allocation asks for 150. Without
-     * hugekeep it would fail, and leave the 100 free for that program. So all of its pages go on top of the
-     * baseline, which makes 250 (rule 9). */
+     * hugekeep the allocation would fail, and leave the 100 free for that program. So all 150 go on top of
+     * the baseline, which makes 250 (rule 9). */
     if (verdict_kind(claim->verdict) == CONSUMER_ALLOCATION && !claim->fits_baseline && tally->has_limits) {
         uint64_t counted = *held > tally->conditions->ledgers[claim->pool].baseline ? *held : 0;
         with_it.on_top.in[claim->pool] = size_add(tally->on_top.in[claim->pool], claim->pages - counted);
@@ -340,8 +349,9 @@ static Refusal try_to_hold(Tally *tally, const Claim *claim)
 
     *tally = with_it;
     *held = claim->pages;
-    /* FIXED pages are held whatever the limits say, also where a lowered pool has to grow back for them. That
-     * growth must not count against the claims below, or a grant in another pool would be refused for it. */
+    /* A FIXED claim, which is for pages in use, is held whatever the limits say, even if another tool has
+     * lowered the pool and it must grow back. Raising `costless_size` makes the later claims treat those
+     * pages as existing already. Otherwise that growth could get a grant in another pool refused. */
     if (claim->tier == TIER_FIXED)
         tally->bounds[claim->pool].costless_size =
             MAX(tally->bounds[claim->pool].costless_size, tally_size(tally, claim->pool));
@@ -359,8 +369,9 @@ static void hold_part(Tally *tally, Claim claim, Refusal refusal)
     }
 }
 
-/* For a pinned grant that was refused, as when something has lowered the pool and it may not grow back. The
- * consumer keeps as much of the grant as the pool has left after the claims above it. */
+/* For a refused claim to a grant that this occasion may not take away (TIER_PINNED). Say that another tool
+ * has lowered the pool from 100 pages to 60, and it may not grow back. A cluster with a grant of 100 then
+ * keeps 60, less what others and the earlier claims take. */
 static void hold_what_exists(Tally *tally, Claim claim)
 {
     const PoolBounds *bounds = &tally->bounds[claim.pool];
@@ -370,13 +381,14 @@ static void hold_what_exists(Tally *tally, Claim claim)
     try_to_hold(tally, &claim);
 }
 
-/* `claim` is a DEMAND claim that was refused, and `other` is the other cluster of its upgrade. pg_upgrade
- * runs the two in turn, so only what the claim needs beyond the pages of `other` is held. Say that the old
- * cluster holds 239 pages and the new one needs 240: one page is allowed on demand.
+/* `claim` is a cluster's refused claim for pages on demand, and `other` is the other cluster of its upgrade.
+ * pg_upgrade runs the two in turn, so the claim is tried again for only what it needs beyond the pages of
+ * `other`. Say that 239 pages are held for the old cluster and the new one needs 240: one page is allowed on
+ * demand.
  *
- * That page is allowed even while the old cluster is in service, since pg_upgrade may follow its stop within
- * a second. The exception is a pool that has 239 more pages available, say a third cluster's: the new cluster
- * could then start on those, beside the old one.
+ * That page is allowed even while the old cluster is in service, since pg_upgrade may start the new one
+ * within a second of the old one's stop. The exception is a pool that has 239 more pages free, say a third
+ * cluster's: the new cluster could then start beside the old one, and take those from the third.
  *
  * Returns whether the need counts as met, which it does not while `other` is in service. */
 static bool hold_in_turn(Tally *tally, Claim claim, const Verdict *other)
