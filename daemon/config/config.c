@@ -215,10 +215,11 @@ static int refuse_key(const Parser *parser, const char *name, const Key *nearest
         return syntax_fail(&parser->syntax, "%s is a key of another section; move it under [%s%s]",
                            nearest->name, home, slot);
     if (text_distance(name, nearest->name) > strlen(nearest->name) / 2)
-        return syntax_fail(&parser->syntax,
-                           "unknown key \"%.80s\"; hugekeep.conf(5) lists the keys. A server's own settings "
-                           "go in postgresql.conf, or in options = -c NAME=VALUE",
-                           name);
+        return syntax_fail(
+            &parser->syntax,
+            "unknown key \"%.80s\"; hugekeep.conf(5) lists the keys. A server's own settings "
+            "go in postgresql.conf, or in a line `options = -c NAME=VALUE` under [cluster NAME]",
+            name);
     if (nearest->section == parser->section)
         return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s?", name, nearest->name);
     return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s, under [%s%s]?", name,

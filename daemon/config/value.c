@@ -59,7 +59,7 @@ static const char *parse_amount(char *text, void *member)
     if (whole + fraction == 0 || !text_equal(unit + strspn(unit, " \t"), "%")) {
         int r = size_parse(text, &amount->bytes);
         if (r == -EDOM)
-            return "has no unit; write 75% or 24GB";
+            return "has no unit; add one, as in 75% or 24GB";
         if (r == -EINVAL)
             return "is not a size; write 75% or 24GB";
         return parse_size(text, &amount->bytes);

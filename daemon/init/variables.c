@@ -25,8 +25,8 @@ Reason variables_unread(const char *path, int error)
                            "%s is not there", path);
     if (error == -EACCES && getuid() != 0)
         remedy = "Let the unit's user read that file, or make root the owner of it and of the directories "
-                 "above it.";
-    return reason_make(REASON_UNREADABLE, remedy, "cannot read %s as %s: %s", path,
+                 "above it, so that hugekeep reads it as root.";
+    return reason_make(REASON_UNREADABLE, remedy, "cannot read %s as user %s: %s", path,
                        owner_name(geteuid()).text, file_problem(error));
 }
 

@@ -50,9 +50,9 @@ static void tell_fell_back(Notify *notify, const Verdict *verdict)
 {
     const FellBack *start = &verdict->record.fell_back;
     const char *name = verdict->record.identity.name;
-    AUTO_FREE char *text = text_format(
-        "%s: did not get the pool's pages at its start at %s: %s. `hugekeep check` says what to do.", name,
-        time_text(start->time_sec).text, start->cause);
+    AUTO_FREE char *text = text_format("%s: did not get the pool's pages at its start at %s, and runs "
+                                       "without them: %s. `hugekeep check` says what to do.",
+                                       name, time_text(start->time_sec).text, start->cause);
 
     notify(&(Notice){ .kind = NOTICE_FELL_BACK, .level = LOG_WARNING, .text = text, .cluster = name });
 }

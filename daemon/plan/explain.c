@@ -66,8 +66,9 @@ static Message how_to_need_less(const Verdict *verdict, uint64_t need_bytes, uin
                               room_bytes / MiB(1));
     if (!fitting_mb)
         return (Message){ "" };
-    return message_format("lower shared_buffers%s to %" PRIu64 "MB, or ",
-                          size->place[0] ? MESSAGE(" (%s)", size->place) : "", fitting_mb);
+    return message_format(
+        "lower shared_buffers%s to %" PRIu64 "MB, or ",
+        size->place[0] && !text_equal(size->place, "-c") ? MESSAGE(" (%s)", size->place) : "", fitting_mb);
 }
 
 static Message what_it_has(const Verdict *verdict, const Share *share)
@@ -123,8 +124,8 @@ static Message how_to_lift_limit(const Host *host, const Verdict *verdict, Reaso
         return message_format("raise max_memory to %" PRIu64 "MB under [pool] in hugekeep.conf",
                               pages_for(enough_bytes, MiB(1)));
     if (limit == REASON_COMMIT_LIMIT)
-        return message_format(
-            "raise vm.overcommit_kbytes (`hugekeep check` has the command, in its finding commit-limit)");
+        return message_format("raise vm.overcommit_kbytes with the `sysctl` command that `hugekeep check` "
+                              "lists under commit-limit");
     if (verdict_is_on_small_pages(verdict))
         return message_format("stop %s for a moment, which frees the small pages that it is on",
                               name_of(verdict));

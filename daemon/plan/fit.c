@@ -36,9 +36,9 @@ static void hand_out(Tally *tally, const CoverQuery *query)
     tally_weigh(tally, &ungranted);
 }
 
-/* The pages that a consumer's next start can use: its own, and those that are no one's. If the pool has
- * surplus pages this can be less than its own, since the kernel takes the surplus back from the pages that a
- * restart frees. */
+/* The pages that a consumer's next start can use: its own, and those that are no one's. `cap` is the pool's
+ * size without its surplus pages, which the kernel takes back from the pages that a restart frees. So with
+ * surplus pages in the pool, the result can be less than what the consumer has now. */
 static uint64_t find_usable(const Tally *tally, const Verdict *verdict)
 {
     size_t p = verdict->pool;

@@ -64,7 +64,8 @@ static bool keeps_promise_as_it_is(const Verdicts *verdicts, const Verdict *verd
         return runs_on_neighbours_pages(verdicts, verdict);
     if (verdict->need)
         return !loses_promise(verdicts, verdict, occasion);
-    /* A consumer with no need in this plan keeps its promise if that is only because it was not sized. */
+    /* A need of 0 may only mean that the consumer was not sized this time. It then keeps its promise, unless
+     * this occasion takes its grant away, as `release` does. */
     bool is_unknown = !occasion->serves_needs || verdict_is_unsized(verdict);
     return is_unknown && !claims_is_reviewed(verdict, occasion);
 }

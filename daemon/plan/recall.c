@@ -133,7 +133,7 @@ static void take_asked_size(Size *size, const Request *request, const Host *host
 
 /* For a cluster that asks for its pages although PostgreSQL rejected its config in the probe. The real start
  * may still succeed, since the probe may merely lack something that the unit sets, such as a library path. So
- * if the new settings need more than the remembered size by the estimate, the estimate is used. */
+ * if the estimate for the new settings is larger than the remembered size, the estimate is used. */
 static void allow_for_refused_settings(Verdict *verdict)
 {
     const Size *fresh = &verdict->consumer->size;

@@ -249,7 +249,7 @@ typedef struct {
 
     /* For the daemon alone. */
     bool repaired; /* something else had changed a pool or a setting */
-    bool pending;  /* time alone can change the plan */
+    bool pending;  /* another pass should follow, though no event may ask for one */
     bool has_allowance;
     uint64_t return_usec; /* when the next idle pages are to go back; or 0 */
 } Report;

@@ -40,7 +40,8 @@ static void warn_of_container(Words *warnings, const Container *container)
         words_add_format(
             warnings,
             "the PostgreSQL in a container (process %d) is not planned for, and may take free pool "
-            "pages at its next start; add a section [reserve NAME] with its `size` to hugekeep.conf, or set "
+            "pages at its next start; add a section [reserve NAME] to hugekeep.conf, with the size of its "
+            "shared memory as `size`, or set "
             "huge_pages = off in the container",
             usage->pid);
     else if (!limit->fails_cleanly)
@@ -48,7 +49,8 @@ static void warn_of_container(Words *warnings, const Container *container)
             warnings,
             "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so with "
             "free pages in the pool its next start can die of SIGBUS; set huge_pages = off there, "
-            "raise the limit, or start it through `hugekeep exec`",
+            "raise the limit to the size of its shared memory, or put `hugekeep exec --` before the "
+            "container's command",
             usage->pid, SIZE(limit->limit_bytes), limit->file);
 }
 
@@ -58,7 +60,8 @@ static void warn_of_writes(Words *warnings, const Host *found, const Host *host,
 
     if (text_equal(found->knobs[KNOB_THP].text, "never") && !text_equal(thp, "never"))
         words_add_format(warnings,
-                         "transparent huge pages were set to never, and are %s now; to have that back, write "
+                         "transparent huge pages were set to never, and hugekeep has changed their mode to "
+                         "\"%s\"; to undo that, write "
                          "`thp = never` under [kernel] in hugekeep.conf and run `hugekeep apply`",
                          thp);
     for (size_t p = 0; p < host->pool_count; p++)
@@ -81,10 +84,10 @@ static void warn_of_pages_in_use(Words *warnings, const Host *host, const Plan *
                                                         kernel_pool_path(pool->page_bytes, ALL_NODES).text);
 
     if (rest < pool_persistent(pool))
-        words_add_format(
-            warnings,
-            "%s is running on %s of huge pages, which stay; once it has stopped, `%s` gives them back",
-            verdict->consumer->identity.name, SIZE(usage->huge_bytes), command.text);
+        words_add_format(warnings,
+                         "%s is running on %s of huge pages, so this release leaves those in the pool. Once "
+                         "it has stopped, run `%s` to give them back",
+                         verdict->consumer->identity.name, SIZE(usage->huge_bytes), command.text);
 }
 
 static void warn_of_release(Words *warnings, const Host *host, const Intent *intent, const Plan *plan)

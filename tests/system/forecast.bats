@@ -52,7 +52,7 @@ goes_as() {
 @test "each of the four values is the same in every view, and comes true" {
     make_cluster db '' 'shared_buffers = 16MB' 'huge_pages = on'
     section db | configure
-    contains "$(hugekeep plan)" 'as it is now: fails; with the planned pool it has its pages'
+    contains "$(hugekeep plan)" "as it is now: fails (it would not start; \`hugekeep check\` says why); after \`hugekeep apply\` it has its pages"
     goes_as fails
     append_conf db 'huge_pages = try'
     goes_as no-pool

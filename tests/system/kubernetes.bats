@@ -140,7 +140,7 @@ END
     is "${#sizes[@]}" 2
     is "$((sizes[1] - sizes[0]))" 300
     # shellcheck disable=SC2016 # the backquotes are text
-    contains "$stderr" 'retired: has `enabled = no`'
+    contains "$stderr" 'retired: gets no pages, since its section has `enabled = no`'
 }
 
 @test "kubernetes: what cannot be sized prints no resources, and says why" {

@@ -47,7 +47,7 @@ teardown() { sandbox_teardown; }
     install -D hugekeep 'a b/hugekeep'
     run -0 --separate-stderr 'a b/hugekeep' exec sh -c 'echo "[$LD_PRELOAD]"'
     is "$output" '[]'
-    contains "$stderr" "running sh without the library, so it will not ask for its huge pages: $T/lib/hugekeep/libhugekeep.so: No such file"
+    contains "$stderr" "running \`sh\` without the library, so no huge pages are added for it when it starts: $T/lib/hugekeep/libhugekeep.so: No such file"
     cp libhugekeep.so 'a b/'
     run -0 'a b/hugekeep' exec true
     contains "$output" 'a blank or a colon'

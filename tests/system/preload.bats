@@ -88,6 +88,7 @@ teardown() { pools_teardown; }
     is "$(sql main 'select count(*) > 0 from pg_attribute')" t
 }
 
+# bats test_tags=slow
 @test "library: with no daemon, or a dead one's socket, the server starts or fails as it would alone" {
     make_cluster main "" 'shared_buffers = 16MB'
     run -1 as "$OWNER" "$DEBIAN_BIN/postgres" -D "$T/home/main" -c huge_pages=on -c log_line_prefix=

@@ -48,6 +48,7 @@ serve_db() {
     still_offers flags
 }
 
+# bats test_tags=slow
 @test "command lines have their exit codes" {
     local line
     serve_db

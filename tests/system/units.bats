@@ -428,7 +428,7 @@ live_unit() {
     live_unit "EnvironmentFile=$T/home/own.env" "ExecStart=$DEBIAN_BIN/postgres"
     as "$OWNER" ln -s "$T/secret" "$T/home/own.env"
     lacks "$(hugekeep status --json)" swordfish
-    is "$(units .problem)" "cannot read $T/home/own.env as $OWNER: Permission denied"
+    is "$(units .problem)" "cannot read $T/home/own.env as user $OWNER: Permission denied"
     has_finding unseen
 
     rm "$T/home/own.env"

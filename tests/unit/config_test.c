@@ -229,7 +229,7 @@ static void mistakes_get_place_cause_and_remedy(void **state)
     static const char *const cases[][2] = {
         { "[pool]\r\n\r\nmax_memory = 75 percent",
           "a.conf:3: max_memory: \"75 percent\" is not a size; write 75% or 24GB" },
-        { "[pool]\nmax_memory = 75", "has no unit; write 75%" },
+        { "[pool]\nmax_memory = 75", "has no unit; add one, as in 75%" },
         { "[pool]\nmax_memory = 100.01%", "100% at most" },
         { "[pool]\nmax_memory = 184467440737095517%", "100% at most" },
         { "[pool]\nmax_memory = 1.234%", "two decimals" },

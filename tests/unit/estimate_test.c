@@ -103,7 +103,7 @@ static void unknown_extension_gets_the_allowance_and_a_warning(void **state)
     (void)state;
     assert_int_equal(made.extension_bytes, MiB(128));
     assert_int_equal(made.segment_bytes, estimate_of("", 15).segment_bytes + MiB(128));
-    assert_non_null(strstr(made.warning, "of the preloaded library one, t,\"wo is not known"));
+    assert_non_null(strstr(made.warning, "of the preloaded library \"one, t,\"wo\" is not known"));
     assert_non_null(strstr(made.warning, "64MB for each"));
 
     made = estimate_of(PATH(PRELOAD "%0600d,more", 0), 20);

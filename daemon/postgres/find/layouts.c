@@ -250,7 +250,7 @@ Reason closed_directory_problem(const char *directory, const char *user)
     if (geteuid() != 0)
         SET(remedy.text, "Run this as root.");
     return reason_make(REASON_UNREADABLE, remedy.text,
-                       "cannot read %s as %s: %s, so a cluster there may be missed", directory, user,
+                       "cannot read %s as user %s: %s, so a cluster there may be missed", directory, user,
                        strerror(EACCES));
 }
 

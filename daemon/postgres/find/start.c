@@ -42,7 +42,8 @@ static Reason bad_line(const char *cause)
 static Reason not_told(const Start *start, const char *cause)
 {
     return reason_make(REASON_NO_SUCH_CLUSTER,
-                       "In ExecStart=, write the options out and give the data directory with -D. Then run "
+                       "In ExecStart=, give the data directory with -D, and any options as plain words, with "
+                       "no variable or command. Then run "
                        "`systemctl daemon-reload`.",
                        "%s: %s", start->place, cause);
 }

@@ -179,9 +179,8 @@ void extensions_estimate(const Words *names, const Values *values, const Counts 
     }
     if (unknown_count)
         PRINT(estimate->warning,
-              "the shared memory of the preloaded library %s is not known, so the estimate allows %s%s; if "
-              "that is too "
-              "little, add the rest with a line such as `extension_overhead = 128MB` in the cluster's "
-              "section of hugekeep.conf",
+              "the shared memory of the preloaded library \"%s\" is not known, so the estimate allows %s%s; "
+              "if its manual says that it takes more, set `extension_overhead` to the excess, in the "
+              "cluster's section of hugekeep.conf",
               unknown, SIZE(UNKNOWN_BYTES), unknown_count > 1 ? " for each" : "");
 }

@@ -83,9 +83,8 @@ static Reason explain_unreadable(const Cluster *cluster)
         return reason_make(REASON_UNREADABLE, "Run this as root, or as the cluster's owner.",
                            "cannot read %s: %s", path, cause);
 
-    Message remedy = {
-        "Let the cluster's owner read it, or name the right `user =` in its [cluster] section"
-    };
+    Message remedy = { "Let the cluster's owner read it, or name the right owner with `user =` in the "
+                       "cluster's section of hugekeep.conf" };
     if (location->closed_directory[0]) {
         path = location->closed_directory;
         remedy = message_format("Run `chmod a+rx %s`", path_quote(path).text);
@@ -93,7 +92,7 @@ static Reason explain_unreadable(const Cluster *cluster)
         remedy = message_format("Make that path readable");
     }
     return reason_make(REASON_UNREADABLE, MESSAGE("%s. Then run " RUN_APPLY ".", remedy.text),
-                       "cannot read %s as %s: %s", path, owner_name(cluster->owner.uid).text, cause);
+                       "cannot read %s as user %s: %s", path, owner_name(cluster->owner.uid).text, cause);
 }
 
 /* It is the old cluster of a `pg_upgrade --link`. The two share their files, so to make it start again once
@@ -126,8 +125,8 @@ static bool cannot_be_sized(const Cluster *cluster, const Record *record, Size *
     } else if (!location->exists && record && record->existed) {
         size->problem = reason_make(REASON_MISSING,
                                     MESSAGE("Mount or restore its data directory, and run " RUN_APPLY
-                                            ". If it is gone for good, take it "
-                                            "out of any config and run `hugekeep release --cluster %s`.",
+                                            ". If it is gone for good, remove any section for it from "
+                                            "hugekeep.conf and run `hugekeep release --cluster %s`.",
                                             path_quote(location_path(location)).text),
                                     "%s is gone or is being rebuilt", location_path(location));
         size->start_fails = true;

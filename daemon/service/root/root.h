@@ -152,7 +152,7 @@ void priority_drop_for_good(void);
 typedef struct {
     bool succeeded;
     /* These four are copied from the Report. They say that the pass has undone another tool's write, that
-     * time alone may change its plan, that an allowance is open, and when the next idle pages are to go back
+     * another pass should follow, that an allowance is open, and when the next idle pages are to go back
      * to the kernel (or 0). */
     bool repaired, pending, has_allowance;
     uint64_t return_usec;

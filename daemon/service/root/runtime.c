@@ -156,7 +156,7 @@ int runtime_restore(Runtime *runtime, Error *error)
     bool has_socket = socket_is_in_place(runtime);
 
     /* If the socket is gone, the whole runtime directory may be gone too. A daemon that systemd runs cannot
-     * make it again: for that daemon /run is read-only, and the directory has mounts inside it. So the daemon
+     * make it again: the unit makes /run read-only for it. So the daemon
      * exits, and systemd makes the directory at the next start. */
     if (runtime->has_init && !has_socket)
         return error_set(error, -ENOENT, "%s was deleted; exiting, so that systemd starts the daemon again",

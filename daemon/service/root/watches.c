@@ -9,8 +9,9 @@ static FileChange classify(const struct inotify_event *event)
     /* A postmaster opens its pid file for writing once a minute, only to check it. */
     if ((event->mask & IN_CLOSE_WRITE) && text_equal(name, "postmaster.pid"))
         return FILES_UNCHANGED;
-    /* A watch that has ended, or a file that a server writes when it starts or stops, changes no setting. Any
-     * other file may, since a config can include a file of any name. */
+    /* A watch that has ended, or a file that a server writes when it starts or stops, changes no setting, so
+     * it needs no allowance. It still calls for a look, to see the server or to watch again. Any other file
+     * may change a setting, since a config can include a file of any name. */
     if ((event->mask & IN_IGNORED) || text_after(name, "postmaster.") || text_after(name, "current_logfiles"))
         return FILES_CHANGED;
     return FILES_MAY_CHANGE_SEGMENT;

@@ -122,7 +122,7 @@ static void print_chart(const Results *results, const Measured *columns)
             else
                 table_add(&table, GOOD, "%.*s", width, BAR);
         }
-    print_line(NULL, "A random read in the steady state");
+    print_line(NULL, "The time of a random read, once the memory is mapped:");
     table_print(&table);
 }
 
@@ -134,8 +134,9 @@ static void print_reads(const Results *results)
         if (column_is_measured(column))
             columns.items[columns.count++] = column;
 
-    print_line(NULL, "Nanoseconds a cache line. The first pass fills fresh memory and pays its page faults;");
-    print_line(NULL, "in the steady state each read waits for the one before.");
+    print_line(NULL, "Times are nanoseconds for each cache line. The first pass fills fresh memory, with its "
+                     "page faults.");
+    print_line(NULL, "The steady state reads that memory, and each read waits for the one before.");
     print_break();
     for (Pattern pattern = 0; pattern < PATTERN_COUNT; pattern++) {
         print_timings(&columns, results->set_count, pattern, false);
@@ -173,7 +174,7 @@ static void print_page_tables(const Report *status)
         table_add_size(&table, count_if(huge_bytes.known, size_mul(100, saved_bytes)));
         table_add(&table, GOOD, "%s", cluster->on_huge_pages == TRUTH_YES ? "on huge pages now" : "");
     }
-    print_line(NULL, "Page tables of a connection that has touched all shared memory");
+    print_line(NULL, "Page tables of a connection that has touched all shared memory:");
     table_print(&table);
 }
 
@@ -195,7 +196,7 @@ static void print_verdict(const Results *results)
     size_t set = results->set_count - 1;
 
     if (!huge) {
-        print_line(NULL, "No huge pages could be measured, so there is no verdict.");
+        print_line(NULL, "No huge pages could be measured, so there is no verdict. The reasons follow.");
         return;
     }
     bool has_touches = column_has_first_touch(small) && column_has_first_touch(huge);
@@ -210,10 +211,12 @@ static void print_verdict(const Results *results)
                              SIZE(SET_BYTES(set)), random_read(small, set), random_read(huge, set),
                              huge->name.text));
     if (has_touches)
-        print_line(NULL, MESSAGE("In a new process, as after a connect, it takes %.0f ns on small pages and "
-                                 "%.0f ns on huge ones. "
-                                 "--verbose prints all figures.",
-                                 small_touch, huge_touch));
+        print_line(
+            NULL,
+            MESSAGE("In a new process, as after a connect, such a read takes %.0f ns on small pages and "
+                    "%.0f ns on huge ones. "
+                    "--verbose prints all figures.",
+                    small_touch, huge_touch));
 }
 
 void bench_print_text(const Results *results, bool is_verbose)
@@ -232,7 +235,7 @@ void bench_print_text(const Results *results, bool is_verbose)
         if (!column_is_measured(column))
             print_line(MESSAGE("Not measured on %s pages", column->name.text), column->missing.text);
         else if (!column_has_first_touch(column))
-            print_line(MESSAGE("No shared memory on %s pages", column->name.text),
+            print_line(MESSAGE("The test of shared memory was left out on %s pages", column->name.text),
                        column->first_touch_missing.text);
 }
 

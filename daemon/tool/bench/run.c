@@ -169,9 +169,9 @@ int bench_run(const PageSupply *supply, uint64_t largest_bytes, Results *ret, Er
     uint64_t keep_bytes = amount_bytes(supply->keeper.config->policy.keep_available, host.memory_bytes);
     uint64_t room_bytes = size_sub(host.available_bytes, keep_bytes);
     if (room_bytes < SET_BYTES_MIN)
-        return error_set(
-            error, -ENOSPC,
-            "the host has no available memory beyond keep_available, so nothing can be measured; free some");
+        return error_set(error, -ENOSPC,
+                         "the host has no available memory beyond keep_available, so nothing can be "
+                         "measured; free some, or lower keep_available under [pool] in hugekeep.conf");
     if (room_bytes < largest_bytes)
         supply->warn(
             MESSAGE("keep_available leaves %s, so larger working sets are left out", SIZE(room_bytes)));

@@ -45,10 +45,10 @@ static char *exposure_message(const CgroupReport *cgroup)
 
 static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
 {
-    return text_format("Raise %s hugepages limit (%s) to the size of the server's shared memory. Or copy the "
-                       "present limit to the hugetlb.*.rsvd.max "
-                       "beside that file, so that the server falls back to small pages.",
-                       whose, cgroup->file);
+    return text_format(
+        "Raise %s hugepages limit (%s) to the size of the server's shared memory. Or write the present limit "
+        "to the file beside it whose name ends in .rsvd.max, so that the server falls back to small pages.",
+        whose, cgroup->file);
 }
 
 static char *raise_remedy(const CgroupReport *cgroup, uint64_t bytes)

@@ -64,7 +64,8 @@ static inline const char *fate_without_pages(const ClusterReport *cluster)
     if (cluster->huge_pages == MODE_ON)
         return "will fail, since it has huge_pages = on";
     if (cluster->next_start_fails)
-        return "will fail, since the kernel would refuse that much ordinary memory too";
+        return "will fail, since it gets no huge pages and the kernel would refuse it that much ordinary "
+               "memory";
     return "will be on small pages";
 }
 

@@ -8,11 +8,10 @@ Message remedy_for_small_pages(const ClusterReport *cluster)
 {
     /* `pg_ctl restart` reuses the last command line. So a server that was started with one-off options, such
      * as -c huge_pages=off, has to be stopped and started. */
-    Message restart =
-        cluster->has_passing_options
-            ? message_format(
-                  "stop the server, and start it without the one-off options that its postmaster.opts shows")
-            : restart_phrase(cluster->name, cluster->restart_command);
+    Message restart = cluster->has_passing_options
+                          ? message_format("stop the server, and start it without the one-off options, as "
+                                           "its unit or your usual command does")
+                          : restart_phrase(cluster->name, cluster->restart_command);
 
     if (cluster->next_start_fits == TRUTH_YES)
         return message_format("When it suits you, %s; its pages are ready.", restart.text);

@@ -24,7 +24,8 @@ static void find_thp_override(Findings *findings, const Change *override, const 
     findings_add(findings, FINDING_THP_MODE, SEVERITY_WARNING, NULL,
                  text_format("%s says %s, which overrides the mode that hugekeep is configured for",
                              override->path, override->from),
-                 text_format("Run `echo %s >%s` as root, and take the line that sets it out of your boot. To "
+                 text_format("Run `echo %s >%s` as root, and remove what sets it at boot (look in "
+                             "/etc/tmpfiles.d, /etc/sysfs.d and rc.local). To "
                              "let it stand, set `%s = keep` under [kernel] in %s, and run " RUN_APPLY ".",
                              override->to, override->path, key, config_file));
 }

@@ -111,20 +111,19 @@ static void find_over_limit(Findings *findings, const Report *report, const Sums
                             const char *config_file)
 {
     uint64_t bytes = sums->total_bytes, limit = report->memory.max_memory_bytes;
-    Message first = message_format(
-        "Lower shared_buffers and restart those clusters. Or, under [pool] in %s, set", config_file);
+    const char *first = "Lower shared_buffers and restart those clusters, or set", *other = "";
 
     if (bytes <= limit)
         return;
-    if (all_were_seen(report) && size_sub(bytes, sums->idle_bytes) <= limit)
-        first = message_format(
-            "Under [pool] in %s, set `adopt = yes` to give the unused pages back, or to keep them, set",
-            config_file);
+    if (all_were_seen(report) && size_sub(bytes, sums->idle_bytes) <= limit) {
+        first = "To keep the pages, set";
+        other = " To give the unused ones back instead, set `adopt = yes` there.";
+    }
     findings_add(findings, FINDING_OVER_LIMIT, SEVERITY_WARNING, NULL,
                  text_format("huge pages take %s of the host's %s, but max_memory allows %s", SIZE(bytes),
                              SIZE(report->memory.total_bytes), SIZE(limit)),
-                 text_format("%s `max_memory = %" PRIu64 "MB`. Then run " RUN_APPLY ".", first.text,
-                             pages_for(bytes, MiB(1))));
+                 text_format("%s `max_memory = %" PRIu64 "MB` under [pool] in %s.%s Then run " RUN_APPLY ".",
+                             first, pages_for(bytes, MiB(1)), config_file, other));
 }
 
 /* A few pages too many on one node are ordinary. Over a quarter of the pool makes most backends reach their

@@ -17,8 +17,9 @@ static void add_unknown(Findings *findings, const Unit *unit)
 {
     findings_add(
         findings, FINDING_UNIT_UNCOVERED, SEVERITY_WARNING, NULL,
-        text_format("%s starts a server without asking for its pages, and its cluster is not known: %s",
-                    unit->name, unit->problem.cause),
+        text_format(
+            "%s starts a server that may get no huge pages, since hugekeep cannot tell its cluster: %s",
+            unit->name, unit->problem.cause),
         remedy_of(&unit->problem));
 }
 
@@ -39,7 +40,8 @@ static void add_not_asking(Findings *findings, const Unit *unit, const ClusterRe
 {
     findings_add(
         findings, FINDING_UNIT_UNCOVERED, SEVERITY_WARNING, cluster,
-        text_format("%s starts it without asking for its pages, and they are not ready", unit->name),
+        text_format("its huge pages are not ready, and %s does not ask hugekeep for them before a start",
+                    unit->name),
         text_format("Write the lines `[Service]` and `ExecStartPre=-hugekeep ask --reserve --cluster %%n` to "
                     "/etc/systemd/system/%s.d/ask.conf. Then run `systemctl daemon-reload`.",
                     unit->name));

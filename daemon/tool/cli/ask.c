@@ -123,7 +123,7 @@ static void print_answer(Format format, const Answer *answer)
     if (format != FORMAT_JSON && answer->next_start)
         print_line("next start", next_start_text(answer->next_start).text);
     if (answer->warning[0])
-        warn_user("warning, for this cluster: %s", answer->warning);
+        warn_user("warning, for the cluster that was asked about: %s", answer->warning);
 }
 
 int command_ask(const Options *options)

@@ -71,7 +71,8 @@ static void print_conversion(const ClusterReport *cluster, const Conversion *con
     if (conversion->reason_id)
         print_line("Not all is moved", conversion->reason.text);
     else if (untouched_bytes >= conversion->page_bytes)
-        print_line(NULL, MESSAGE("The server has not touched %s yet. Run this again once it has.",
+        print_line(NULL, MESSAGE("The server has not touched %s of its shared memory yet, so that was not "
+                                 "moved. Run this again once shared_buffers has filled.",
                                  SIZE(untouched_bytes)));
 }
 

@@ -53,8 +53,8 @@ int command_exec(const Options *options)
     if (!command[0])
         return fail(EXIT_USAGE, "`exec` needs a command, such as: hugekeep exec -- postgres -D DIR");
     if (find_library(&library, &error) < 0)
-        warn_user("running %s without the library, so it will not ask for its huge pages: %s", command[0],
-                  error.text);
+        warn_user("running `%s` without the library, so no huge pages are added for it when it starts: %s",
+                  command[0], error.text);
     else
         preload(library.text);
     setenv("HUGEKEEP_RUNTIME_DIR", options->places.runtime_directory, true);

@@ -31,9 +31,8 @@ static void explain_what_if(const Options *options, const Report *report)
                      "MB` gives the largest shared_buffers that it can have.",
                      path_quote(cluster->name).text, size_mul(room, cluster->page_bytes.value) / MiB(1)));
     if (report->alone && (options->what_if.data_directory || options->what_if.conf))
-        tell(options,
-             "This looks at one cluster alone, as if the host had no other; `hugekeep plan --cluster "
-             "NAME` has the plan for the whole host.");
+        tell(options, "This looks at one cluster alone, as if the host had no other; `hugekeep plan "
+                      "--cluster NAME` takes the others into account.");
 }
 
 static int make_plan(const Options *options, const LocalKeeper *keeper, Report *ret, Error *error)
@@ -101,9 +100,9 @@ static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, co
     return fail(
         EXIT_SHORT,
         "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s for "
-        "the rest%s%s. Raise --fit, or lower those settings with -c",
+        "the rest%s%s. Raise --fit, or try a lower value for that part with -c",
         cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes), SIZE(rest_bytes),
-        cluster->largest_rest[0] ? ", of which the most is for " : "", cluster->largest_rest);
+        cluster->largest_rest[0] ? ", whose largest part is " : "", cluster->largest_rest);
 }
 
 /* With no flag that names a cluster, --fit is about the host's one cluster, or else about a new one. */
@@ -170,9 +169,11 @@ static int plan_to_fit(const Options *options, uint64_t fit_bytes, LocalKeeper k
     bool is_in_mb = fit_bytes % GiB(1) && fit_bytes % MiB(1) == 0;
     Message room =
         is_in_mb ? message_format("%" PRIu64 "MB", fit_bytes >> 20) : message_format("%s", SIZE(fit_bytes));
-    Message answer = message_format(
-        "shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits, room.text,
-        is_refused ? ", but this host cannot set that much aside; the reason, below, has what it can" : "");
+    Message answer =
+        message_format("shared_buffers = %" PRIu64 "MB is the most that fits %s%s.", search.fits, room.text,
+                       is_refused ? ", but this host cannot set that much aside. The reason is below, with a "
+                                    "value that it can serve"
+                                  : "");
     if (options->format == FORMAT_KUBERNETES)
         printf("# %s\n", answer.text);
     else

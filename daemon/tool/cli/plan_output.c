@@ -100,7 +100,7 @@ static void print_source(const ClusterReport *cluster)
 
 static void print_changes(const Report *report, bool is_done)
 {
-    const char *verb = is_done ? "Set" : "Would set";
+    const char *verb = is_done ? "Changed" : "Would set";
 
     print_break();
     FOR_EACH_IN(change, report->changes)
@@ -142,7 +142,7 @@ static void plan_print_text(const Report *report, bool is_done)
                            MESSAGE("next start, with the pool as it is now: %s%s",
                                    next_start_text(cluster->next_start).text,
                                    cluster->fits_after_apply && cluster->next_start != NEXT_START_POOL
-                                       ? "; with the planned pool it has its pages"
+                                       ? "; after `hugekeep apply` it has its pages"
                                        : ""));
         }
     }

@@ -134,11 +134,13 @@ static void print_holders(const Report *report)
 static const char *state_of_daemon(const Report *report)
 {
     if (report->observing)
-        return "running, but only observing; it changes nothing until you remove `observe = yes` and reload "
-               "it";
+        return "running, but only observing; it changes nothing until you remove `observe = yes` from "
+               "hugekeep.conf and reload the service";
     if (report->daemon)
         return "running";
-    return report->daemon_error[0] ? "not answering" : "not running";
+    return report->daemon_error[0]
+               ? "not answering"
+               : "not running (start the hugekeep service to have the pool follow changes)";
 }
 
 static void print_knobs_and_daemon(const Report *report)
@@ -192,7 +194,8 @@ static void print_servers_off_the_pool(const Report *report)
     FOR_EACH_IN(cluster, report->clusters) {
         const FellBackReport *start = &cluster->fell_back;
         if (start->known && start->reason.id != REASON_NOT_SEEN)
-            print_line(cluster->name, MESSAGE("did not get the pool's pages at its start at %s: %s.",
+            print_line(cluster->name, MESSAGE("did not get the pool's pages at its start at %s, and runs "
+                                              "without them: %s. `hugekeep check` says what to do.",
                                               start->time, start->reason.cause));
         if (cluster->wants_pages && cluster->on_huge_pages == TRUTH_NO &&
             cluster->next_start_fits == TRUTH_YES)

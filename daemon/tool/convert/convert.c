@@ -63,8 +63,9 @@ static int why_misaligned(const Host *host, Error *error)
 
     return error_set(error, -ENOTSUP,
                      "its shared memory does not start at a multiple of %s, as happens when a server starts "
-                     "while shmem_enabled is never or deny, so only a restart helps. %sAfter its next start "
-                     "it can be converted; after `hugekeep apply` that start is on the pool",
+                     "while shmem_enabled is never or deny, so only a restart helps. %sAfter its next start, "
+                     "run this again. Or do without converting: run `hugekeep apply` before that restart, "
+                     "and it gets the pool's huge pages",
                      SIZE(host->thp_bytes), first);
 }
 
@@ -83,7 +84,8 @@ static int why_refused(const Host *host, const Server *server, Error *error)
         return error_set(error, -ENOTSUP, "%s says %s; write inherit to it, and run this again",
                          kernel_override_path(KNOB_THP_SHMEM, host->thp_bytes).text,
                          host->overrides[KNOB_THP_SHMEM].text);
-    return error_set(error, -ENOTSUP, "the kernel refused every range, and gave no reason. " POOL_REMEDY);
+    return error_set(error, -ENOTSUP,
+                     "the kernel moved none of its memory, and gave no reason. " POOL_REMEDY);
 }
 
 /* Returns the reason's id. `failure` is an error of madvise(2), or -ENOSPC for keep_available, -EINTR for a

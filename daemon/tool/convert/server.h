@@ -7,7 +7,8 @@
 #include "report/report.h"
 
 /* What works where a conversion cannot. */
-#define POOL_REMEDY "A restart after `hugekeep apply` puts the server on the pool"
+#define POOL_REMEDY \
+    "Instead, run `hugekeep apply` and restart the cluster, which then gets the pool's huge pages"
 
 /* Held by descriptors, so that a process which gets its pid later is never hit. */
 typedef struct {
