@@ -103,8 +103,8 @@ is_side_by_side=false
 if (($# > 1 && (${#with_pools[@]} > 0 || ${JOBS:-1} > 1))); then is_side_by_side=true; fi
 
 trap 'touch "$logs/interrupted"' INT
-# Two files, so that the next test is ready and waiting when one gives up the pools' lock.
-run_all 2 "${with_pools[@]}" &
+# Three files, so that a test is ready and waiting when one gives up the lock, also while another needs no pool.
+run_all 3 "${with_pools[@]}" &
 { make_meanwhile && run_all "${JOBS:-1}" "${others[@]}"; } &
 # After Ctrl-C the tests still have to put the pools back.
 until wait; do :; done
