@@ -64,6 +64,10 @@ static Message how_to_need_less(const Verdict *verdict, uint64_t need_bytes, uin
     if (verdict_kind(verdict) == CONSUMER_RESERVE && room_bytes)
         return message_format("lower `size` to %" PRIu64 "MB in its [reserve] section of hugekeep.conf, or ",
                               room_bytes / MiB(1));
+    /* A value that is far too large, as by a typo, says nothing of what the rest of a smaller segment needs.
+     */
+    if (!fitting_mb && room_bytes && size->memory.shared_buffers_bytes > 2 * room_bytes)
+        return message_format("lower shared_buffers to well under %s, or ", SIZE(room_bytes));
     if (!fitting_mb)
         return (Message){ "" };
     return message_format(

@@ -178,9 +178,9 @@ uint64_t grants_return_idle(const Verdicts *verdicts, Verdict *verdict, const Co
     if (gone && verdict->wants_pages) {
         verdict->wants_pages = false;
         verdict->need = 0;
-        verdict->skipped =
-            reason_make(REASON_MISSING, verdict->size.problem.remedy,
-                        "%s is gone, so its pages have gone back", record->identity.data_directory);
+        verdict->skipped = reason_make(REASON_MISSING, verdict->size.problem.remedy,
+                                       "%s is gone, so its pages have gone back to the kernel",
+                                       record->identity.data_directory);
     }
     return 0;
 }

@@ -119,7 +119,8 @@ Words warnings_make(const Consumers *consumers, const Host *host, const Intent *
     warn_of_kernel(&warnings, host, intent, plan);
     FOR_EACH_IN(verdict, plan->verdicts)
         if (verdict->consumer && verdict->size.sizing == SIZING_ESTIMATE && verdict->size.warning[0])
-            words_add_format(&warnings, "%s: %s", verdict->consumer->identity.name, verdict->size.warning);
+            words_add_format(&warnings, "cluster %s: %s", verdict->consumer->identity.name,
+                             verdict->size.warning);
 
     int pool = host_find_pool(host, 0);
     if (pool >= 0 && plan->pools[pool].target && !intent->memory_bytes)

@@ -47,7 +47,7 @@ column() { jq -r --arg name "$1" ".pages[] | select(.name == \$name) | .$2" "$T/
     is "$(column THP 'first_touch'),$(column THP 'random | length')" null,5
     contains "$(column THP first_touch_missing)" shmem_enabled
     run -0 hugekeep bench --up-to 16kB
-    contains "$output" "The test of shared memory was left out on THP pages"
+    contains "$output" "Shared memory was not measured on THP pages"
 }
 
 @test "bench prints tables, a chart, the page tables, and why a column is missing" {

@@ -364,7 +364,7 @@ conflict() {
     put /sys/fs/cgroup/pod/hugetlb.2MB.max 0
     finds cgroup-limit
     contains "$(finding cgroup-limit remedy)" '(/sys/fs/cgroup/pod/hugetlb.2MB.max) to the size of the server'
-    contains "$(finding cgroup-limit remedy)" 'Or write the present limit to the file beside it whose name ends in .rsvd.max'
+    contains "$(finding cgroup-limit remedy)" '/hugetlb.2MB.rsvd.max, so that the server falls back'
     put /sys/fs/cgroup/pod/hugetlb.2MB.rsvd.max 0
     finds
 }

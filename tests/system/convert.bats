@@ -137,7 +137,7 @@ END
     convert 1 '.reason_id == "keep-available" and .added_bytes == 0 and 0 < .moved_bytes and .moved_bytes < .touched_bytes'
     is "$(thp_bytes)" "$(jq .moved_bytes <<<"$output")"
     run -1 "${CONVERT[@]}"
-    contains "$output" "Not all is moved: the rest needs more memory on huge pages, which would leave the host less than keep_available"
+    contains "$output" "onto transparent huge pages: the rest needs more memory on huge pages, which would leave the host less than keep_available"
 }
 
 # meanwhile COMMAND...: runs it while convert stands still after its second move.

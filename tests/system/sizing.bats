@@ -274,7 +274,7 @@ server_whose_version() {
     as "$NEIGHBOUR" ln -s "$T/home/a" "$T/theirs/data"
     printf '#!/bin/sh\ntouch %s/home/ran\n' "$T" | install -o "$NEIGHBOUR" /dev/stdin "$T/theirs/postgres"
     run -1 hugekeep plan -D "$T/theirs/data" --postgres "$T/theirs/postgres"
-    contains "$output" "as $NEIGHBOUR: Permission denied"
+    contains "$output" "as user $NEIGHBOUR: Permission denied"
     [[ ! -e $T/home/ran ]]
 }
 

@@ -197,7 +197,7 @@ neighbour_links_to_a() {
         printf '[cluster x]\ndata_directory = %s\npostgres = %s\n' "$T/link" "$T/theirs/postgres" | configure
         run hugekeep plan
         [[ ! -e $T/marks/$OWNER ]]
-        contains "$(field plan x sizing_problem)" "as $NEIGHBOUR"
+        contains "$(field plan x sizing_problem)" "as user $NEIGHBOUR"
     done
 
     # A way that is root's alone still leads to the owner.

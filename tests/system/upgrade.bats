@@ -90,7 +90,7 @@ upgrades_in_turn() {
     run -1 upgrade --link
     contains "$output" 'required libraries'
     eventually pool_is "$(need new)"
-    contains "$(field status old reason)" 'shares its pages with the new cluster'
+    contains "$(field status old reason)" 'shares its pages with the new one'
     pg old start
     eventually pool_is "$(need old)"
     crash_backend old

@@ -107,7 +107,7 @@ static void unknown_extension_gets_the_allowance_and_a_warning(void **state)
     assert_non_null(strstr(made.warning, "64MB for each"));
 
     made = estimate_of(PATH(PRELOAD "%0600d,more", 0), 20);
-    assert_non_null(strstr(made.warning, "0... is not known, so the estimate allows 64MB"));
+    assert_non_null(strstr(made.warning, "0...\" is not known, so the estimate allows 64MB"));
     assert_true(text_ends_with(made.warning, "MB more"));
 }
 

@@ -158,7 +158,7 @@ void shared_fill(const Shared *shared, Column *column)
     if (column->kind == PAGES_THP && thp_bytes < shared->bytes / 10 * 9)
         error_set(&column->first_touch_missing, -ENOMEM,
                   "the kernel put only %s of %s on them: memory is fragmented, or " THP_SHMEM_PATH
-                  " does not allow it",
+                  " is not set to advise",
                   SIZE(thp_bytes), SIZE(shared->bytes));
 }
 

@@ -235,7 +235,7 @@ void bench_print_text(const Results *results, bool is_verbose)
         if (!column_is_measured(column))
             print_line(MESSAGE("Not measured on %s pages", column->name.text), column->missing.text);
         else if (!column_has_first_touch(column))
-            print_line(MESSAGE("The test of shared memory was left out on %s pages", column->name.text),
+            print_line(MESSAGE("Shared memory was not measured on %s pages", column->name.text),
                        column->first_touch_missing.text);
 }
 

@@ -45,10 +45,14 @@ static char *exposure_message(const CgroupReport *cgroup)
 
 static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
 {
+    /* The limit on reservations is in hugetlb.2MB.rsvd.max, beside hugetlb.2MB.max. */
+    const char *ending = strrchr(cgroup->file, '.') ?: "";
+
     return text_format(
-        "Raise %s hugepages limit (%s) to the size of the server's shared memory. Or write the present limit "
-        "to the file beside it whose name ends in .rsvd.max, so that the server falls back to small pages.",
-        whose, cgroup->file);
+        "Raise %s hugepages limit (%s) to the size of the server's shared memory. Or write %" PRIu64
+        " to %.*s.rsvd%s, so that the server falls back to small pages.",
+        whose, cgroup->file, cgroup->limit_bytes, (int)(strlen(cgroup->file) - strlen(ending)), cgroup->file,
+        ending);
 }
 
 static char *raise_remedy(const CgroupReport *cgroup, uint64_t bytes)

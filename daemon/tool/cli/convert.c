@@ -69,7 +69,8 @@ static void print_conversion(const ClusterReport *cluster, const Conversion *con
     table_print(&table);
 
     if (conversion->reason_id)
-        print_line("Not all is moved", conversion->reason.text);
+        print_line("Not all of its shared memory is moved onto transparent huge pages",
+                   conversion->reason.text);
     else if (untouched_bytes >= conversion->page_bytes)
         print_line(NULL, MESSAGE("The server has not touched %s of its shared memory yet, so that was not "
                                  "moved. Run this again once shared_buffers has filled.",

@@ -121,9 +121,11 @@ static void print_memory_left(const Report *report)
     FOR_EACH_IN(pool, report->pools)
         pool_bytes = size_add(pool_bytes, size_mul(pool->target, pool->page_bytes));
     if (pool_bytes)
-        print_line(NULL, MESSAGE("That leaves %s of the host's %s for backends, the page cache and all else.",
-                                 SIZE(size_sub(report->memory.total_bytes, pool_bytes)),
-                                 SIZE(report->memory.total_bytes)));
+        print_line(
+            NULL,
+            MESSAGE("The planned pool leaves %s of the host's %s for backends, the page cache and all else.",
+                    SIZE(size_sub(report->memory.total_bytes, pool_bytes)),
+                    SIZE(report->memory.total_bytes)));
 }
 
 /* `is_done` if it was carried out. */
