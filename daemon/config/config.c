@@ -217,8 +217,8 @@ static int refuse_key(const Parser *parser, const char *name, const Key *nearest
     if (text_distance(name, nearest->name) > strlen(nearest->name) / 2)
         return syntax_fail(
             &parser->syntax,
-            "unknown key \"%.80s\"; hugekeep.conf(5) lists the keys. A server's own settings "
-            "go in postgresql.conf, or in a line `options = -c NAME=VALUE` under [cluster NAME]",
+            "unknown key \"%.80s\"; hugekeep.conf(5) lists the keys. A server's own settings go in "
+            "postgresql.conf, or in a line `options = -c NAME=VALUE` under [cluster NAME]",
             name);
     if (nearest->section == parser->section)
         return syntax_fail(&parser->syntax, "unknown key \"%.80s\"; did you mean %s?", name, nearest->name);
@@ -289,10 +289,10 @@ int config_add_source(Config *config, const char *path, const char *text, size_t
     };
     int r = syntax_read(&parser.syntax, source->text, bytes);
     if (r < 0 && text_is_patroni_config(source->text))
-        syntax_fail(&parser.syntax, "this is Patroni's config, and hugekeep does not read it. It finds a "
-                                    "running member by itself. For a member that has not started yet, write "
-                                    "a [cluster NAME] section in /etc/hugekeep/hugekeep.conf, with "
-                                    "this file's data_dir as its data_directory");
+        syntax_fail(&parser.syntax,
+                    "this is Patroni's config, and hugekeep does not read it. It finds a running member by "
+                    "itself. For a member that has not started yet, write a [cluster NAME] section in "
+                    "/etc/hugekeep/hugekeep.conf, with this file's data_dir as its data_directory");
     return r;
 }
 

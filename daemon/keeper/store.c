@@ -149,8 +149,8 @@ static void note_lost_account(const Places *places, const Host *host, Reasons *p
                         "It may also have raised vm.nr_overcommit_hugepages: unless you set that yourself, "
                         "run `sysctl vm.nr_overcommit_hugepages=0`. To let hugekeep shrink the pool again, "
                         "set `adopt = yes` under [pool] in hugekeep.conf. Then run " RUN_APPLY ".",
-                        "%s was deleted, so hugekeep no longer knows which pages it added, "
-                        "and treats them all as set by hand",
+                        "%s was deleted, so hugekeep no longer knows which pages it added, and treats them "
+                        "all as set by hand",
                         path.text);
 }
 

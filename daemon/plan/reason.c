@@ -51,12 +51,11 @@ Reason reason_make(ReasonId id, const char *remedy, const char *cause_format, ..
 
 Reason reason_on_request(ReasonId id, const char *name, const char *cause)
 {
-    return reason_make(
-        id,
-        MESSAGE("No huge pages are set aside for it. If you want to start it, first run `hugekeep ask "
-                "--reserve --cluster %s` as root or as its owner.",
-                path_quote(name).text),
-        "%s", cause);
+    return reason_make(id,
+                       MESSAGE("No huge pages are set aside for it. If you want to start it, first run "
+                               "`hugekeep ask --reserve --cluster %s` as root or as its owner.",
+                               path_quote(name).text),
+                       "%s", cause);
 }
 
 ReasonText reason_text(const Reason *reason)

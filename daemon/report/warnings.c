@@ -37,20 +37,17 @@ static void warn_of_container(Words *warnings, const Container *container)
     if (usage_is_on_pool(usage))
         return;
     if (limit->limit_bytes == UINT64_MAX || limit->is_memory)
-        words_add_format(
-            warnings,
-            "the PostgreSQL in a container (process %d) is not planned for, and may take free pool "
-            "pages at its next start; add a section [reserve NAME] to hugekeep.conf, with the size of its "
-            "shared memory as `size`, or set "
-            "huge_pages = off in the container",
-            usage->pid);
+        words_add_format(warnings,
+                         "the PostgreSQL in a container (process %d) is not planned for, and may take free "
+                         "pool pages at its next start; add a section [reserve NAME] to hugekeep.conf, with "
+                         "the size of its shared memory as `size`, or set huge_pages = off in the container",
+                         usage->pid);
     else if (!limit->fails_cleanly)
         words_add_format(
             warnings,
-            "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so with "
-            "free pages in the pool its next start can die of SIGBUS; set huge_pages = off there, "
-            "raise the limit to the size of its shared memory, or put `hugekeep exec --` before the "
-            "container's command",
+            "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so with free "
+            "pages in the pool its next start can die of SIGBUS; set huge_pages = off there, raise the limit "
+            "to the size of its shared memory, or put `hugekeep exec --` before the container's command",
             usage->pid, SIZE(limit->limit_bytes), limit->file);
 }
 
@@ -59,11 +56,11 @@ static void warn_of_writes(Words *warnings, const Host *found, const Host *host,
     const char *thp = host->knobs[KNOB_THP].text;
 
     if (text_equal(found->knobs[KNOB_THP].text, "never") && !text_equal(thp, "never"))
-        words_add_format(warnings,
-                         "transparent huge pages were set to never, and hugekeep has changed their mode to "
-                         "\"%s\"; to undo that, write "
-                         "`thp = never` under [kernel] in hugekeep.conf and run `hugekeep apply`",
-                         thp);
+        words_add_format(
+            warnings,
+            "transparent huge pages were set to never, and hugekeep has changed their mode to \"%s\"; to "
+            "undo that, write `thp = never` under [kernel] in hugekeep.conf and run `hugekeep apply`",
+            thp);
     for (size_t p = 0; p < host->pool_count; p++)
         if (plan->pools[p].move.pages && !(plan->pools[p].move.from & plan->nodes))
             words_add_format(

@@ -95,8 +95,9 @@ Path layout_name_of_instance(const char *name)
         *strrchr(debian.text, '.') = '\0';
     char *separator = debian.text + strspn(debian.text, "0123456789.");
 
-    if (*separator == '-')
-        *separator = '/';
+    if (*separator != '-')
+        return path_format("%s", name);
+    *separator = '/';
     return debian;
 }
 

@@ -43,8 +43,7 @@ static Reason not_told(const Start *start, const char *cause)
 {
     return reason_make(REASON_NO_SUCH_CLUSTER,
                        "In ExecStart=, give the data directory with -D, and any options as plain words, with "
-                       "no variable or command. Then run "
-                       "`systemctl daemon-reload`.",
+                       "no variable or command. Then run `systemctl daemon-reload`.",
                        "%s: %s", start->place, cause);
 }
 

@@ -211,12 +211,9 @@ static void print_verdict(const Results *results)
                              SIZE(SET_BYTES(set)), random_read(small, set), random_read(huge, set),
                              huge->name.text));
     if (has_touches)
-        print_line(
-            NULL,
-            MESSAGE("In a new process, as after a connect, such a read takes %.0f ns on small pages and "
-                    "%.0f ns on huge ones. "
-                    "--verbose prints all figures.",
-                    small_touch, huge_touch));
+        print_line(NULL, MESSAGE("In a new process, as after a connect, such a read takes %.0f ns on small "
+                                 "pages and %.0f ns on huge ones. --verbose prints all figures.",
+                                 small_touch, huge_touch));
 }
 
 void bench_print_text(const Results *results, bool is_verbose)

@@ -38,8 +38,7 @@ static bool is_exposed(const CgroupReport *cgroup, const PoolReport *pool)
 static char *exposure_message(const CgroupReport *cgroup)
 {
     return text_format("may use only %s of huge pages under its control group's limit, but the pool has more "
-                       "that are free; unless it has "
-                       "huge_pages = off, its next start can die of SIGBUS",
+                       "that are free; unless it has huge_pages = off, its next start can die of SIGBUS",
                        SIZE(room_bytes(cgroup)));
 }
 

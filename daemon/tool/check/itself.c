@@ -24,8 +24,7 @@ static void find_daemon_silent(Findings *findings, const Report *report)
 {
     if (report->daemon_error[0])
         findings_add(findings, FINDING_DAEMON_SILENT, SEVERITY_WARNING, NULL, text_copy(report->daemon_error),
-                     text_copy("Read its log, and run `systemctl restart "
-                               "hugekeep`, which leaves the pool "
+                     text_copy("Read its log, and run `systemctl restart hugekeep`, which leaves the pool "
                                "and the servers alone."));
 }
 

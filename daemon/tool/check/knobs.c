@@ -25,8 +25,8 @@ static void find_thp_override(Findings *findings, const Change *override, const 
                  text_format("%s says %s, which overrides the mode that hugekeep is configured for",
                              override->path, override->from),
                  text_format("Run `echo %s >%s` as root, and remove what sets it at boot (look in "
-                             "/etc/tmpfiles.d, /etc/sysfs.d and rc.local). To "
-                             "let it stand, set `%s = keep` under [kernel] in %s, and run " RUN_APPLY ".",
+                             "/etc/tmpfiles.d, /etc/sysfs.d and rc.local). To let it stand, set `%s = keep` "
+                             "under [kernel] in %s, and run " RUN_APPLY ".",
                              override->to, override->path, key, config_file));
 }
 
@@ -117,10 +117,10 @@ static char *how_to_remove(const Preset *preset)
             preset->key, preset->line, preset->file, copy.text);
     }
     if (preset->source == PRESET_COMMAND_LINE)
-        return text_format("Take `%s=` off the kernel command line (edit GRUB_CMDLINE_LINUX in "
-                           "/etc/default/grub and run `update-grub`, "
-                           "or use grubby), and reboot when it suits you.",
-                           preset->key);
+        return text_format(
+            "Take `%s=` off the kernel command line (edit GRUB_CMDLINE_LINUX in /etc/default/grub and run "
+            "`update-grub`, or use grubby), and reboot when it suits you.",
+            preset->key);
     if (packaged)
         return text_format("Copy %s to /etc%s, and comment out line %u of the copy.%s", preset->file,
                            packaged + strlen("/lib"), preset->line, then);

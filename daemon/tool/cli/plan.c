@@ -97,12 +97,12 @@ static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, co
 
     if (room_bytes < fit_bytes)
         room = message_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
-    return fail(
-        EXIT_SHORT,
-        "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s for "
-        "the rest%s%s. Raise --fit, or try a lower value for that part with -c",
-        cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes), SIZE(rest_bytes),
-        cluster->largest_rest[0] ? ", whose largest part is " : "", cluster->largest_rest);
+    return fail(EXIT_SHORT,
+                "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s "
+                "for the rest%s%s. Raise --fit, or try a lower value for that part with -c",
+                cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes),
+                SIZE(rest_bytes), cluster->largest_rest[0] ? ", whose largest part is " : "",
+                cluster->largest_rest);
 }
 
 /* With no flag that names a cluster, --fit is about the host's one cluster, or else about a new one. */

@@ -185,8 +185,8 @@ static Message kernel_count(const Report *report, const PoolReport *pool)
         return by_node;
     if (leaves_one_out && by_node.text[0])
         warn_user("warning: Linux %s spreads the pages of %s over all NUMA nodes; to choose nodes on the "
-                  "kernel command line takes Linux 5.16. Set "
-                  "`adopt = yes` under [pool] in hugekeep.conf, and hugekeep moves them at boot",
+                  "kernel command line takes Linux 5.16. Set `adopt = yes` under [pool] in hugekeep.conf, "
+                  "and hugekeep moves them at boot",
                   report->kernel_release, SIZE(pool->page_bytes));
     return message_format("%" PRIu64, pool->target);
 }

@@ -61,12 +61,12 @@ static int why_misaligned(const Host *host, Error *error)
     bool aligns_now = !text_equal(mode, "never") && !text_equal(mode, "deny");
     const char *first = aligns_now ? "" : "Write advise to " THP_SHMEM_PATH ". ";
 
-    return error_set(error, -ENOTSUP,
-                     "its shared memory does not start at a multiple of %s, as happens when a server starts "
-                     "while shmem_enabled is never or deny, so only a restart helps. %sAfter its next start, "
-                     "run this again. Or do without converting: run `hugekeep apply` before that restart, "
-                     "and it gets the pool's huge pages",
-                     SIZE(host->thp_bytes), first);
+    return error_set(
+        error, -ENOTSUP,
+        "its shared memory does not start at a multiple of %s, as happens when a server starts while "
+        "shmem_enabled is never or deny, so only a restart helps. %sAfter its next start, run this again. Or "
+        "do without converting: run `hugekeep apply` before that restart, and it gets the pool's huge pages",
+        SIZE(host->thp_bytes), first);
 }
 
 /* For a kernel that answered EINVAL to every range. Returns a negative errno. */
