@@ -240,7 +240,7 @@ server_whose_version() {
 
 @test "an unknown extension gets a stated allowance and a warning" {
     run -0 hugekeep plan --estimate --pg-version 16 -c shared_preload_libraries=mystery
-    contains "$output" "warning: new:"
+    contains "$output" "warning: cluster new:"
     contains "$output" mystery
     contains "$output" 64MB
 }

@@ -181,7 +181,7 @@ restart_main() {
     set -- plan --estimate --pg-version 17 -c shared_buffers=32GB --memory 128GB
     run -0 hugekeep "$@"
     contains "$output" 'sized for PostgreSQL 17'
-    [[ $output =~ That\ leaves\ 95\.[0-9]GB\ of\ the\ host\'s\ 128GB ]]
+    [[ $output =~ pool\ leaves\ 95\.[0-9]GB\ of\ the\ host\'s\ 128GB ]]
     lacks "$output" 'Would set'
     is "$(hugekeep "$@" --json | jq -c .changes)" '[]'
 }
