@@ -289,8 +289,9 @@ void children_run(Child *children, size_t count, Inheritance inheritance)
 
     while (started < count || active) {
         for (; started < count && count_busy(running, active) < busy_max; started++) {
+            running[active] = (Running){ 0 };
             children[started].error = start(&children[started], inheritance, &running[active]);
-            active += children[started].error == 0;
+            active += running[active].child != NULL;
         }
         if (active)
             active = wait_for_any(running, active);
