@@ -7,14 +7,15 @@
 static Reason problem(ReasonId id, const char *cause)
 {
     static const char *const remedies[REASON_COUNT] = {
-        [REASON_NO_BINARY] = "Install its PostgreSQL, or name the server with `postgres =` in the cluster's "
-                             "section of hugekeep.conf",
+        [REASON_NO_BINARY] = ("Install its PostgreSQL, or name the server with `postgres =` in the cluster's "
+                              "section of hugekeep.conf"),
         [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL cannot start with that config",
         [REASON_PROBE_FAILED] = ("A real start may fail in the same way, so correct that; the server's log "
                                  "or `postgres --version` may tell more. To have another binary run, name it "
                                  "with `postgres =` in the cluster's section of hugekeep.conf"),
-        [REASON_UNREADABLE] = "Let the cluster's owner read it, or name the right owner with `user =` in the "
-                              "cluster's section of hugekeep.conf",
+        [REASON_UNREADABLE] =
+            ("Let the cluster's owner read it, or name the right owner with `user =` in the "
+             "cluster's section of hugekeep.conf"),
         [REASON_NO_ANSWER] = "Repair the file system that its config, its binary or its libraries are on",
     };
     return reason_make(id, MESSAGE("%s. Then run " RUN_APPLY ".", remedies[id]), "%s", cause);

@@ -101,8 +101,8 @@ Message next_start_text(NextStart next_start)
 {
     static const char *const meanings[] = {
         [NEXT_START_POOL] = "it would get its huge pages",
-        [NEXT_START_ON_DEMAND] = "the kernel would try to make its huge pages during the start; `hugekeep "
-                                 "apply` makes sure of them",
+        [NEXT_START_ON_DEMAND] = ("the kernel would try to make its huge pages during the start; `hugekeep "
+                                  "apply` makes sure of them"),
         [NEXT_START_NO_POOL] =
             "it would start, but not on the pool's huge pages; `hugekeep check` says whether to act",
         [NEXT_START_FAILS] = "it would not start; `hugekeep check` says why",
