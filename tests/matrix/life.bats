@@ -2,7 +2,7 @@
 # A cluster's whole life under systemd, with huge_pages = on and no room for two of it. Once hugekeep is live,
 # only the drill runs a hugekeep command that changes anything.
 
-load inits
+load ../boot/inits
 
 GUEST_FUNCTIONS+=' as_postgres is_settled pool_setting'
 
