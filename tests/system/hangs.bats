@@ -131,16 +131,9 @@ ask_in_mid_probe() {
     contains "$(ls "$TMPDIR")" hugekeep-probe.
 }
 
-# The daemon's child that $PROBE descends from.
-job_of_probe() {
-    local pid=$PROBE parent
-    while parent=$(($(ps -o ppid= "$pid"))) && ((parent > 1 && parent != DAEMON)); do pid=$parent; done
-    ((parent == DAEMON)) && echo "$pid"
-}
-
 kill_job() {
     local job
-    job=$(job_of_probe)
+    job=$(job_of_probe "$PROBE")
     kill -KILL "$job"
     eventually is_gone "$PROBE"
     mend_probes
@@ -198,7 +191,7 @@ scratch_is_empty() { prints_nothing ls -A "$TMPDIR"; }
     append_conf db 'shared_buffers = 8MB'
     ask_later db --timeout 120
     PROBE=$(hung_probe)
-    kill -STOP "$(job_of_probe)"
+    kill -STOP "$(job_of_probe "$PROBE")"
     mend_probes
     # Until SIGTERM, which a stopped job does not heed, and from there to SIGKILL.
     time_passes 35

@@ -43,6 +43,13 @@ mend_probes() { rm -f "$T/probes-hang"; }
 # Prints the pid of a probe, once one hangs.
 hung_probe() { eventually test -s "$T/home/hung-probe" && cat "$T/home/hung-probe"; }
 
+# job_of_probe PID: the daemon's child that the probe descends from.
+job_of_probe() {
+    local pid=$1 parent
+    while parent=$(($(ps -o ppid= "$pid"))) && ((parent > 1 && parent != DAEMON)); do pid=$parent; done
+    ((parent == DAEMON)) && echo "$pid"
+}
+
 # Once the daemon and the servers have stopped. The kernel has a new boot id, and the runtime directory is
 # emptied of all but the files that belong in the state directory, which in most tests is the same one.
 pretend_reboot() {

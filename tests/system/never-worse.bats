@@ -164,12 +164,17 @@ delete_the_account_and_apply() {
     hang_probes
     hugekeep ask --reserve --cluster a 3>&- &
     asker=$!
-    hung_probe
+    probe=$(hung_probe)
+    # The job stands still in place of its probe, for whose lock apply would wait.
+    job=$(job_of_probe "$probe")
+    kill -STOP "$job"
+    mend_probes
     section a | configure
     hugekeep apply
     pool_is "$NEED"
     : >"$T/daemon.log"
-    mend_probes
+    kill -CONT "$job"
+    eventually is_gone "$job"
     wait "$asker"
     call io.hugekeep.Reserve '{"cluster":"a"}'
     pool_is "$NEED"
