@@ -149,7 +149,7 @@ segment in ordinary memory too. Under on-demand, a fragmented host can still fal
 short.
 
 It covers the settings and libraries that the server reads before it maps its
-segment. It does not cover pg_hba.conf, Debian's environment file, certificates,
+segment. It does not cover pg_hba.conf, Debian's start.conf, certificates,
 a port that is taken, a full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
 the running server, or from the caller of *ask*.
 

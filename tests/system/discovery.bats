@@ -73,6 +73,21 @@ in_tree() {
     is "$(in_tree 'select(.pages == 0) | .name')" "15/b 15/c"
 }
 
+@test "a line that pg_ctlcluster refuses is named, and is not quoted" {
+    debian 15/a
+    for file in environment pg_ctl.conf; do
+        for line in LD_PRELOAD=/secret.so "export A='secret'" 'A = "secret"' "A = 'secret" 'secret =' $'\xef\xbb\xbfA = secret'; do
+            put "/etc/postgresql/15/a/$file" '# a comment' "$line"
+            is "$(in_tree .reason_id)" config-error
+            contains "$(in_tree .reason)" "/etc/postgresql/15/a/$file:2: pg_ctlcluster refuses this line"
+            run -1 grep secret <<<"$(in_tree tojson)"
+        done
+        put "/etc/postgresql/15/a/$file" '' $'LANG C.UTF-8\r' 'A=1.2.3 # x' "B = 'it''s \\'so\\' # x'" "C=''" 'D = a.b' \
+            "include_if_exists 'more'"
+        is "$(in_tree .granted)" true
+    done
+}
+
 @test "the page size is the kernel's" {
     put /proc/meminfo "MemTotal: 16777216 kB" "MemAvailable: 15000000 kB" "Hugepagesize: 524288 kB"
     debian 15/main

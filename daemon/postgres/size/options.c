@@ -1,5 +1,6 @@
 /* The command line and the library path of a cluster's next start. */
 #include <jansson.h>
+#include <regex.h>
 
 #include "postgres/size/estimate.h"
 #include "postgres/size/steps.h"
@@ -82,12 +83,39 @@ static const Setting *debian_setting(const Location *location, const char *file,
     return settings_find(settings, name);
 }
 
+/* pg_ctlcluster does not start a cluster if one of these files has a line that it cannot read. Its syntax is
+ * a little wider than that of postgresql.conf. The line is not quoted, since it may hold a secret. */
+static int check_debian_file(const Location *location, const char *file, Error *error)
+{
+    static const char GOOD_LINE[] = "^\\s*(include(_dir|_if_exists)?\\s*=?\\s*'[^']+'|"
+                                    "[[:alnum:]_.-]+\\s*(=|\\s)\\s*"
+                                    "('([^']|''|\\\\')*'|-?[[:alnum:]][[:alnum:]._:/+-]*))?\\s*(#.*)?$";
+    Path path = path_format("%s/%s", path_parent(location->conf).text, file);
+    AUTO_FREE char *text = NULL;
+    regex_t good_line;
+    int r = 0, number = 1;
+
+    if (!layout_is_debian_conf(location->conf) || file_read(TREE(path.text), &text, NULL) < 0 ||
+        regcomp(&good_line, GOOD_LINE, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+        return 0;
+    for (char *cursor = text, *line; r == 0 && (line = strsep(&cursor, "\n")); number++)
+        if (regexec(&good_line, line, 0, NULL, 0) != 0)
+            r = error_set(error, -EINVAL,
+                          "%s:%d: pg_ctlcluster refuses this line; its form is NAME = 'value'", path.text,
+                          number);
+    regfree(&good_line);
+    return r;
+}
+
 static int add_pg_ctl_options(const Location *location, Settings *options, Error *error)
 {
     CLEANUP(settings_free) Settings pg_ctl = { 0 };
     CLEANUP(words_free) Words words = { 0 };
     CLEANUP(words_free) Words arguments = { 0 };
 
+    if (check_debian_file(location, "environment", error) < 0 ||
+        check_debian_file(location, "pg_ctl.conf", error) < 0)
+        return -EINVAL;
     const Setting *line = debian_setting(location, "pg_ctl.conf", "pg_ctl_options", &pg_ctl);
     if (!line)
         return 0;
