@@ -64,8 +64,9 @@ static bool keeps_promise_as_it_is(const Verdicts *verdicts, const Verdict *verd
         return runs_on_neighbours_pages(verdicts, verdict);
     if (verdict->need)
         return !loses_promise(verdicts, verdict, occasion);
-    /* A need of 0 may only mean that the consumer was not sized this time. It then keeps its promise, unless
-     * this occasion takes its grant away, as `release` does. */
+    /* A need of 0 may only mean that the consumer was not sized this time. It then keeps its promise, which
+     * is its right to the same pages at its next start. That right ends only on an occasion that reviews what
+     * is set aside for the consumer, such as `release`. */
     bool is_unknown = !occasion->serves_needs || verdict_is_unsized(verdict);
     return is_unknown && !claims_is_reviewed(verdict, occasion);
 }

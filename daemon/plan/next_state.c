@@ -59,9 +59,10 @@ State state_before_writes(const Plan *plan, const Host *host, const State *state
             continue;
         Record *record = ADD_TO(next.records);
         *record = verdict->record;
-        /* The grant is saved as it was, but `mapped` is brought up to date, like the pools' counts of pages
-         * in use (`next.in_use`). While those counts match the kernel's, a question by size is answered from
-         * the saved records with no look, and an old `mapped` would make that answer wrong. */
+        /* The record is saved as it was, but `mapped` is brought up to date, like the pools' counts of pages
+         * in use (`next.in_use`). While those counts match the kernel's, the daemon answers `ask --size` from
+         * the saved records and does not examine the servers again. An old `mapped` would make that answer
+         * wrong. */
         record->mapped = verdict->mapped;
     }
     return next;

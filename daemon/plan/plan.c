@@ -101,8 +101,11 @@ static Conditions conditions_for(const Host *host, const State *state, const Int
 }
 
 /* Sets each verdict's `in_pool`: how much of its grant was really in the pools before this pass. That is less
- * than the grant if a pool was lowered, or others have mapped the pages. What others have just mapped while
- * our allowance was open is not counted as missing, since the pool is about to grow by as much. */
+ * than the grant if a pool was lowered, or other programs have mapped the pages.
+ *
+ * One case is left out. While hugekeep lets the kernel make pages on demand (nr_overcommit_hugepages), other
+ * programs can take some too. This pass adds as many to the pool, so that no cluster loses by it, and so they
+ * do not count as missing. */
 static void find_pages_in_pool(Verdicts *verdicts, const Conditions *conditions)
 {
     const Limits *limits = &conditions->intent->limits;
