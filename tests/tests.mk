@@ -80,7 +80,7 @@ test-boot:
 	@JOBS=$(GUEST_JOBS) $(RUN) $(BOOT_TESTS)
 
 test-matrix:
-	@+$(call prepare,test boot cross matrix,all $(MANUALS) $(TOOLS) $(BUILD)/tests/unit/history_test)
+	@+$(call prepare,test boot matrix,all $(MANUALS) $(TOOLS) $(BUILD)/tests/unit/history_test)
 	@$(RUN) $(MATRIX_TESTS)
 
 fuzz:

@@ -5,6 +5,7 @@
 load ../boot/inits
 load ../boot/pages
 load ../system/kubernetes
+load image
 
 export GUEST_MEMORY=4G GUEST_CPUS=2 GUEST_CMDLINE='lsm=capability,apparmor'
 PLANE=$BATS_FILE_TMPDIR/plane
@@ -142,6 +143,38 @@ ssh() { guest "${@:3}"; }
 hugekeep() { "$BUILD/hugekeep" "$@"; }
 
 as_the_administrator() { (cd "$SOURCE" && eval "$1"); }
+
+@test "image: its hugekeep runs, its library loads, and it has no compiler" {
+    local container
+    container=$(buildah from --pull-never "$IMAGE")
+    same "$(buildah run "$container" hugekeep --version)" "$(hugekeep --version)"
+    set -- plan --format kubernetes --estimate --pg-version 17 -c shared_buffers=8GB
+    run -0 hugekeep "$@"
+    same "$(buildah run --user 999 "$container" hugekeep "$@")" "$output"
+    buildah run "$container" hugekeep exec -- grep -q /usr/local/lib/hugekeep/libhugekeep.so /proc/self/maps
+    run ! buildah run "$container" sh -c 'command -v gcc'
+}
+
+@test "image: the DaemonSet's init container turns the ConfigMap into a sysctl, unless it cannot fit" {
+    local container command
+    container=$(buildah from --pull-never "$IMAGE")
+    cd "$BATS_TEST_TMPDIR"
+    kubectl create --dry-run=client -o json -f "$MANIFESTS/daemonset.yaml" >objects.json
+    mkdir config node
+    jq -r '.data["hugekeep.conf"] // empty' objects.json >config/hugekeep.conf
+    mapfile -d '' command < <(jq -j '.spec.template.spec.initContainers[0].command[]? | ., "\u0000"' objects.json)
+    set -- buildah run --cap-drop ALL -v "$PWD/config:/etc/hugekeep:ro" -v "$PWD/node:/node" "$container" "${command[@]}"
+
+    # It sees this machine's pools, where pages that another test has in use would count.
+    exec {LOCK}>/run/lock/hugekeep-tests.lock
+    flock "$LOCK"
+    "$@"
+    same "$(<node/sysctl.conf)" 'vm.nr_hugepages = 512'
+    sed -i 's/^size = .*/size = 900TB/' config/hugekeep.conf
+    run -1 "$@"
+    [[ $output == *'max_memory allows'* ]]
+    same "$(<node/sysctl.conf)" 'vm.nr_hugepages = 512'
+}
 
 @test "kubelet: as the manual has it, the DaemonSet makes the pool and the example pod runs on it" {
     patiently node_offers 0

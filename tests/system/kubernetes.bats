@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# plan --format kubernetes and conf/kubernetes/, before a real API server on loopback and in a real image.
+# plan --format kubernetes and conf/kubernetes/, before a real API server on loopback.
 # shellcheck disable=SC2154 # run sets stderr
 
 load helpers
@@ -13,7 +13,6 @@ teardown() { sandbox_teardown; }
 teardown_file() {
     local pid
     [[ ! -f $PLANE/pids ]] || while read -r pid; do kill -KILL "$pid" || true; done <"$PLANE/pids"
-    forget_images
 }
 
 kubectl() {
@@ -47,11 +46,6 @@ needs_api_server() {
     # No controller runs to make this.
     eventually kubectl create serviceaccount default
     kubectl label namespace default pod-security.kubernetes.io/enforce=baseline
-}
-
-needs_image() {
-    type -P buildah mmdebstrap >/dev/null || skip "needs buildah and mmdebstrap"
-    buildah inspect --type image "$IMAGE" &>/dev/null || build_image
 }
 
 resources() { hugekeep plan --format kubernetes "$@"; }
@@ -225,39 +219,4 @@ END
     run -1 kubectl -n strict create -f - < <(grep -v runAsNonRoot "$MANIFESTS/postgres.yaml")
     contains "$output" 'violates PodSecurity'
     kubectl -n strict create --validate=strict --warnings-as-errors -f "$MANIFESTS/postgres.yaml"
-}
-
-# bats test_tags=slow
-@test "kubernetes: the image builds, its hugekeep runs, and its library loads" {
-    needs_image
-    local container
-    container=$(buildah from --pull-never "$IMAGE")
-    is "$(buildah run "$container" hugekeep --version)" "$(hugekeep --version)"
-    set -- --estimate --pg-version 17 -c shared_buffers=8GB
-    is "$(buildah run --user 999 "$container" hugekeep plan --format kubernetes "$@")" "$(resources "$@")"
-    buildah run "$container" hugekeep exec -- grep -q /usr/local/lib/hugekeep/libhugekeep.so /proc/self/maps
-    run ! buildah run "$container" sh -c 'command -v gcc'
-}
-
-# bats test_tags=slow
-@test "kubernetes: the DaemonSet's init container turns the ConfigMap into a sysctl, unless it cannot fit" {
-    needs_api_server
-    needs_image
-    local container command
-    container=$(buildah from --pull-never "$IMAGE")
-    kubectl create --dry-run=client -o json -f "$MANIFESTS/daemonset.yaml" >objects.json
-    mkdir config node
-    jq -r '.data["hugekeep.conf"] // empty' objects.json >config/hugekeep.conf
-    mapfile -d '' command < <(jq -j '.spec.template.spec.initContainers[0].command[]? | ., "\u0000"' objects.json)
-    set -- buildah run --cap-drop ALL -v "$T/config:/etc/hugekeep:ro" -v "$T/node:/node" "$container" "${command[@]}"
-
-    # Pages that another test has in use would count.
-    exec {LOCK}>/run/lock/hugekeep-tests.lock
-    flock "$LOCK"
-    "$@"
-    is "$(<node/sysctl.conf)" 'vm.nr_hugepages = 512'
-    sed -i 's/^size = .*/size = 900TB/' config/hugekeep.conf
-    run -1 "$@"
-    contains "$output" 'max_memory allows'
-    is "$(<node/sysctl.conf)" 'vm.nr_hugepages = 512'
 }

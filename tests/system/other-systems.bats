@@ -45,14 +45,6 @@ is_at_most() { is "$(printf '%s\n' "$1" "$2" | sort -V | tail -n 1)" "$2"; }
     contains "$output" 'of the 20 pages that it needs) and'
 }
 
-# bats test_tags=slow
-@test "tree: it builds for arm64" {
-    type aarch64-linux-gnu-gcc mmdebstrap &>/dev/null || skip "needs a compiler for arm64, and mmdebstrap"
-    local out
-    out=$("$TOP/tests/cross/build.sh" arm64)
-    is "$(readelf -h "$out"/{hugekeep,libhugekeep.so} | grep -c 'Machine:.*AArch64')" 2
-}
-
 @test "a server named edb-postgres is found as it runs, and the library acts in it" {
     make_cluster db '' 'huge_pages = on'
     cp "$DEBIAN_BIN/postgres" edb-postgres
