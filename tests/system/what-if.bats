@@ -74,7 +74,9 @@ is_the_most() {
     run -1 hugekeep plan --fit 64MB -c wal_buffers=100MB
     contains "$output" wal_buffers
     run -1 hugekeep plan --fit 900MB -c huge_page_size=1GB
-    contains "$output" '0B in whole pages'
+    contains "$output" 'nothing fits 900MB, since one of its huge pages has 1GB. Raise --fit'
+    run -1 hugekeep plan --fit 1500MB -c huge_page_size=1GB -c wal_buffers=1200MB
+    contains "$output" 'which is 1GB in whole pages'
     run -2 hugekeep plan --fit 1GB -c max_conections=5
     contains "$output" max_connections
 }

@@ -72,7 +72,7 @@ static void take_activated_socket(Runtime *runtime)
     if (getsockname(fd, (struct sockaddr *)&address, &address_bytes) == 0 && address.sun_family == AF_UNIX &&
         address.sun_path[0] == '/') {
         if (!is_reachable(&address)) {
-            log_line(LOG_WARNING, "the activated socket is no longer at %s; making another",
+            log_line(LOG_WARNING, "the socket that systemd made is no longer at %s; making another",
                      address.sun_path);
             return;
         }

@@ -78,12 +78,16 @@ static uint64_t whole_segment_bytes(const ClusterReport *cluster)
     return size_add(cluster->segment_bytes.value, cluster->extension_overhead_bytes);
 }
 
-/* The size of --fit, rounded down to whole pages. A pod's page size is that of its node, and not this
- * machine's. */
+/* A pod's page size is that of its node, and not this machine's. */
+static uint64_t page_bytes_for(const Options *options, const ClusterReport *cluster)
+{
+    return options->format == FORMAT_KUBERNETES ? kubernetes_page_bytes(cluster) : cluster->page_bytes.value;
+}
+
+/* The size of --fit, rounded down to whole pages. */
 static uint64_t room_bytes_for(const Options *options, uint64_t fit_bytes, const ClusterReport *cluster)
 {
-    uint64_t page_bytes =
-        options->format == FORMAT_KUBERNETES ? kubernetes_page_bytes(cluster) : cluster->page_bytes.value;
+    uint64_t page_bytes = page_bytes_for(options, cluster);
 
     return page_bytes ? fit_bytes / page_bytes * page_bytes : fit_bytes;
 }
@@ -95,6 +99,9 @@ static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, co
     uint64_t rest_bytes = size_sub(whole_segment_bytes(cluster), size_add(extension_bytes, MiB(1)));
     Message room = message_format("%s", SIZE(fit_bytes));
 
+    if (!room_bytes)
+        return fail(EXIT_SHORT, "%s: nothing fits %s, since one of its huge pages has %s. Raise --fit",
+                    cluster->name, room.text, SIZE(page_bytes_for(options, cluster)));
     if (room_bytes < fit_bytes)
         room = message_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
     return fail(EXIT_SHORT,
