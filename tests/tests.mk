@@ -19,7 +19,8 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(call only,$(wildcard tests/u
 # The kernel's contract is left out: as root it would change the pools of the machine that builds.
 CHECKS := $(patsubst %.c,$(BUILD)/%,$(filter-out %/kernel_contract_test.c,$(wildcard tests/unit/*_test.c)))
 FUZZERS := $(patsubst %.c,$(BUILD)/fuzzed/%,$(call only,$(wildcard tests/fuzz/*_fuzz.c)))
-TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+TOOL_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+TOOLS := $(TOOL_PROGRAMS) $(BUILD)/tests/tools/fake_clock.so
 SYSTEM_TESTS := $(call only,$(wildcard tests/system/*.bats))
 QUICK_SYSTEM_TESTS = $(call only,$(shell grep -L '^. bats file_tags=slow' tests/system/*.bats))
 SLOW_SYSTEM_TESTS = $(call only,$(shell grep -l '^. bats .*_tags=slow' tests/system/*.bats))
@@ -45,8 +46,12 @@ $(CHECKS): %: %.o $(BUILD)/helpers.a $(BUILD)/daemon.a
 $(FUZZERS): %: %.o $(BUILD)/fuzzed/daemon.a
 	clang $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(TOOLS): %: %.o $(BUILD)/daemon.a
+$(TOOL_PROGRAMS): %: %.o $(BUILD)/daemon.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/tests/tools/fake_clock.so: tests/system/fake_clock.c
+	@mkdir -p $(@D)
+	$(CC) -shared -fPIC -D_GNU_SOURCE -o $@ $<
 
 tools: $(TOOLS)
 

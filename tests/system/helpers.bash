@@ -246,7 +246,7 @@ stop_daemon() {
 
 # From here on, `start_daemon` and `hugekeep` go by a clock that `time_passes` can move.
 fake_clock() {
-    cc -shared -fPIC -D_GNU_SOURCE -o "$T/clock.so" "$BATS_TEST_DIRNAME/fake_clock.c"
+    cp "$TOOLS/fake_clock.so" "$T/clock.so"
     WITH_CLOCK=(env "LD_PRELOAD=$T/clock.so")
     SKIPPED=0
     time_passes 0
