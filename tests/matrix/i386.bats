@@ -28,7 +28,7 @@ setup_file() {
 passes() {
     # shellcheck disable=SC2016 # the inner shell expands these
     unshare --mount sh -ec 'mount --rbind /proc "$1/proc"; mount --rbind /sys "$1/sys"
-        chroot "$1" make -s -j2 -C /source CFLAGS=-O0 "$2"
+        chroot "$1" make -s -j2 -C /source BUILD=build CFLAGS=-O0 "$2"
         chroot "$1" "/source/$2"' - "$TREE/root" "build/tests/unit/$1_test"
 }
 
