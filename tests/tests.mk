@@ -26,7 +26,7 @@ QUICK_SYSTEM_TESTS = $(call only,$(shell grep -L '^. bats file_tags=slow' tests/
 SLOW_SYSTEM_TESTS = $(call only,$(shell grep -l '^. bats .*_tags=slow' tests/system/*.bats))
 SLOW_UNIT_TESTS := $(filter %/history_test,$(UNIT_TESTS))
 # The longest go first, so that neither of the two guests is left to run alone at the end.
-LONG_BOOT_TESTS := $(addprefix tests/boot/,systemd.bats cgroups.bats packages.bats releases.bats)
+LONG_BOOT_TESTS := $(addprefix tests/boot/,systemd.bats cgroups.bats packages.bats)
 BOOT_TESTS := $(call only,$(LONG_BOOT_TESTS) $(filter-out $(LONG_BOOT_TESTS),$(wildcard tests/boot/*.bats)))
 MATRIX_TESTS := $(call only,$(wildcard tests/matrix/*.bats))
 

@@ -2,7 +2,7 @@
 # Upgrades from the Debian package of each earlier release, under a server that cannot do without huge pages.
 # Those packages are built from the repository's history, so this needs a full clone.
 
-load inits
+load ../boot/inits
 
 add_release() {
     local tree=$BUILD/releases/$1
