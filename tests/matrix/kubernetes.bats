@@ -147,10 +147,11 @@ as_the_administrator() { (cd "$SOURCE" && eval "$1"); }
 @test "image: its hugekeep runs, its library loads, and it has no compiler" {
     local container
     container=$(buildah from --pull-never "$IMAGE")
-    same "$(buildah run "$container" hugekeep --version)" "$(hugekeep --version)"
+    run -0 hugekeep --version
+    same "$(buildah run "$container" hugekeep --version)" "${output:?}"
     set -- plan --format kubernetes --estimate --pg-version 17 -c shared_buffers=8GB
     run -0 hugekeep "$@"
-    same "$(buildah run --user 999 "$container" hugekeep "$@")" "$output"
+    same "$(buildah run --user 999 "$container" hugekeep "$@")" "${output:?}"
     buildah run "$container" hugekeep exec -- grep -q /usr/local/lib/hugekeep/libhugekeep.so /proc/self/maps
     run ! buildah run "$container" sh -c 'command -v gcc'
 }

@@ -86,8 +86,7 @@ under_library() {
     local bin=/usr/lib/postgresql/18/bin
     systemd-run --quiet --scope --property "MemoryMax=$1" --uid postgres hugekeep exec -- $bin/pg_ctl -sw \
         -D /etc/postgresql/18/main -l "/tmp/$1-$2.log" -o "-c huge_pages=$2" start || true
-    # Where the pages are there, the library waits for the daemon for less time than a probe takes under emulation.
-    grep ^hugekeep: "/tmp/$1-$2.log" | grep -v 'going on without the daemon: it did not answer in time' || true
+    grep ^hugekeep: "/tmp/$1-$2.log" || true
     sql "select 'answers'" || return 0
     runuser -u postgres -- $bin/pg_ctl -s -D /var/lib/postgresql/18/main stop
 }
@@ -96,6 +95,8 @@ library_knows_the_limit() {
     systemctl stop postgresql@18-main
     [[ $(under_library 120M try) == *memory.max*'memory has '*[0-9]'MB on transparent'*answers ]]
     [[ $(under_library 120M on) == *'lower shared_buffers' ]]
+    # With its pages there, the library would wait for the daemon for less time than a probe takes under emulation.
+    hugekeep release --cluster 18/main
     same "$(under_library 400M on)" answers
     systemctl start postgresql@18-main
 }
