@@ -32,8 +32,8 @@ static void hand_out(Tally *tally, const CoverQuery *query)
     }
     claims_sort(&granted);
     claims_sort(&ungranted);
-    tally_weigh(tally, &granted);
-    tally_weigh(tally, &ungranted);
+    weigh_for_pools(tally, &granted);
+    weigh_for_pools(tally, &ungranted);
 }
 
 /* The pages that a consumer's next start can use: its own, and those that are no one's. `cap` is the pool's

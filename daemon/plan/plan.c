@@ -128,7 +128,7 @@ static void weigh_claims(Tally *tally, const Claims *claims)
     const Host *host = tally->conditions->host;
     CoverQuery query = { .shares = tally->shares };
 
-    tally_weigh(tally, claims);
+    weigh_for_pools(tally, claims);
     for (size_t p = 0; p < host->pool_count; p++)
         query.sizes.in[p] = tally_target(tally, p);
 
@@ -370,7 +370,7 @@ Plan plan_make(const Consumers *consumers, const Host *host, const State *state,
         plan_pool(&plan, &tally, &state->ledgers[p], p);
 
     /* The claims that are left to the allowances. */
-    tally_weigh_demand(&tally, &claims);
+    weigh_for_allowance(&tally, &claims);
     plan_allowances(&plan, &tally, consumers, state);
 
     plan.clusters_group = knobs_clusters_group(&plan.verdicts);

@@ -7,7 +7,8 @@
  *   occasion.c   what each occasion may do; narrow_occasion() in plan.c takes off what the config rules out
  *   needs.c      how many pages a consumer needs
  *   claims.c     its claims, and their order
- *   tally.c      the loop, the limits, and the size of a pool
+ *   weigh.c      the loop, and the limits that refuse a claim
+ *   tally.c      the size of a pool, given the claims that are held
  *   allowance.c  the end of the list: pages that the kernel may make on demand
  *   grants.c     what is remembered for the next plan
  *

@@ -1,8 +1,8 @@
 /* The steps of plan_make(), in its order. Only plan/ includes this. */
 #pragma once
 
-#include "plan/tally.h"
 #include "plan/upgrade.h"
+#include "plan/weigh.h"
 
 /* recall.c */
 

@@ -1,5 +1,4 @@
-/* The one loop: it goes down a list of claims, and holds each whole or refuses it, naming what is in the way.
- * The pools' sizes follow from what is held. */
+/* The claims that are held so far, and the size of each pool that follows from them. weigh.c adds to it. */
 #pragma once
 
 #include "plan/claims.h"
@@ -38,11 +37,6 @@ Tally tally_for_plan(const Verdicts *verdicts, const Conditions *conditions);
 Tally tally_for_sizes(const Verdicts *verdicts, const Conditions *conditions, const Pages *sizes);
 void tally_free(Tally *tally);
 
-/* The first weighs the claims that the pools are to hold. The second goes on with the DEMAND claims; after it
- * a size means the pool and its allowance together, and a shortfall means that not even that will do. */
-void tally_weigh(Tally *tally, const Claims *claims);
-void tally_weigh_demand(Tally *tally, const Claims *claims);
-
 /* The pages of the held claims, and those that others have mapped. */
 uint64_t tally_claimed(const Tally *tally, size_t p);
 
@@ -59,6 +53,11 @@ static inline Share *tally_share(const Tally *tally, const Verdict *verdict)
 
 /* The pool's size before this pass, raised for what others have just mapped of our allowance. */
 uint64_t tally_size_with_gain(const Conditions *conditions, size_t p);
+
+/* The memory that the pools take at these sizes. An allowance that the kernel will not let us withdraw counts
+ * as taken. The second adds the free surplus pages, which take memory until they go. */
+uint64_t tally_bytes_at(const Conditions *conditions, const Pages *sizes);
+uint64_t tally_taken_bytes_at(const Conditions *conditions, const Pages *sizes);
 
 /* The memory that the lowest limit leaves beside pools of these sizes. */
 uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes);
