@@ -88,6 +88,17 @@ in_tree() {
     done
 }
 
+@test "Debian's files are read on past what only pg_ctlcluster takes, and into their includes" {
+    debian 15/a
+    for line in 'TZ = Etc/GMT+1' 'A=1.2.3' "include 'missing'"; do
+        put /etc/postgresql/15/a/pg_ctl.conf "$line" "pg_ctl_options = '-o \"-c shared_buffers=2GB\"'"
+        is "$(in_tree '.shared_buffers_bytes / 1073741824')" 2
+    done
+    put /etc/postgresql/15/a/environment "include 'more'"
+    put /etc/postgresql/15/a/more "export A='b'"
+    contains "$(in_tree .reason)" "/etc/postgresql/15/a/more:1: pg_ctlcluster refuses this line"
+}
+
 @test "the page size is the kernel's" {
     put /proc/meminfo "MemTotal: 16777216 kB" "MemAvailable: 15000000 kB" "Hugepagesize: 524288 kB"
     debian 15/main

@@ -1,6 +1,7 @@
 /* A postgresql.conf and the files that it includes. Each line is split as PostgreSQL's lexer splits it. */
 #include <ctype.h>
 #include <dirent.h>
+#include <regex.h>
 #include <search.h>
 
 #include "base/file.h"
@@ -141,6 +142,19 @@ static int conf_line_parse(const char *line, size_t length, char **ret_name, cha
     return 1;
 }
 
+static bool pg_ctlcluster_takes(const char *line)
+{
+    static const char GOOD_LINE[] = "^\\s*(include(_dir|_if_exists)?\\s*=?\\s*'[^']+'|"
+                                    "[[:alnum:]_.-]+\\s*(=|\\s)\\s*"
+                                    "('([^']|''|\\\\')*'|-?[[:alnum:]][[:alnum:]._:/+-]*))?\\s*(#.*)?$";
+    static regex_t good_line;
+    static bool is_compiled;
+
+    if (!is_compiled)
+        is_compiled = regcomp(&good_line, GOOD_LINE, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
+    return !is_compiled || regexec(&good_line, line, 0, NULL, 0) == 0;
+}
+
 #define DEPTH_MAX 10 /* PostgreSQL's own */
 
 /* Our own limits. Depth alone bounds nothing: ten files that each include the next ten times are 10^10 reads.
@@ -156,6 +170,7 @@ static int conf_line_parse(const char *line, size_t length, char **ret_name, cha
 typedef struct {
     Settings *settings;
     Error *error;
+    bool is_debian; /* by the rules of pg_ctlcluster, not of PostgreSQL */
     size_t includes, entries, bytes;
     size_t sweep_at; /* the count of settings at which overridden ones are next dropped */
 } Reader;
@@ -382,7 +397,7 @@ static int read_setting(Reader *reader, const Place *place, const char *name, co
     /* PostgreSQL leaves an absolute path to the kernel, for which ".." after a link is another place. */
     Path path = *value == '/' ? path_format("%s", value) : path_tidy(joined);
     return directory ? include_directory(reader, place, path.text)
-                     : include_file(reader, place, path.text, optional);
+                     : include_file(reader, place, path.text, optional || reader->is_debian);
 }
 
 static int read_text(Reader *reader, const char *path, unsigned depth, char *text, size_t bytes)
@@ -397,7 +412,16 @@ static int read_text(Reader *reader, const char *path, unsigned depth, char *tex
 
         end = memchr(line, '\n', text + bytes - line) ?: text + bytes;
         *end = '\0';
+        /* The line is not quoted, since Debian's `environment` may hold a secret. */
+        if (reader->is_debian && !pg_ctlcluster_takes(line))
+            return error_set(reader->error, -EBADMSG,
+                             "%s:%u: pg_ctlcluster refuses this line; its form is NAME = 'value'", path,
+                             place.line);
         int r = conf_line_parse(line, end - line, &name, &value, &cause);
+        /* Only pg_ctlcluster takes such a line as TZ = Etc/GMT+1. The two settings that matter in its files,
+         * a library path and pg_ctl's options, are in quotes. */
+        if (r < 0 && reader->is_debian)
+            continue;
         if (r < 0 && end < text + bytes && text_is_patroni_config(end + 1))
             return REFUSE(
                 reader, &place, "%s",
@@ -411,9 +435,9 @@ static int read_text(Reader *reader, const char *path, unsigned depth, char *tex
     return 0;
 }
 
-int settings_read_file(Settings *settings, const char *path, Error *error)
+static int read_first_file(Settings *settings, const char *path, bool is_debian, Error *error)
 {
-    Reader reader = { .settings = settings, .error = error, .sweep_at = SETTINGS_BETWEEN_SWEEPS };
+    Reader reader = { settings, error, is_debian, .sweep_at = SETTINGS_BETWEEN_SWEEPS };
     AUTO_FREE char *text = NULL;
     size_t bytes;
 
@@ -425,4 +449,18 @@ int settings_read_file(Settings *settings, const char *path, Error *error)
         return error_set(error, r == -ENOTDIR ? -ENOENT : r, "cannot read %s: %s; %s", path, file_problem(r),
                          remedy_for(r));
     return read_text(&reader, path, 0, text, bytes);
+}
+
+int settings_read_file(Settings *settings, const char *path, Error *error)
+{
+    return read_first_file(settings, path, false, error);
+}
+
+int settings_read_debian_file(Settings *settings, const char *path, Error *error)
+{
+    Error cause;
+
+    if (read_first_file(settings, path, true, &cause) == -EBADMSG)
+        return error_set(error, -EBADMSG, "%s", cause.text);
+    return 0;
 }

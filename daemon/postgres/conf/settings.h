@@ -32,6 +32,10 @@ void settings_free(Settings *settings);
  * What was read before a refusal stays appended. From a very long list, overridden settings are dropped. */
 int settings_read_file(Settings *settings, const char *path, Error *error);
 
+/* The same for Debian's `environment` and pg_ctl.conf, which pg_ctlcluster reads by wider rules. It takes a
+ * file that it cannot open as empty. So the only refusal is -EBADMSG, for a line that stops pg_ctlcluster. */
+int settings_read_debian_file(Settings *settings, const char *path, Error *error);
+
 /* Appends what the server's arguments (without argv[0]) set: -c a=b, --a-b=c, -B, -N and the other short
  * forms. -D becomes a setting named "-D". -ENOEXEC for arguments that start no postmaster, such as
  * --single, --boot, --check, -C and -V. */

@@ -1,6 +1,5 @@
 /* The command line and the library path of a cluster's next start. */
 #include <jansson.h>
-#include <regex.h>
 
 #include "postgres/size/estimate.h"
 #include "postgres/size/steps.h"
@@ -72,51 +71,25 @@ static void add_patroni_limits(const Location *location, const Settings *files, 
         add_unless_smaller(location, files, options, &dynamic);
 }
 
-/* One setting of a file beside a Debian cluster's postgresql.conf. */
-static const Setting *debian_setting(const Location *location, const char *file, const char *name,
-                                     Settings *settings)
+/* Appends a file beside a Debian cluster's postgresql.conf. Fails only where pg_ctlcluster would. */
+static int read_debian_file(const Location *location, const char *name, Settings *settings, Error *error)
 {
-    Path directory = path_parent(location->conf);
     if (!layout_is_debian_conf(location->conf))
-        return NULL;
-    settings_read_file(settings, PATH("%s/%s", directory.text, file), NULL);
-    return settings_find(settings, name);
-}
-
-/* pg_ctlcluster does not start a cluster if one of these files has a line that it cannot read. Its syntax is
- * a little wider than that of postgresql.conf. The line is not quoted, since it may hold a secret. */
-static int check_debian_file(const Location *location, const char *file, Error *error)
-{
-    static const char GOOD_LINE[] = "^\\s*(include(_dir|_if_exists)?\\s*=?\\s*'[^']+'|"
-                                    "[[:alnum:]_.-]+\\s*(=|\\s)\\s*"
-                                    "('([^']|''|\\\\')*'|-?[[:alnum:]][[:alnum:]._:/+-]*))?\\s*(#.*)?$";
-    Path path = path_format("%s/%s", path_parent(location->conf).text, file);
-    AUTO_FREE char *text = NULL;
-    regex_t good_line;
-    int r = 0, number = 1;
-
-    if (!layout_is_debian_conf(location->conf) || file_read(TREE(path.text), &text, NULL) < 0 ||
-        regcomp(&good_line, GOOD_LINE, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
         return 0;
-    for (char *cursor = text, *line; r == 0 && (line = strsep(&cursor, "\n")); number++)
-        if (regexec(&good_line, line, 0, NULL, 0) != 0)
-            r = error_set(error, -EINVAL,
-                          "%s:%d: pg_ctlcluster refuses this line; its form is NAME = 'value'", path.text,
-                          number);
-    regfree(&good_line);
-    return r;
+    return settings_read_debian_file(settings, PATH("%s/%s", path_parent(location->conf).text, name), error);
 }
 
 static int add_pg_ctl_options(const Location *location, Settings *options, Error *error)
 {
+    CLEANUP(settings_free) Settings environment = { 0 };
     CLEANUP(settings_free) Settings pg_ctl = { 0 };
     CLEANUP(words_free) Words words = { 0 };
     CLEANUP(words_free) Words arguments = { 0 };
 
-    if (check_debian_file(location, "environment", error) < 0 ||
-        check_debian_file(location, "pg_ctl.conf", error) < 0)
+    if (read_debian_file(location, "environment", &environment, error) < 0 ||
+        read_debian_file(location, "pg_ctl.conf", &pg_ctl, error) < 0)
         return -EINVAL;
-    const Setting *line = debian_setting(location, "pg_ctl.conf", "pg_ctl_options", &pg_ctl);
+    const Setting *line = settings_find(&pg_ctl, "pg_ctl_options");
     if (!line)
         return 0;
     int r = words_split(&words, line->value);
@@ -212,7 +185,8 @@ static char *given_library_path(const Cluster *cluster)
 
     if (cluster->unit && cluster->unit->start.library_path[0])
         return text_copy(cluster->unit->start.library_path);
-    const Setting *setting = debian_setting(location, "environment", "ld_library_path", &environment);
+    read_debian_file(location, "environment", &environment, NULL);
+    const Setting *setting = settings_find(&environment, "ld_library_path");
     if (setting)
         return text_copy(setting->value);
     if (location->usage.pid && file_read(PATH("/proc/%d/environ", location->usage.pid), &text, &bytes) == 0)
@@ -243,8 +217,8 @@ void options_add_files(const Location *location, Words *paths)
         words_add_format(paths, "%s/postmaster.opts", location->data_directory);
     if (location->patroni)
         words_add_format(paths, "%s/patroni.dynamic.json", location->data_directory);
-    debian_setting(location, "pg_ctl.conf", "", &debian);
-    debian_setting(location, "environment", "", &debian);
+    read_debian_file(location, "pg_ctl.conf", &debian, NULL);
+    read_debian_file(location, "environment", &debian, NULL);
     FOR_EACH(path, debian.paths.items, debian.paths.count)
         words_add(paths, *path);
 }
