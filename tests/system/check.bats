@@ -114,6 +114,14 @@ conflict() {
     finds
 }
 
+@test "a remedy names the config to edit, unless that is no file" {
+    echo always >"$THP"
+    run hugekeep check
+    contains "$output" "under [kernel] in $T/hugekeep.conf first"
+    run "$T/hugekeep" check --config /dev/null
+    contains "$output" "under [kernel] in a file that you give as --config first"
+}
+
 @test "estimated, stale-size and unsized" {
     make_cluster db '' 'shared_buffers = 16MB'
     section db | sed 's,^postgres = .*,postgres = /bin/false,' | configure

@@ -168,6 +168,18 @@ static const char *find_start_command(const Options *options)
     return NULL;
 }
 
+/* For remedies. --config may name what cannot be edited, such as /dev/null or a pipe. */
+static const char *config_file_to_edit(const Options *options)
+{
+    struct stat status;
+
+    if (!options->config_file)
+        return "/etc/hugekeep/hugekeep.conf";
+    if (stat(options->config_file, &status) == 0 && !S_ISREG(status.st_mode))
+        return "a file that you give as --config";
+    return options->config_file;
+}
+
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
 {
     const ClusterReport *only = NULL;
@@ -181,7 +193,7 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
         holders_add(ret);
 
     CheckContext context = {
-        .config_file = options->config_file ? options->config_file : "/etc/hugekeep/hugekeep.conf",
+        .config_file = config_file_to_edit(options),
         .only = only,
         .switched_off = kernel_says_off(kernel_real()),
         .start_command = ret->daemon ? NULL : find_start_command(options),
