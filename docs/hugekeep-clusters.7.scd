@@ -7,7 +7,8 @@ pages ready
 
 # FINDING CLUSTERS
 
-hugekeep looks in these places.
+hugekeep looks in these places. Any other cluster is unknown until it runs or is
+asked for.
 
 - Every running server that is not in a container. Its program is named
   postgres, postmaster, edb-postgres or edb-postmaster.
@@ -30,8 +31,6 @@ hugekeep looks in these places.
 A cluster has the name of its section, or else Debian's name such as
 15/main, or else that of its data directory. Configured clusters get pages,
 and so do the others that belong to one of the *users* under [discovery].
-
-A cluster outside these places is unknown until it first runs or is asked for.
 
 ## Clusters that do not start at boot
 
@@ -65,14 +64,12 @@ Environment=, EnvironmentFile= and UnsetEnvironment= count. The manager's
 DefaultEnvironment= does not, and neither do specifiers of the running host
 such as %H.
 
-An enabled unit that runs any other program is taken to start the cluster in
-its PGDATA, -D or --pgdata, if one of its user's is there. It gets a warning
-only where that cluster cannot be served. A change to its environment file
-may need an *apply*. A oneshot without RemainAfterExit= does not count. Nor does
-a program with backup, backrest, barman, wal-g, pg_receive, dump, exporter,
-initdb, docker or podman in its name, unless the name also has start.
-
-An enabled unit that cannot be made out gets a warning with its file and line.
+An enabled unit that runs any other program is taken to start the cluster in its
+PGDATA, -D or --pgdata, if one of its user's is there. A change to its
+environment file may need an *apply*. A oneshot without RemainAfterExit= does
+not count. Nor does a program with backup, backrest, barman, wal-g, pg_receive,
+dump, exporter, initdb, docker or podman in its name, unless the name also has
+start.
 
 # SETTINGS
 
@@ -98,19 +95,19 @@ hugekeep refuses a config file that is a FIFO or a device, or that has over
 
 *exact*
 	The cluster's own binary has told the size, with its preloaded extensions.
-	As the cluster's owner, hugekeep starts that binary in a scratch directory
-	with the real config, and refuses it shared memory. The server exits at
-	once, naming the bytes that it wanted. The data directory is only read.
-	This has 10 s, and the daemon repeats a failed try every minute.
+	hugekeep starts it as the owner, in a scratch directory with the real config,
+	and refuses it shared memory. It exits, naming the bytes that it wanted. The
+	data directory is only read. This has 10 s, and the daemon repeats a failed try
+	every minute.
 
 	A library with a relative name, such as ../ext/x, is taken from the real
 	data directory. Relative directories in LD_LIBRARY_PATH are left out.
 
 *estimate*
 	No binary could be asked, so the size is added up from the settings. None is
-	asked if another user could have written it, its config or a library that it
-	preloads. The estimate also stands where the binary failed and the changed
-	settings need more than the last size.
+	asked if another user could have changed what it runs; see docs/security.md.
+	The estimate also stands where the binary failed and the changed settings need
+	more than the last size.
 
 *last*
 	The cluster cannot be sized now, so its last size stands.
@@ -139,8 +136,8 @@ Any other extension gets 64MB and a warning. If it takes more, set
 
 # THE FORECAST
 
-Each cluster's next start has one value everywhere: *pool*, *on-demand*, *no-pool* or *fails*. It is
-for a start that begins now and does not ask. One that asks can only do better.
+The forecast is *pool*, *on-demand*, *no-pool* or *fails*, for a start that
+begins now and does not ask. One that asks can only do better.
 
 It goes by what the kernel would do. So it says pool for a start that would take
 a stopped neighbour's pages, and *check* reports that. It says fails where a
@@ -153,8 +150,8 @@ segment. It does not cover pg_hba.conf, Debian's start.conf, certificates,
 a port that is taken, a full disk or damaged data. It knows a cgroup's limit and a NUMA binding only from
 the running server, or from the caller of *ask*.
 
-In two cases it takes the worse outcome, and the start may go better: a size
-that is an estimate, and a NUMA host whose pool is below what is in use.
+The start may go better than forecast where the size is an estimate, or a NUMA
+host's pool is below what is in use.
 
 # STARTS THAT ASK
 
@@ -162,11 +159,10 @@ At boot, hugekeep runs before every ordinary service and before the kubelet.
 It passes over clusters on paths that are not mounted yet or are on the
 network. Those ask when they start.
 
-Drop-ins make the units postgresql, postgresql@NAME and postgresql-NN ask
-for their cluster's pages before each start. The answer never fails a start,
-and delays it by HUGEKEEP_TIMEOUT at most. After a start that fails, a lack of
-pages is told again, so that systemctl status shows it. For a unit of another name, add
-this:
+Drop-ins make the units postgresql, postgresql@NAME and postgresql-NN ask for
+their cluster's pages before each start. The answer never fails a start, and
+delays it by HUGEKEEP_TIMEOUT at most. systemctl status shows a lack of pages.
+For another unit, add this:
 
 ```
 [Unit]
@@ -177,9 +173,8 @@ After=hugekeep.socket
 ExecStartPre=-hugekeep ask --reserve --cluster %n
 ```
 
-Under sysvinit and OpenRC, /etc/init.d/hugekeep starts before postgresql,
-patroni and the kubelet, and logs to syslog. This line makes any init script
-ask, just before the start:
+The init script for sysvinit and OpenRC starts before postgresql, patroni and
+the kubelet. This line makes any script ask:
 
 ```
 hugekeep ask --reserve -D "$PGDATA" || true
@@ -187,16 +182,13 @@ hugekeep ask --reserve -D "$PGDATA" || true
 
 If hugekeep hangs at boot, systemd goes on after 30 s, and the init scripts
 after 100 s. While the kernel is still making pages, the boot waits 90 s at
-most. With a broken config the daemon serves the last good one. If there
-never was one, it exits with 2.
+most. With a broken config and no earlier good one, the daemon exits with 2.
 
 # PAGES ON DEMAND
 
-The kernel can make huge pages during a server's start, up to the number in
-nr_overcommit_hugepages. The daemon raises that number while a cluster could
-start and the pool does not cover it. That costs no memory until something
-maps the pages. Once a server has mapped them, the daemon makes them part of
-the pool and lowers the number again.
+The kernel can make up to nr_overcommit_hugepages pages during a start. The
+daemon raises that number while the pool does not cover a cluster. That costs no
+memory until a server maps the pages, which then become part of the pool.
 
 For a cluster that runs on small pages or does not start at boot, it allows
 what that cluster needs. After a change to a config, and while a data
@@ -205,22 +197,17 @@ directory is empty or being filled, it allows all that *max_memory* and
 patroni in its name is active and no member is known, unless discovery is off.
 Each instance of patroni@ counts as a member of its own.
 
-The daemon adds to your own value of nr_overcommit_hugepages, which comes
-back when it stops. After a daemon was killed, the next one puts it back,
-and so do *apply* and *release*.
+Your own value of nr_overcommit_hugepages comes back when the daemon stops; if
+it was killed, at the next start, *apply* or *release*.
 
 Nothing is allowed while a container's server could map the pages and die of
 SIGBUS, and *check* says so. *on_demand = always* overrides that. While a
 cluster is refused for its neighbour's sake, only needs that are known and
 fit are allowed.
 
-Another user can map these pages too. Within a second the daemon makes them
-part of the pool, so that no server loses its own, and allows that many fewer
-until an *apply* or a request. So they cannot take the pools past
-*max_memory*. Once they are unmapped, the daemon gives them back. Without the
-daemon, the next *apply* or *release* does.
-
-The two clusters of a pg_upgrade share their pages; see docs/major-upgrade.md.
+Another user can map these pages too, within *max_memory*. The daemon makes them
+part of the pool, and allows that many fewer until an *apply* or a request. Once
+unmapped, they go back.
 
 # A POOL THAT IS LOWERED
 
@@ -228,13 +215,9 @@ sysctl --system and tuned apply a stale vm.nr_hugepages again. A running
 server keeps its pages. But after a backend's crash it frees them and maps
 them again, and the kernel would not give them back.
 
-The daemon sees the write at once. It first allows the lost pages on demand,
-and then makes the pool whole. It runs at a high priority for this, since it
-races the server's own restart.
-
-It does not see a writer that has a /proc or /sys of its own, such as a
-container. So while a server is on the pool, it also reads the pool's size
-once a second. A crash within that second is not covered.
+The daemon at once allows the lost pages on demand, and then makes the pool
+whole. It notices a container's write only within a second, and a crash in that
+second is not covered.
 
 After five repairs with less than ten minutes between them, the daemon backs
 off for 2 to 64 minutes. Meanwhile it protects only the pages that are in
@@ -246,16 +229,14 @@ A cluster that asks and cannot have its whole need gives back the free pages
 that are of no use to it.
 
 When a config changes, the daemon grows the pool only while a quarter of RAM
-stays available. It does not grow it for a cluster that runs on small pages,
-since that memory would be taken twice. It does not replace pages that
-another holder took. *apply* does all of these, within the limits, and a
-cluster that asks gets its own pages.
+stays available. It does not grow it for a server on small pages, whose memory
+would be taken twice, or to replace what another holder took. *apply* does all
+of these, and a cluster that asks gets its own pages.
 
 After *return_after*, the daemon gives back the pages that a cluster has neither
-mapped nor needs for its next start. It also gives back those of a cluster that
-is gone: its directory does not exist, and the nearest one above it is on the
-same mount as before. A cluster that cannot be seen or sized keeps its pages,
-and so does a pool that was there before hugekeep.
+mapped nor needs for its next start. So it does for a deleted cluster, if the
+nearest directory above is on the same mount as before. A cluster that cannot be
+seen or sized keeps its pages.
 
 On a NUMA host the kernel reserves pages for the whole machine. hugekeep
 counts the free pages of a cluster's nodes, and cannot know where other

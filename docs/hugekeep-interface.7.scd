@@ -16,8 +16,7 @@ answer, it prints only *fits*, which is false, and the *error*.
 
 # STATUS AND PLANS
 
-The socket's interface description lists every member. These are the ones
-whose names do not say it all.
+The socket's interface description lists every member. These need a word more.
 
 ## A cluster
 
@@ -25,9 +24,8 @@ whose names do not say it all.
 	What its next start needs, and what rounding up to whole pages wastes.
 
 *next_start*, *next_start_fails*
-	What its next start would come to: pool, on-demand, no-pool or fails. See
-	THE FORECAST in *hugekeep-clusters*(7). The second is true exactly for fails.
-	The answer of *ask*, and *clusters* in that of *check*, have the first too.
+	The forecast (see *hugekeep-clusters*(7)), and whether it is fails. *ask*, and
+	*clusters* in *check*, have the first too.
 
 *next_start_fits*, *lacking_pages*
 	The pool holds those pages for it now, or how many it lacks. Where a
@@ -57,17 +55,14 @@ whose names do not say it all.
 	The command that restarts it, if that is known, and whether that start asks
 	for its pages.
 
-*processes*, *page_table_bytes*
-	Its server's processes, and the sum of their page tables.
-
 *can_convert*
 	*convert* would move its server onto THP.
 
 *has_passing_options*
 	Its server's command line asks for less than an ordinary start does.
 
-*sizing*, *sizing_problem*, *sizing_warning*
-	How it was sized, why that is not exact, and what an estimate had to guess.
+*sizing_problem*, *sizing_warning*
+	Why its size is not exact, and what an estimate had to guess.
 
 *reason*, *reason_id*, *reason_cause*, *reason_remedy*
 	Why it has no pages. The last two are the parts of the first.
@@ -125,9 +120,6 @@ Counts are in pages.
 	The enabled units that start a server. With *asks*, one asks for its pages
 	first.
 
-*observing*
-	The daemon has *observe = yes*.
-
 *awaits_patroni_member*
 	Patroni's unit is active, and its member is not known yet. The default
 	pool's *on_demand* is what that member can have.
@@ -140,12 +132,11 @@ Counts are in pages.
 *advise*
 	Each of *clusters* has *name*, *processes*, *max_connections*,
 	*new_backends_per_minute* and *pinned_bytes*. That rate is null where the
-	*new_backends_seen* in *watched_seconds* are too few to tell. *page_table_bytes* is what
-	its processes have now, and *page_table_bytes_on_huge_pages* what they
-	would have on the pool. *page_table_bytes_at_most* and
-	*page_table_bytes_at_most_on_huge_pages* are the same at max_connections.
-	*verdict* is worth-it, marginal or not-worth-it, with a *reason*, a *next*
-	step and its *next_command*.
+	*new_backends_seen* in *watched_seconds* are too few to tell.
+	*page_table_bytes* is for now, and *page_table_bytes_at_most* for
+	max_connections. With \_on_huge_pages appended, each is for the pool. *verdict*
+	is worth-it, marginal or not-worth-it, with a *reason*, a *next* step and its
+	*next_command*.
 
 *check*
 	*status* is ok, warning, critical or unknown. Each of *findings* has *id*,
@@ -168,61 +159,47 @@ Counts are in pages.
 
 # METRICS
 
-*hugekeep status --format prometheus* prints these gauges. Each name starts
-with hugekeep\_. What is not known has no sample.
+*hugekeep status --format prometheus* prints these gauges, each with a HELP line
+that tells its meaning. Each name starts with hugekeep\_. What is not known has
+no sample.
 
-*check_status*, *findings*
-	The exit code of *check*, and the findings by id, severity and cluster.
+*check_status*, *findings*, *daemon_up*, *info*
+	For the host. The findings are by id, severity and cluster.
 
-*daemon_up*, *info*
-	1 if the daemon answered; and 1, with the labels version and thp.
-
-*pool_size_bytes*, *pool_free_bytes*, *pool_reserved_bytes*, *pool_surplus_bytes*, *pool_available_bytes*
-	The kernel's counters, by page_size.
-
+*pool_size_bytes*, *pool_free_bytes*, *pool_reserved_bytes*, *pool_surplus_bytes*, *pool_available_bytes*,
 *pool_needed_bytes*, *pool_idle_bytes*, *pool_on_demand_bytes*
-	As a pool's members of those names.
+	By page_size.
 
 *node_size_bytes*, *node_free_bytes*, *node_surplus_bytes*
-	A NUMA node's share of a pool.
+	By page_size and NUMA node.
 
-*cluster_running*, *cluster_wants_huge_pages*, *cluster_on_huge_pages*, *cluster_next_start_fits*, *cluster_next_start_on_demand*
-	1 or 0, by cluster.
-
-*cluster_backing*, *cluster_next_start*
-	1 for what a running server is on, or what its next start would come to, and
-	0 for the other three.
-
-*cluster_segment_bytes*, *cluster_needed_bytes*, *cluster_mapped_bytes*
-	Its next start's segment, that in whole pages, and what it has now.
-
-*cluster_processes*, *cluster_page_table_bytes*
-	Its server's processes, and their page tables.
+*cluster_running*, *cluster_wants_huge_pages*, *cluster_on_huge_pages*, *cluster_backing*,
+*cluster_next_start*, *cluster_next_start_fits*, *cluster_next_start_on_demand*, *cluster_segment_bytes*,
+*cluster_needed_bytes*, *cluster_mapped_bytes*, *cluster_processes*, *cluster_page_table_bytes*
+	By cluster.
 
 # THE SOCKET
 
-The daemon answers Varlink on _/run/hugekeep/hugekeep.sock_. The interface
-is io.hugekeep. For example:
+The daemon answers Varlink. Anyone may call the first three methods.
 
 ```
 varlinkctl call /run/hugekeep/hugekeep.sock io.hugekeep.Ask '{"cluster": "15/main"}'
 ```
 
 *GetPools*
-	Returns the kernel's counters. Anyone may call it.
+	Returns the kernel's counters.
 
 *GetStatus*
-	Returns what *hugekeep status --json* prints, without the holders. Anyone
-	may call it.
+	Returns what *hugekeep status --json* prints, without the holders.
 
 *Ask*
-	Tells whether an allocation would get huge pages now. Anyone may call it,
-	but only those who may reserve can have an unknown directory looked at.
+	Tells whether an allocation would get huge pages now. Only those who may
+	reserve can have an unknown directory looked at.
 
 *Reserve*
-	Does the same after growing the pool. Root may call it, and so may the
-	*users* under [discovery] and the owners of configured clusters, for their
-	own clusters.
+	Does the same after growing the pool. Root may call it. The owners of
+	configured clusters, and the *users* under [discovery], may for their own
+	clusters.
 
 *Apply*
 	Returns what *hugekeep apply --json* prints. Only root may call it.

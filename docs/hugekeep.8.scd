@@ -25,9 +25,8 @@ without it. docs/security.md lists the exceptions.
 # COMMANDS
 
 *advise*
-	Tell for each cluster whether huge pages pay on this host, and what to do
-	next. It watches the running servers for some seconds, changes nothing and
-	needs no daemon. It exits with 0 whatever the verdict.
+	Watch the servers, and tell for each whether huge pages pay. It changes
+	nothing, needs no daemon, and exits with 0 whatever the verdict.
 
 *plan*
 	Print what is needed, why, and what would change. It changes nothing and
@@ -42,14 +41,11 @@ without it. docs/security.md lists the exceptions.
 	what other tools change.
 
 *status*
-	Show each cluster's next start, what its server is on, and why it fell back
-	if it did. Show the pools and their holders. Root is told of all holders,
-	and any other user of their own. Pages that cannot be attributed are listed
-	last.
+	Show what each server is on and why, its next start, and the pools' holders.
+	Only root is told of other users' holders.
 
 *check*
-	List what is wrong, each with its cause and remedy, as a monitoring plugin.
-	See FINDINGS.
+	List the FINDINGS, each with its cause and remedy, as a monitoring plugin.
 
 *ask*
 	Tell whether an allocation, or a cluster's next start, would get huge pages
@@ -67,10 +63,8 @@ without it. docs/security.md lists the exceptions.
 	have started after hugekeep was installed. See CONVERTING.
 
 *bench*
-	Measure what huge pages buy on this host. It times reads on each kind of
-	page, and a new process's first touch of shared memory. It takes no page
-	that is set aside for a cluster. It asks the daemon for its pages, or as
-	root adds them itself, and they go back afterwards.
+	Time reads and first touches of memory on each kind of page. It takes no
+	cluster's pages: the daemon, or root, adds its own for the while.
 
 # OPTIONS
 
@@ -115,11 +109,9 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	error.
 
 *--fit* _size_
-	Find the largest shared_buffers, in whole MB, whose segment fits this much
-	in whole pages, and print the plan for that value. With no other option it
-	is about the host's one cluster; with *--memory* and *--pg-version*, about a
-	new one. The size may be a share of RAM, such as 25%. Where nothing fits, it
-	says what takes the room and exits with 1.
+	Plan for the largest shared_buffers, in whole MB, whose pages fit this size or
+	share of RAM (25%). Alone, it is about the host's one cluster; with *--memory*
+	and *--pg-version*, about a new one. It exits with 1 where nothing fits.
 
 *-D*, *--data-directory* _directory_, *--postgresql-conf* _file_
 	Plan for this cluster as if the host had no other.
@@ -218,8 +210,7 @@ if it cannot run.
 
 # FINDINGS
 
-*check* prints each finding with this host's numbers and its remedy. A finding
-is a warning unless it says otherwise here.
+A finding is a warning unless it says otherwise here.
 
 ## Clusters
 
@@ -360,18 +351,16 @@ these as reason_id.
 
 # CONVERTING
 
-*convert* has the kernel copy each 2MB of the segment into a transparent
-huge page. It prints the server's page tables before and after. The effect
-lasts until a restart or a backend's crash.
+*convert* has the kernel copy each 2MB of the segment into a transparent huge
+page. That lasts until a restart or a backend's crash.
 
 A range that the server has not touched is left alone, and running the
 command again is safe. A range that is partly touched is filled up, but
 never into *keep_available*. Give a server that is near its cgroup's memory
 limit some room first.
 
-A backend that needs a range waits while that range moves. So each move runs
-at a high priority, and the command then rests for twice as long. SIGINT,
-SIGTERM and SIGHUP end it, and what it has moved stays.
+Backends wait for a range while it moves, so the command rests between moves.
+SIGINT, SIGTERM and SIGHUP end it, and what it has moved stays.
 
 It needs Linux 6.1, and root's CAP_SYS_NICE, CAP_SYS_PTRACE and
 CAP_SYS_ADMIN. The server must have started after hugekeep was installed,
@@ -411,8 +400,6 @@ as they are, and no more pages are made on demand.
 
 *NO_COLOR*
 	Print no colour, also on a terminal.
-
-The library's variables are in *libhugekeep*(7).
 
 # FILES
 

@@ -18,16 +18,12 @@ shows what would change; a reload or *hugekeep apply* carries that out.
 _hugekeep.conf_ is read first, then the drop-ins in the order of their names.
 Both are looked for in _/etc/hugekeep_, _/run/hugekeep_,
 _/usr/local/lib/hugekeep_ and _/usr/lib/hugekeep_, and of files with one name
-only the first is read. A later file overrides single keys, and an empty value
-brings the default back.
-
-An empty file of the same name in _/etc_, or a link to _/dev/null_, masks a
-package's drop-in.
+only the first is read, so an empty one or a link to _/dev/null_ masks the rest.
+A later file overrides single keys, and an empty value brings the default back.
 
 An unknown key, a bad value, a key that one file sets twice and a file that
-cannot be read are errors. Each is reported with its file and line. Commands
-then change nothing, and the daemon goes on with the last good config, also
-after a reboot.
+cannot be read are errors. Commands then change nothing, and the daemon goes on
+with the last good config, also after a reboot.
 
 # SYNTAX
 
@@ -75,11 +71,10 @@ A file may have 1MB, and there may be 1024 sections of a kind.
 	until *hugekeep apply*, as in release 0.1.0. So they do under *follow = no*.
 
 *on_demand* = *pending* | *always* | *never*
-	When the daemon lets the kernel make pages during a start that did not
-	ask, as Patroni's and pg_ctl's, by raising _nr_overcommit_hugepages_. The
-	default, *pending*, means while the pool does not cover a cluster that could
-	start. *always* means for all the room that the limits leave. Under
-	*follow = no* it never does.
+	When the kernel may make pages during a start that did not ask. The default,
+	*pending*, means while the pool does not cover a cluster that could start.
+	*always* means for all the room that the limits leave. Under *follow = no* it
+	never does.
 
 *drop_caches* = *starting* | *always* | *never*
 	When growth that falls short may drop clean page cache. The default,
@@ -112,9 +107,9 @@ it in this boot.
 	With *no*, only the configured clusters are served.
 
 *users* = _user_...
-	Whose clusters get pages, and who may ask for them: names or uids, with
-	commas or blanks between. The default is postgres. An empty value names
-	nobody. For EDB's server, add enterprisedb.
+	Whose clusters get pages, and who may ask for them: names or uids, with commas
+	or blanks between. The default is postgres. An empty value names nobody. For
+	EDB's server, add enterprisedb.
 
 # CLUSTER SECTIONS
 
@@ -162,26 +157,13 @@ cluster, and never make a second.
 *page_size* = _size_
 	From which pool. The default is the kernel's.
 
-# EXAMPLES
+# EXAMPLE
 
 A whole config, whether or not PostgreSQL is installed yet:
 
 ```
 shared_buffers = 8GB
 extension_overhead = 300MB
-```
-
-A cluster in an unusual place, beside virtual machines:
-
-```
-[cluster sales]
-data_directory = /srv/sales
-postgres = /opt/postgresql/bin/postgres
-priority = 10
-
-[reserve guests]
-size = 16GB
-page_size = 1GB
 ```
 
 # SEE ALSO

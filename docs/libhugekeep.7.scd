@@ -13,9 +13,8 @@ LD_PRELOAD=/usr/lib/hugekeep/libhugekeep.so
 # DESCRIPTION
 
 The library replaces mmap, mmap64 and shmget. It acts only in a server's own
-program, so initdb's children count and archive_command does not. It knows
-that program by its name, which may also be Nix's .postgres-wrapped. It takes
-these steps for each request for huge pages, also after a backend's crash.
+program, which it knows by name (also Nix's .postgres-wrapped). It takes these
+steps for each request for huge pages, also after a backend's crash.
 
 . If a cgroup's limit leaves too little, the request fails cleanly.
 . It asks the daemon to set exactly that size aside. With no daemon it goes on.
@@ -41,12 +40,8 @@ program, so it can be a container's process 1. If it does not find the
 library, it warns and runs the program without. sudo and su drop LD_PRELOAD,
 so put them before it.
 
-Debian's pg_ctlcluster clears the environment. Set LD_PRELOAD in
-/etc/postgresql/VERSION/NAME/environment instead. For Patroni and for the
-RPMs' units, set it with Environment= in a drop-in.
-
-The packaged library needs glibc 2.28 or later. For musl, build it with
-CC=musl-gcc.
+Debian's pg_ctlcluster clears the environment. docs/one-host.md tells how to
+load the library there and in a unit, and docs/containers.md in a container.
 
 # THE FALLBACK
 
@@ -56,38 +51,29 @@ with transparent huge pages (THP). One line in the server's log says what it
 got.
 
 The pool never grows for a fallback. The server takes the pages that are set
-aside for its own cluster. It takes other free pages only where all together
-cover nine tenths of the segment. So a pool that was set by hand for a stopped
-neighbour is safe unless it is that large.
+aside for it, and never a neighbour's. It takes other free pages only where all
+together cover nine tenths of the segment. It keeps to its cgroup and NUMA
+nodes, and takes none if a hidden limit refuses them.
 
 huge_pages = on still gets all of its pages or fails. off is left alone, and
 so are initdb and single-user mode.
 
-PostgreSQL's huge_pages_status says off for such a server, since it knows
-only that its first request failed. *hugekeep status* tells what the server
-has.
-
-The fallback takes no page that is set aside for a neighbour, and no more
-than its cgroup and its NUMA nodes allow. It takes none if a hidden limit on
-reservations refuses them.
+PostgreSQL's huge_pages_status says off for such a server; *hugekeep status*
+tells what it has.
 
 When no daemon answers, it uses the pool only if it can see that hugekeep has
-set nothing aside. A container cannot see that without the host's
-/run/hugekeep. On a host that does not run hugekeep, mount any empty
-directory there.
+set nothing aside. A container cannot see that without the host's /run/hugekeep.
+On a host that does not run hugekeep, mount any empty directory there.
 
-Most kernels start with THP off for shared memory, and hugekeep turns it on
-for programs that ask. Where it is off, the rest of the segment is on small
-pages, and the line gives the remedy. Unlike the pool, THP can be swapped
-out. It is taken in whole huge pages, so a server whose buffers are not all in
-use takes 5 to 10MB more than on small pages.
+Where THP is off for shared memory (see *thp_shmem*), the rest of the segment is
+on small pages. THP can be swapped out, and takes 5 to 10MB more than small
+pages while the buffers are not all in use.
 
 # CODE ON HUGE PAGES
 
-With *--huge-text*, the library moves the server's own code onto THP before
-the server begins. It takes no pages from the pool and needs no daemon.
-Extensions and shared libraries stay on small pages. Where it fails, the
-server runs as it would have, and one line says why.
+With *--huge-text*, the library moves the server's own code onto THP, but not
+its extensions and libraries. That needs neither the pool nor the daemon. If it
+fails, one line says why, and the server goes on.
 
 The code is then a copy, which takes 6 to 8MB for each server. perf shows
 addresses in place of names for a copy, and uprobes do not fire in it. gdb
@@ -105,9 +91,8 @@ To keep the symbols, link PostgreSQL so that its code fills whole huge pages:
 ./configure LDFLAGS_EX='-Wl,-z,separate-code,-z,max-page-size=2097152,-z,common-page-size=2097152'
 ```
 
-The library then uses the file's own pages. That needs Linux 6.1, and a file
-system that can cache huge pages. A tmpfs that is mounted with huge=always
-can.
+The library then makes no copy, given Linux 6.1 and a file system that caches
+huge pages, such as a tmpfs with huge=always.
 
 # CHEAPER BACKENDS
 
@@ -120,16 +105,15 @@ left out where the system lacks what it needs.
 - It ends a backend without the destructors of the libraries that the server
   is linked with. That needs glibc.
 
-PostgreSQL's own exit callbacks and the handlers of atexit() still run. So do
-the destructors of extensions, and of the libraries that those bring in.
+PostgreSQL's exit callbacks, atexit() handlers, and the destructors of
+extensions and their libraries still run.
 
-An idle connection takes 170 to 280kB more, and a background process about
-700kB more. Leave room for that, and for the copy of the code, under a memory
-limit. A library that is preloaded after this one loses its destructors in
+An idle connection takes 170 to 280kB more, and a background process about 700kB
+more. A library that is preloaded after this one loses its destructors in
 backends. Leave the option off to look for leaks.
 
-It does not set GLIBC_TUNABLES=glibc.malloc.hugetlb=1. That helps large hash
-joins but not new connections, and lets each backend grow in steps of 2MB.
+It does not set glibc.malloc.hugetlb, which helps large hash joins but not new
+connections, and grows each backend in steps of 2MB.
 
 # SYSTEM CALLS
 
