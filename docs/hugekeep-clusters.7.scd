@@ -12,7 +12,7 @@ asked for.
 
 - Every running server that is not in a container. Its program is named
   postgres, postmaster, edb-postgres or edb-postmaster.
-- The directory that a systemd unit starts a server in. See UNITS.
+- The directories that UNITS start servers in.
 - Debian's and Ubuntu's /etc/postgresql/VERSION/NAME.
 - The RPMs' /var/lib/pgsql/VERSION/data and /var/lib/pgsql/data.
 - SUSE's POSTGRES_DATADIR in /etc/sysconfig/postgresql.
@@ -21,16 +21,14 @@ asked for.
   says.
 - The Docker image's /var/lib/postgresql/data and
   /var/lib/postgresql/VERSION/docker.
-- Postgres Pro's /var/lib/pgpro/EDITION-VERSION/data, which is also that of
-  its build for 1C.
+- Postgres Pro's /var/lib/pgpro/EDITION-VERSION/data, also for 1C.
 - EDB's /var/lib/edb/asVERSION/data. On Debian, EDB's cluster is found once
   it has run.
 - Any cluster that ran in this boot or the last, until it is deleted.
 - The [cluster] sections of *hugekeep.conf*(5).
 
-A cluster has the name of its section, or else Debian's name such as
-15/main, or else that of its data directory. Configured clusters get pages,
-and so do the others that belong to one of the *users* under [discovery].
+A cluster has the name of its section, or else Debian's name such as 15/main, or
+else that of its data directory.
 
 ## Clusters that do not start at boot
 
@@ -88,8 +86,8 @@ huge_pages=off does not cost a cluster its pages. Under Patroni, the pending
 values count, and a limit that was lowered counts with its old value until the
 next start.
 
-hugekeep refuses a config file that is a FIFO or a device, or that has over
-16MB. One cluster's config may have 1,000 includes and 64MB in all.
+A config must be in regular files of at most 16MB, with at most 1,000 includes
+and 64MB in all.
 
 # SIZING
 
@@ -100,20 +98,18 @@ hugekeep refuses a config file that is a FIFO or a device, or that has over
 	data directory is only read. This has 10 s, and the daemon repeats a failed try
 	every minute.
 
-	A library with a relative name, such as ../ext/x, is taken from the real
-	data directory. Relative directories in LD_LIBRARY_PATH are left out.
+	Relative directories in LD_LIBRARY_PATH are left out.
 
 *estimate*
 	No binary could be asked, so the size is added up from the settings. None is
-	asked if another user could have changed what it runs; see docs/security.md.
+	asked if another user could have written it, its config or a preloaded library.
 	The estimate also stands where the binary failed and the changed settings need
 	more than the last size.
 
 *last*
 	The cluster cannot be sized now, so its last size stands.
 
-Only the main segment is on the pool. Dynamic shared memory is not, beyond
-min_dynamic_shared_memory.
+Dynamic shared memory is not on the pool, beyond min_dynamic_shared_memory.
 
 ## The estimate
 
@@ -122,16 +118,12 @@ The estimate knows PostgreSQL 10 to 19, for 64-bit builds with blocks of
 that, and a warning.
 
 It knows these extensions and their settings: pg_stat_statements,
-pg_stat_kcache, pg_stat_monitor, pg_qualstats, plpgsql_check, plprofiler,
-citus and timescaledb. The last two are sized from their source, and have
-not been measured. Where an extension's releases differ, the larger need
-counts.
+pg_stat_kcache, pg_stat_monitor, pg_qualstats, plpgsql_check, plprofiler, citus
+and timescaledb. The last two are sized from their source, and have not been
+measured.
 
-It knows that these take next to nothing: auth_delay, auto_explain,
-basebackup_to_shell, basic_archive, passwordcheck, pg_cron, pg_partman_bgw,
-pg_prewarm, pg_wait_sampling, pgaudit, pglogical, plpgsql and repmgr.
-
-Any other extension gets 64MB and a warning. If it takes more, set
+It also knows common ones that take next to nothing, such as auto_explain. An
+unknown extension gets 64MB and a warning. If it takes more, set
 *extension_overhead*.
 
 # THE FORECAST
@@ -141,9 +133,8 @@ begins now and does not ask. One that asks can only do better.
 
 It goes by what the kernel would do. So it says pool for a start that would take
 a stopped neighbour's pages, and *check* reports that. It says fails where a
-cgroup's limit would kill the server later, and where the kernel would refuse the
-segment in ordinary memory too. Under on-demand, a fragmented host can still fall
-short.
+cgroup's limit would kill the server later, and where the kernel would refuse
+the segment in ordinary memory too.
 
 It covers the settings and libraries that the server reads before it maps its
 segment. It does not cover pg_hba.conf, Debian's start.conf, certificates,
@@ -161,8 +152,7 @@ network. Those ask when they start.
 
 Drop-ins make the units postgresql, postgresql@NAME and postgresql-NN ask for
 their cluster's pages before each start. The answer never fails a start, and
-delays it by HUGEKEEP_TIMEOUT at most. systemctl status shows a lack of pages.
-For another unit, add this:
+delays it by HUGEKEEP_TIMEOUT at most. For another unit, add this:
 
 ```
 [Unit]
@@ -182,7 +172,7 @@ hugekeep ask --reserve -D "$PGDATA" || true
 
 If hugekeep hangs at boot, systemd goes on after 30 s, and the init scripts
 after 100 s. While the kernel is still making pages, the boot waits 90 s at
-most. With a broken config and no earlier good one, the daemon exits with 2.
+most.
 
 # PAGES ON DEMAND
 
@@ -198,16 +188,12 @@ patroni in its name is active and no member is known, unless discovery is off.
 Each instance of patroni@ counts as a member of its own.
 
 Your own value of nr_overcommit_hugepages comes back when the daemon stops; if
-it was killed, at the next start, *apply* or *release*.
+it was killed, at the daemon's next start, *apply* or *release*.
 
 Nothing is allowed while a container's server could map the pages and die of
 SIGBUS, and *check* says so. *on_demand = always* overrides that. While a
 cluster is refused for its neighbour's sake, only needs that are known and
 fit are allowed.
-
-Another user can map these pages too, within *max_memory*. The daemon makes them
-part of the pool, and allows that many fewer until an *apply* or a request. Once
-unmapped, they go back.
 
 # A POOL THAT IS LOWERED
 
@@ -216,17 +202,13 @@ server keeps its pages. But after a backend's crash it frees them and maps
 them again, and the kernel would not give them back.
 
 The daemon at once allows the lost pages on demand, and then makes the pool
-whole. It notices a container's write only within a second, and a crash in that
-second is not covered.
+whole. If a container lowers the pool, the daemon takes up to a second to
+notice, and a crash in that second is not covered.
 
-After five repairs with less than ten minutes between them, the daemon backs
-off for 2 to 64 minutes. Meanwhile it protects only the pages that are in
-use.
+After five repairs with less than ten minutes between them, the daemon backs off
+for 2 to 64 minutes.
 
 # WHAT THE DAEMON DOES BY ITSELF
-
-A cluster that asks and cannot have its whole need gives back the free pages
-that are of no use to it.
 
 When a config changes, the daemon grows the pool only while a quarter of RAM
 stays available. It does not grow it for a server on small pages, whose memory
@@ -234,9 +216,9 @@ would be taken twice, or to replace what another holder took. *apply* does all
 of these, and a cluster that asks gets its own pages.
 
 After *return_after*, the daemon gives back the pages that a cluster has neither
-mapped nor needs for its next start. So it does for a deleted cluster, if the
-nearest directory above is on the same mount as before. A cluster that cannot be
-seen or sized keeps its pages.
+mapped nor needs for its next start. It also gives back a deleted cluster's. One
+that cannot be seen or sized, or whose file system is unmounted, keeps its
+pages.
 
 On a NUMA host the kernel reserves pages for the whole machine. hugekeep
 counts the free pages of a cluster's nodes, and cannot know where other

@@ -10,9 +10,8 @@ Keys, ids, metrics and methods are added to, and never renamed or removed.
 The wording of messages and the text format may change.
 
 In JSON, what is not known is null. A path or a name need not be UTF-8, so a
-stray byte B travels as the code point U+10FF00 + B, in both directions.
-The commands print JSON as ASCII, with escapes for the rest. Where *ask* gets no
-answer, it prints only *fits*, which is false, and the *error*.
+stray byte B travels as the code point U+10FF00 + B, in both directions. Where
+*ask* gets no answer, it prints only *fits*, which is false, and the *error*.
 
 # STATUS AND PLANS
 
@@ -55,9 +54,6 @@ The socket's interface description lists every member. These need a word more.
 	The command that restarts it, if that is known, and whether that start asks
 	for its pages.
 
-*can_convert*
-	*convert* would move its server onto THP.
-
 *has_passing_options*
 	Its server's command line asks for less than an ordinary start does.
 
@@ -99,10 +95,8 @@ Counts are in pages.
 
 *holders*
 	Only in *hugekeep status*. Each has *pages*, and a *kind* of mapping, sysv,
-	file or unknown. It may have a *pid*, *user*, *command*, *unit*, *place*
-	and *cluster*. The 100 largest are listed, and the rest count as unknown.
-	An untouched file that no process maps is listed only if its size is left
-	over.
+	file or unknown. It may have a *pid*, *user*, *command*, *unit*, *place* and
+	*cluster*. The 100 largest are listed, and the rest count as unknown.
 
 ## The rest
 
@@ -121,8 +115,7 @@ Counts are in pages.
 	first.
 
 *awaits_patroni_member*
-	Patroni's unit is active, and its member is not known yet. The default
-	pool's *on_demand* is what that member can have.
+	Patroni's unit is active, and its member is not known yet.
 
 *on_demand_withheld_for*
 	The server for whose sake no pages are made on demand.
@@ -134,9 +127,9 @@ Counts are in pages.
 	*new_backends_per_minute* and *pinned_bytes*. That rate is null where the
 	*new_backends_seen* in *watched_seconds* are too few to tell.
 	*page_table_bytes* is for now, and *page_table_bytes_at_most* for
-	max_connections. With \_on_huge_pages appended, each is for the pool. *verdict*
-	is worth-it, marginal or not-worth-it, with a *reason*, a *next* step and its
-	*next_command*.
+	max_connections. The same names with \_on_huge_pages tell what they would be on
+	the pool. *verdict* is worth-it, marginal or not-worth-it, with a *reason*, a
+	*next* step and its *next_command*.
 
 *check*
 	*status* is ok, warning, critical or unknown. Each of *findings* has *id*,
@@ -176,7 +169,7 @@ no sample.
 *cluster_running*, *cluster_wants_huge_pages*, *cluster_on_huge_pages*, *cluster_backing*,
 *cluster_next_start*, *cluster_next_start_fits*, *cluster_next_start_on_demand*, *cluster_segment_bytes*,
 *cluster_needed_bytes*, *cluster_mapped_bytes*, *cluster_processes*, *cluster_page_table_bytes*
-	By cluster.
+	By cluster. backing and next_start have a series for each value.
 
 # THE SOCKET
 
@@ -237,9 +230,6 @@ Busy. Root's calls do not count.
 A user other than root has a question running for at most half of the time,
 after a burst of 5 s. Questions that run side by side each count in full. A
 question has 35 s, and a call that writes has 175 s.
-
-If the runtime directory is deleted, the daemon puts it back within 20 s, or
-at a reload.
 
 # SEE ALSO
 

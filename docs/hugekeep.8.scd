@@ -12,10 +12,10 @@ hugekeep - give PostgreSQL its huge pages
 
 # DESCRIPTION
 
-hugekeep finds the host's PostgreSQL clusters, and asks each server binary
-how much shared memory its next start will map. It keeps the kernel's pools
-of huge pages at that size. It also sets vm.hugetlb_shm_group and the mode
-of transparent huge pages (THP). It needs no config.
+hugekeep finds the host's PostgreSQL clusters, and keeps the kernel's pools of
+huge pages at the size that their next starts need. It also sets
+vm.hugetlb_shm_group and the mode of transparent huge pages (THP). It needs no
+config.
 
 A cluster gets all of its pages or none. No command takes pages from a
 running server, and none starts or stops PostgreSQL. When hugekeep is
@@ -36,13 +36,12 @@ without it. docs/security.md lists the exceptions.
 	Carry the plan out once, and read the result back. It needs root.
 
 *serve*
-	Run the daemon. It applies, reports that it is ready, and answers the
-	socket. Then it keeps the pools up with the clusters' configs, and repairs
-	what other tools change.
+	Run the daemon. It applies, answers the socket, follows the clusters' configs,
+	and repairs what other tools change.
 
 *status*
-	Show what each server is on and why, its next start, and the pools' holders.
-	Only root is told of other users' holders.
+	Show what each server is on and why, its next start, and the pools with their
+	holders. Only root is told of other users' holders.
 
 *check*
 	List the FINDINGS, each with its cause and remedy, as a monitoring plugin.
@@ -64,7 +63,7 @@ without it. docs/security.md lists the exceptions.
 
 *bench*
 	Time reads and first touches of memory on each kind of page. It takes no
-	cluster's pages: the daemon, or root, adds its own for the while.
+	cluster's pages. Any that it adds go back afterwards.
 
 # OPTIONS
 
@@ -84,8 +83,8 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	_/var/lib/hugekeep_, or the runtime directory where one is given.
 
 *--root* _directory_
-	Look at another tree's /etc, /var, /usr, /proc and /sys. Its links lead to its
-	own files, also those with an absolute target. No binary is run.
+	Look at another tree's /etc, /var, /usr, /proc and /sys. Links stay inside it,
+	and no binary is run.
 
 *--format* _format_, *--json*
 	Print *text* or *json*. *plan* also has *cmdline*, *sysctl* and
@@ -109,9 +108,10 @@ A _size_ is binary and needs a unit: 512M, 512MB, 512MiB, 3.7G.
 	error.
 
 *--fit* _size_
-	Plan for the largest shared_buffers, in whole MB, whose pages fit this size or
-	share of RAM (25%). Alone, it is about the host's one cluster; with *--memory*
-	and *--pg-version*, about a new one. It exits with 1 where nothing fits.
+	Plan for the largest shared_buffers, in whole MB, whose whole segment fits this
+	size or share of RAM (25%). Alone, it is about the host's one cluster; with
+	*--memory* and *--pg-version*, about a new one. It exits with 1 where nothing
+	fits.
 
 *-D*, *--data-directory* _directory_, *--postgresql-conf* _file_
 	Plan for this cluster as if the host had no other.
@@ -359,14 +359,12 @@ command again is safe. A range that is partly touched is filled up, but
 never into *keep_available*. Give a server that is near its cgroup's memory
 limit some room first.
 
-Backends wait for a range while it moves, so the command rests between moves.
 SIGINT, SIGTERM and SIGHUP end it, and what it has moved stays.
 
-It needs Linux 6.1, and root's CAP_SYS_NICE, CAP_SYS_PTRACE and
-CAP_SYS_ADMIN. The server must have started after hugekeep was installed,
-since /sys/kernel/mm/transparent_hugepage/shmem_enabled must not have said
-never or deny then. Where it cannot work, it changes nothing, says
-what would work, and exits with 3.
+It needs Linux 6.1, and root's CAP_SYS_NICE, CAP_SYS_PTRACE and CAP_SYS_ADMIN.
+The server must have started after hugekeep was installed, since
+/sys/kernel/mm/transparent_hugepage/shmem_enabled must not have said never or
+deny then. Where it cannot work, it changes nothing and exits with 3.
 
 Where it leaves a part, it exits with 1. Its reason_id is then interrupted,
 keep-available, cgroup-limit, kernel-short, busy, refused or segment-gone.
@@ -380,9 +378,8 @@ for each write. A command that is killed leaves no line in the journal.
 
 # SIGNALS
 
-SIGHUP makes *serve* read its config again and apply it. If the config is
-broken, the old one stays in force. SIGTERM ends the daemon. The pools stay
-as they are, and no more pages are made on demand.
+SIGHUP makes *serve* read its config again and apply it. SIGTERM ends the
+daemon. The pools stay as they are, and no more pages are made on demand.
 
 # KERNEL COMMAND LINE
 
@@ -416,8 +413,7 @@ _/usr/lib/hugekeep/libhugekeep.so_
 	The library.
 
 _/usr/share/hugekeep/_
-	Prometheus alerts, a Grafana dashboard, SQL views, an Ansible playbook and
-	an SELinux module.
+	Files for Prometheus, Grafana, SQL, Ansible and SELinux.
 
 After *make install*, the last two are below _/usr/local_.
 

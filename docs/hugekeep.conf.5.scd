@@ -11,15 +11,15 @@ _/etc/hugekeep/hugekeep.conf.d/\*.conf_
 
 # DESCRIPTION
 
-*hugekeep*(8) needs no config. These files set its limits, add clusters that it
-cannot find, and keep pages for other programs. *hugekeep plan* checks them and
-shows what would change; a reload or *hugekeep apply* carries that out.
+These files are optional. *hugekeep plan* checks them and shows what would
+change; a reload or *hugekeep apply* carries that out.
 
 _hugekeep.conf_ is read first, then the drop-ins in the order of their names.
 Both are looked for in _/etc/hugekeep_, _/run/hugekeep_,
 _/usr/local/lib/hugekeep_ and _/usr/lib/hugekeep_, and of files with one name
-only the first is read, so an empty one or a link to _/dev/null_ masks the rest.
-A later file overrides single keys, and an empty value brings the default back.
+only the first is read. So an empty file in _/etc_, or a link to _/dev/null_,
+masks a package's. A later file overrides single keys, and an empty value brings
+the default back.
 
 An unknown key, a bad value, a key that one file sets twice and a file that
 cannot be read are errors. Commands then change nothing, and the daemon goes on
@@ -63,7 +63,7 @@ A file may have 1MB, and there may be 1024 sections of a kind.
 *observe* = *no* | *yes*
 	With *yes*, the daemon writes nothing to the kernel, and logs what it would do.
 	It answers a request to reserve as a question. Root's *hugekeep apply* still
-	applies. A daemon that is switched to *yes* first stops allowing pages on demand.
+	applies.
 
 *return_after* = _duration_ | *never*
 	How long the daemon waits before it gives back pages that a cluster no longer

@@ -52,14 +52,15 @@ got.
 
 The pool never grows for a fallback. The server takes the pages that are set
 aside for it, and never a neighbour's. It takes other free pages only where all
-together cover nine tenths of the segment. It keeps to its cgroup and NUMA
-nodes, and takes none if a hidden limit refuses them.
+together cover nine tenths of the segment. It keeps within its cgroup's limit
+and its NUMA nodes, and takes none if a hidden limit on reservations refuses
+them.
 
 huge_pages = on still gets all of its pages or fails. off is left alone, and
 so are initdb and single-user mode.
 
-PostgreSQL's huge_pages_status says off for such a server; *hugekeep status*
-tells what it has.
+PostgreSQL's huge_pages_status says off after a fallback; *hugekeep status*
+tells what the server has.
 
 When no daemon answers, it uses the pool only if it can see that hugekeep has
 set nothing aside. A container cannot see that without the host's /run/hugekeep.
@@ -111,9 +112,6 @@ extensions and their libraries still run.
 An idle connection takes 170 to 280kB more, and a background process about 700kB
 more. A library that is preloaded after this one loses its destructors in
 backends. Leave the option off to look for leaks.
-
-It does not set glibc.malloc.hugetlb, which helps large hash joins but not new
-connections, and grows each backend in steps of 2MB.
 
 # SYSTEM CALLS
 

@@ -1,4 +1,7 @@
-/* The switches that act before main(). HUGEKEEP_TUNE=1 makes a backend cheaper to start and to end. */
+/* The switches that act before main(). HUGEKEEP_TUNE=1 makes a backend cheaper to start and to end.
+ *
+ * It leaves GLIBC_TUNABLES=glibc.malloc.hugetlb=1 alone. That helps large hash joins but not new connections,
+ * and lets each backend grow in steps of 2MB. */
 #include <link.h>
 #include <pthread.h>
 

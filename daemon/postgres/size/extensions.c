@@ -1,3 +1,5 @@
+/* The shared memory of the extensions that the estimate knows. Where an extension's releases differ, the
+ * larger need counts. */
 #include "base/size.h"
 #include "postgres/size/estimate.h"
 
