@@ -30,7 +30,12 @@ static char *describe_verdict(const Verdict *verdict, const Host *host, const ch
     ReasonText reason = reason_text(&verdict->reason);
     const char *then = has.text[0] && reason.text[0] ? " Note: " : "";
     const char *stop = reason.text[0] && more[0] && !text_ends_with(reason.text, ".") ? "." : "";
-    return text_format("%s: %s%s%s%s%s", identity->name, has.text, then, reason.text, stop, more);
+    Message who =
+        identity->kind == CONSUMER_ALLOCATION
+            ? message_format("%s of user %s (`hugekeep ask --size`, or a server with hugekeep's library)",
+                             identity->name, owner_name(identity->owner.uid).text)
+            : message_format("%s", identity->name);
+    return text_format("%s: %s%s%s%s%s", who.text, has.text, then, reason.text, stop, more);
 }
 
 static Notice notice_for(const Verdict *verdict, const Host *host, const char *text)

@@ -38,9 +38,11 @@ int lock_take(const char *runtime_directory, const char *name, uint64_t deadline
     pid_t holder = 0;
     int fd = take(runtime_directory, name, deadline_usec, &holder, error);
     if (fd == -EAGAIN)
-        return error_set(error, -ETIMEDOUT,
-                         "another hugekeep (process %d) still holds %s/%s; try again when it is done", holder,
-                         runtime_directory, name);
+        return error_set(
+            error, -ETIMEDOUT,
+            "another hugekeep%s is still at work, and holds %s/%s. Run your command again when it is done; "
+            "the daemon tries again by itself",
+            holder ? MESSAGE(" (process %d)", holder) : "", runtime_directory, name);
     return fd;
 }
 

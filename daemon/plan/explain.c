@@ -60,7 +60,9 @@ static Message how_to_need_less(const Verdict *verdict, uint64_t need_bytes, uin
     uint64_t fitting_mb = size_sub(size->memory.shared_buffers_bytes, need_bytes - room_bytes) / MiB(1);
 
     if (verdict_kind(verdict) == CONSUMER_ALLOCATION && room_bytes)
-        return message_format("ask for no more than %" PRIu64 "MB, or ", room_bytes / MiB(1));
+        return message_format("ask for no more than %" PRIu64
+                              "MB (as the --size of `hugekeep ask`, or as a server's shared memory), or ",
+                              room_bytes / MiB(1));
     if (verdict_kind(verdict) == CONSUMER_RESERVE && room_bytes)
         return message_format("lower `size` to %" PRIu64 "MB in its [reserve] section of hugekeep.conf, or ",
                               room_bytes / MiB(1));
@@ -179,8 +181,10 @@ static Reason explain_limit(const Conditions *conditions, const Verdicts *verdic
     }
     /* Under `plan` the settings may be only imagined, and then there is nothing to apply. */
     bool is_imagined = verdict->consumer && verdict->consumer->is_imagined;
-    const char *then =
-        verdict_kind(verdict) == CONSUMER_ALLOCATION || is_imagined ? "" : " Then run " RUN_APPLY ".";
+    const char *then = is_imagined ? "" : " Then run " RUN_APPLY ".";
+    if (verdict_kind(verdict) == CONSUMER_ALLOCATION)
+        then =
+            " After a change to hugekeep.conf, run " RUN_APPLY ". Then ask again, or start the server again.";
     Message remedy = message_format("%s%s.%s%s", less.text, lift.text, outrank.text, then);
     remedy.text[0] = (char)toupper(remedy.text[0]);
     return reason_make(limit, remedy.text, "%s, but %s%s%s; %s", need, holders.text,

@@ -34,7 +34,7 @@ static Reason settings_reason(const Verdict *verdict, const Host *host)
     const MemorySettings *memory = &verdict->size.memory;
 
     if (memory->huge_pages == HUGE_PAGES_OFF)
-        return reason_make(REASON_HUGE_PAGES_OFF, "", "has huge_pages = off");
+        return reason_make(REASON_HUGE_PAGES_OFF, "", "needs no huge pages, since it has huge_pages = off");
     if (memory->sysv)
         return reason_make(REASON_SYSV,
                            "Set `shared_memory_type = mmap` in its config. Then run " RUN_APPLY ".",

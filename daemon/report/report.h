@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "plan/consumer.h"
 
+/* For a remedy that needs the segment of a server that hugekeep does not size. It follows "which". */
+#define SHOW_SEGMENT_SIZE "the query SHOW shared_memory_size gives from PostgreSQL 15 on"
+
 /* What is not known is never told as 0 or false. Text that is not known is "". */
 typedef struct {
     bool known;

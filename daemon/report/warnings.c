@@ -39,16 +39,17 @@ static void warn_of_container(Words *warnings, const Container *container)
     if (limit->limit_bytes == UINT64_MAX || limit->is_memory)
         words_add_format(warnings,
                          "the PostgreSQL in a container (process %d) is not planned for, and may take free "
-                         "pool pages at its next start; add a section [reserve NAME] to hugekeep.conf, with "
-                         "the size of its shared memory as `size`, or set huge_pages = off in the container",
+                         "pool pages at its next start. Set huge_pages = off in the container, or add a "
+                         "section such as [reserve container] to hugekeep.conf and run " RUN_APPLY
+                         ". Its `size` is that of the server's shared memory, which " SHOW_SEGMENT_SIZE,
                          usage->pid);
     else if (!limit->fails_cleanly)
-        words_add_format(
-            warnings,
-            "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so with free "
-            "pages in the pool its next start can die of SIGBUS; set huge_pages = off there, raise the limit "
-            "to the size of its shared memory, or put `hugekeep exec --` before the container's command",
-            usage->pid, SIZE(limit->limit_bytes), limit->file);
+        words_add_format(warnings,
+                         "the PostgreSQL in a container (process %d) may use only %s of huge pages (%s), so "
+                         "with free pages in the pool its next start can die of SIGBUS. Set huge_pages = off "
+                         "there, or put `hugekeep exec --` before the container's command, or raise the "
+                         "limit to the size of its shared memory, which " SHOW_SEGMENT_SIZE,
+                         usage->pid, SIZE(limit->limit_bytes), limit->file);
 }
 
 static void warn_of_writes(Words *warnings, const Host *found, const Host *host, const Plan *plan)

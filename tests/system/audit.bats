@@ -118,6 +118,13 @@ event_is() {
     event_is "db: has $large pages of 2MB .* The pool went from 0 to $large pages of 2MB.*"
 }
 
+@test "a request by size that is refused is logged with its user, since the process is soon gone" {
+    printf '[pool]\nmax_memory = 100MB\n' | configure
+    start_daemon
+    run -1 hugekeep ask --reserve --size 200MB
+    eventually grep -E 'process [0-9]+ of user root .*: needs 100 pages of 2MB' "$T/daemon.log"
+}
+
 @test "a cluster's name is escaped in the journal's fields too" {
     mv "$T/home/db" "$T/home/"$'\e[2J'
     as "$OWNER" "$DEBIAN_BIN/pg_ctl" -s -w -D "$T/home/"$'\e[2J' -l "$T/home/db.log" -o "-k $T/home" start 3>&-

@@ -124,6 +124,9 @@ goes_as() {
         is "$(finding_of db next-start-short severity)" critical
         lacks "$(finding_of db next-start-short message)" 'small pages'
     done
+    contains "$(finding_of db next-start-short remedy)" "well under the host's 16GB of RAM"
+    put /proc/sys/vm/overcommit_memory 2
+    contains "$(finding_of db next-start-short message)" 'lets programs have 8GB, and only 380MB of that is left'
     put /proc/sys/vm/overcommit_memory 1
     is "$(field status db next_start --root "$TREE")" no-pool
     put /proc/sys/vm/overcommit_memory 0

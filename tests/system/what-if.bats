@@ -77,6 +77,8 @@ is_the_most() {
     contains "$output" 'nothing fits 900MB, since one of its huge pages has 1GB. Raise --fit'
     run -1 hugekeep plan --fit 1500MB -c huge_page_size=1GB -c wal_buffers=1200MB
     contains "$output" 'which is 1GB in whole pages'
+    contains "$output" 'Raise --fit to 2048MB or more'
+    hugekeep plan --fit 2048MB -c huge_page_size=1GB -c wal_buffers=1200MB --memory 64GB
     run -2 hugekeep plan --fit 1GB -c max_conections=5
     contains "$output" max_connections
 }

@@ -10,9 +10,11 @@ static Reason problem(ReasonId id, const char *cause)
         [REASON_NO_BINARY] = ("Install its PostgreSQL, or name the server with `postgres =` in the cluster's "
                               "section of hugekeep.conf"),
         [REASON_CONFIG_ERROR] = "Correct that, since PostgreSQL cannot start with that config",
-        [REASON_PROBE_FAILED] = ("A real start may fail in the same way, so correct that; the server's log "
-                                 "or `postgres --version` may tell more. To have another binary run, name it "
-                                 "with `postgres =` in the cluster's section of hugekeep.conf"),
+        [REASON_PROBE_FAILED] =
+            ("hugekeep runs the server's program briefly to learn the size, and a real start may fail in the "
+             "same way. If no cause is given here, run that program with --version. If that fails, reinstall "
+             "it, or name another with `postgres =` in the cluster's section of hugekeep.conf. If it works, "
+             "find the faulty library by taking each out of shared_preload_libraries in turn"),
         [REASON_UNREADABLE] =
             ("Let the cluster's owner read it, or name the right owner with `user =` in the "
              "cluster's section of hugekeep.conf"),

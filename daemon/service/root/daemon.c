@@ -50,9 +50,10 @@ static void tell_config_error(const Daemon *daemon)
 {
     AUTO_FREE char *line = text_printable(daemon->config_error.text);
 
-    log_line(LOG_ERR, "%s", daemon->config_error.text);
     log_line(LOG_ERR,
-             "THE CONFIG IS BROKEN: going on with the last good one; correct it, and run `hugekeep apply`");
+             "HUGEKEEP'S CONFIG IS BROKEN, so the daemon goes on with the last good one: %s. Correct that, "
+             "then run " RUN_APPLY ".",
+             daemon->config_error.text);
     sd_notifyf(0, "STATUS=" BROKEN_CONFIG "%s", line);
 }
 

@@ -93,8 +93,9 @@ static Job *end_overdue(JobProcess *process, uint64_t grace_usec)
 {
     if (!process->is_overdue) {
         log_line(LOG_ERR,
-                 "a helper process of the daemon (%d) is not done after %u s, and is being ended; look for a "
-                 "file system that hangs",
+                 "a helper process of the daemon (%d) is not done after %u s, and is being ended. If this "
+                 "repeats, a file system probably hangs: run `hugekeep check`, which names the paths that "
+                 "give no answer",
                  process->pid, (unsigned)((now_usec() - process->job->started_usec) / SECONDS(1)));
         kill(process->pid, SIGTERM);
         process->is_overdue = true;

@@ -278,7 +278,10 @@ void spawn_keep_running(ServerProcess *server)
     Error error;
 
     if (server->pid && waitid(P_PID, (id_t)server->pid, &end, WEXITED | WNOHANG) == 0 && end.si_pid) {
-        log_line(LOG_ERR, "the socket's server ended (%s); starting another", describe_end(&end));
+        log_line(LOG_ERR,
+                 "the daemon's helper process that answers hugekeep.sock ended (%s), and another takes its "
+                 "place; PostgreSQL is not affected",
+                 describe_end(&end));
         server->pid = 0;
         close_channel(server);
         server->restart_usec =

@@ -170,8 +170,10 @@ int bench_run(const PageSupply *supply, uint64_t largest_bytes, Results *ret, Er
     uint64_t room_bytes = size_sub(host.available_bytes, keep_bytes);
     if (room_bytes < SET_BYTES_MIN)
         return error_set(error, -ENOSPC,
-                         "the host has no available memory beyond keep_available, so nothing can be "
-                         "measured; free some, or lower keep_available under [pool] in hugekeep.conf");
+                         "the host has %s of memory available, and keep_available holds back %s, so nothing "
+                         "can be measured. A whole run needs %s more than that: free memory, or lower "
+                         "keep_available under [pool] in hugekeep.conf",
+                         SIZE(host.available_bytes), SIZE(keep_bytes), SIZE(largest_bytes));
     if (room_bytes < largest_bytes)
         supply->warn(
             MESSAGE("keep_available leaves %s, so larger working sets are left out", SIZE(room_bytes)));

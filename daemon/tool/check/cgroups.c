@@ -48,7 +48,8 @@ static char *exposure_remedy(const CgroupReport *cgroup, const char *whose)
     const char *ending = strrchr(cgroup->file, '.') ?: "";
 
     return text_format(
-        "Raise %s hugepages limit (%s) to the size of the server's shared memory. Or write %" PRIu64
+        "Raise %s hugepages limit (%s) to the size of the server's shared memory, which " SHOW_SEGMENT_SIZE
+        ". Raise it in the unit, container or pod too, since that sets it at each start. Or write %" PRIu64
         " to %.*s.rsvd%s, so that the server falls back to small pages.",
         whose, cgroup->file, cgroup->limit_bytes, (int)(strlen(cgroup->file) - strlen(ending)), cgroup->file,
         ending);

@@ -226,7 +226,29 @@ static bool has_critical_finding(const Findings *findings, const ClusterReport *
     return false;
 }
 
-static Reason why_start_fails(const ClusterReport *cluster)
+/* For a segment that the kernel would not give even on small pages. */
+static Reason why_kernel_refuses(const Report *report, uint64_t segment_bytes)
+{
+    Count limit = report->memory.commit_limit_bytes;
+
+    if (!limit.known)
+        return reason_make(
+            REASON_POOL_SHORT,
+            MESSAGE("Lower shared_buffers to well under the host's %s of RAM, or give the host more.",
+                    SIZE(report->memory.total_bytes)),
+            "the kernel would refuse its %s of shared memory, which is more than RAM and swap together",
+            SIZE(segment_bytes));
+    uint64_t left_bytes = size_sub(limit.value, report->memory.committed_bytes.value);
+    return reason_make(REASON_POOL_SHORT,
+                       MESSAGE("Lower shared_buffers by more than %s, or raise that limit as much with the "
+                               "sysctl vm.overcommit_kbytes.",
+                               SIZE(size_sub(segment_bytes, left_bytes))),
+                       "the kernel would refuse its %s of shared memory: with vm.overcommit_memory = 2 it "
+                       "lets programs have %s, and only %s of that is left",
+                       SIZE(segment_bytes), SIZE(limit.value), SIZE(left_bytes));
+}
+
+static Reason why_start_fails(const Report *report, const ClusterReport *cluster)
 {
     if (fails_by_its_files(cluster))
         return cluster->sizing_problem;
@@ -234,8 +256,7 @@ static Reason why_start_fails(const ClusterReport *cluster)
         return reason_make(cluster->reason.id, cluster->reason.remedy,
                            "it has huge_pages = on, and no pages are there for it: %s",
                            cluster->reason.cause);
-    return reason_make(REASON_POOL_SHORT, "Lower shared_buffers, or give the host more memory.",
-                       "the kernel would refuse its %s of shared memory", SIZE(cluster->segment_bytes.value));
+    return why_kernel_refuses(report, cluster->segment_bytes.value);
 }
 
 /* A cluster that is not due to start counts only where the caller has named it, and so is about to. */
@@ -245,7 +266,7 @@ void check_failing_starts(Findings *findings, const Report *report, const CheckC
         bool matters = cluster->due != TRUTH_NO || cluster == context->only;
         if (!cluster->next_start_fails || !matters || has_critical_finding(findings, cluster))
             continue;
-        Reason reason = why_start_fails(cluster);
+        Reason reason = why_start_fails(report, cluster);
         findings_add(findings, FINDING_NEXT_START_SHORT, SEVERITY_CRITICAL, cluster,
                      text_format("its next start will fail: %s", reason.cause), remedy_of(&reason));
     }

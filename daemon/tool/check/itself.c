@@ -40,12 +40,12 @@ static void find_daemon_stopped(Findings *findings, const Report *report, const 
 static void find_backing_off(Findings *findings, const Report *report)
 {
     if (report->backing_off)
-        findings_add(
-            findings, FINDING_BACKING_OFF, SEVERITY_WARNING, NULL,
-            text_copy("something else keeps changing the pool or the settings, so the daemon has "
-                      "stopped repairing them"),
-            text_copy("Stop it: look for nr_hugepages and transparent_hugepage in cron jobs, units and "
-                      "configuration management. Then run " RUN_APPLY "."));
+        findings_add(findings, FINDING_BACKING_OFF, SEVERITY_WARNING, NULL,
+                     text_copy("something else keeps changing the pool of huge pages or the kernel's "
+                               "settings for them, so the daemon has stopped repairing them"),
+                     text_copy("`journalctl -u hugekeep` shows what was repaired, and when. Disable whatever "
+                               "writes that: look for nr_hugepages and transparent_hugepage in cron jobs, "
+                               "units and configuration management. Then run " RUN_APPLY "."));
 }
 
 static void add_problem(Findings *findings, const Reason *problem, bool is_unprivileged)

@@ -65,5 +65,6 @@ int command_exec(const Options *options)
 
     execvp(command[0], command);
     int exit_code = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    return fail(exit_code, "cannot run %s: %s", command[0], strerror(errno));
+    return fail(exit_code, "`exec` cannot run %s: %s; after `--`, name a program such as postgres or pg_ctl",
+                command[0], strerror(errno));
 }

@@ -95,21 +95,24 @@ static uint64_t room_bytes_for(const Options *options, uint64_t fit_bytes, const
 static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, const ClusterReport *cluster)
 {
     uint64_t room_bytes = room_bytes_for(options, fit_bytes, cluster);
+    uint64_t page_bytes = MAX(page_bytes_for(options, cluster), MiB(1));
+    uint64_t least_mb = size_mul(pages_for(whole_segment_bytes(cluster), page_bytes), page_bytes) / MiB(1);
     uint64_t extension_bytes = size_add(cluster->extension_bytes.value, cluster->extension_overhead_bytes);
     uint64_t rest_bytes = size_sub(whole_segment_bytes(cluster), size_add(extension_bytes, MiB(1)));
     Message room = message_format("%s", SIZE(fit_bytes));
 
     if (!room_bytes)
         return fail(EXIT_SHORT, "%s: nothing fits %s, since one of its huge pages has %s. Raise --fit",
-                    cluster->name, room.text, SIZE(page_bytes_for(options, cluster)));
+                    cluster->name, room.text, SIZE(page_bytes));
     if (room_bytes < fit_bytes)
-        room = message_format("%s, which is %s in whole pages", room.text, SIZE(room_bytes));
-    return fail(EXIT_SHORT,
-                "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s "
-                "for the rest%s%s. Raise --fit, or try a lower value for that part with -c",
-                cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes),
-                SIZE(rest_bytes), cluster->largest_rest[0] ? ", whose largest part is " : "",
-                cluster->largest_rest);
+        room = message_format("%s, which is %s in whole pages of %s", room.text, SIZE(room_bytes),
+                              SIZE(page_bytes));
+    return fail(
+        EXIT_SHORT,
+        "%s: nothing fits %s. With shared_buffers = 1MB it still needs %s: %s for extensions and %s "
+        "for the rest%s%s. Raise --fit to %" PRIu64 "MB or more, or try a lower value for that part with -c",
+        cluster->name, room.text, SIZE(whole_segment_bytes(cluster)), SIZE(extension_bytes), SIZE(rest_bytes),
+        cluster->largest_rest[0] ? ", whose largest part is " : "", cluster->largest_rest, least_mb);
 }
 
 /* With no flag that names a cluster, --fit is about the host's one cluster, or else about a new one. */
