@@ -53,6 +53,8 @@ goes_as() {
     make_cluster db '' 'shared_buffers = 16MB' 'huge_pages = on'
     section db | configure
     contains "$(hugekeep plan)" "as it is now: fails (it would not start; \`hugekeep check\` says why); after \`hugekeep apply\` it has its pages"
+    contains "$(hugekeep plan --cluster db -c shared_buffers=32MB)" \
+        "as it is now: fails; so once it has these settings, run \`hugekeep ask --reserve --cluster db\`"
     goes_as fails
     append_conf db 'huge_pages = try'
     goes_as no-pool

@@ -25,6 +25,7 @@ has_written_nothing() { run -1 grep 'wrote ' "$T/daemon.log"; }
     is_logged "would set the pool of 2MB from 0 to $NEED pages"
     is_logged "would set $THP from never to madvise"
     contains "$(hugekeep status)" 'only observing'
+    contains "$(hugekeep check)" 'does change the host'
     is "$(hugekeep status --json | jq -c '[.observing, .clusters[0].next_start]')" '[true,"no-pool"]'
 
     run -1 hugekeep ask --reserve --cluster db

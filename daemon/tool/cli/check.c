@@ -104,6 +104,8 @@ static void print_text(const Options *options, const Report *report, const Findi
         print_safely(finding->remedy);
         putchar('\n');
     }
+    if (report->observing && findings->count)
+        puts("\nThe daemon is only observing (observe = yes), but `hugekeep apply` does change the host.");
 }
 
 static json_t *finding_to_json(const Finding *finding)

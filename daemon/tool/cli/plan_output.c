@@ -129,6 +129,23 @@ static void print_memory_left(const Report *report)
 }
 
 /* `is_done` if it was carried out. */
+static void print_next_start(const ClusterReport *cluster)
+{
+    bool can_be_helped = cluster->fits_after_apply && cluster->next_start != NEXT_START_POOL;
+    Message outcome = next_start_text(cluster->next_start);
+    Message help = message_format("; after `hugekeep apply` it has its pages");
+
+    /* `check` and `apply` know nothing of settings that are only given to `plan`, so they are not named. */
+    if (cluster->what_if) {
+        outcome = message_format("%s", NEXT_START_NAMES[cluster->next_start]);
+        help = message_format(
+            "; so once it has these settings, run `hugekeep ask --reserve --cluster %s` before you start it",
+            path_quote(cluster->name).text);
+    }
+    print_line(cluster->name, MESSAGE("next start, with the pool as it is now: %s%s", outcome.text,
+                                      can_be_helped ? help.text : ""));
+}
+
 static void plan_print_text(const Report *report, bool is_done)
 {
     print_clusters(report);
@@ -140,12 +157,7 @@ static void plan_print_text(const Report *report, bool is_done)
         FOR_EACH_IN(cluster, report->clusters) {
             print_source(cluster);
             if (cluster->next_start && !report->alone)
-                print_line(cluster->name,
-                           MESSAGE("next start, with the pool as it is now: %s%s",
-                                   next_start_text(cluster->next_start).text,
-                                   cluster->fits_after_apply && cluster->next_start != NEXT_START_POOL
-                                       ? "; after `hugekeep apply` it has its pages"
-                                       : ""));
+                print_next_start(cluster);
         }
     }
     print_reasons(report);

@@ -135,7 +135,7 @@ static const char *state_of_daemon(const Report *report)
 {
     if (report->observing)
         return "running, but only observing; it changes nothing until you remove `observe = yes` from "
-               "hugekeep.conf and reload the service";
+               "hugekeep.conf or its file in hugekeep.conf.d, and reload the service";
     if (report->daemon)
         return "running";
     return report->daemon_error[0]
