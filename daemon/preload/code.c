@@ -137,9 +137,9 @@ static int stage_copy(const Binary *binary, char *stage, Message *ret_problem)
 
     /* Backends share the copy, but each fork counts it against CommitLimit, so fewer clients would fit. */
     if (!text_equal(overcommit.text, "0") && !text_equal(overcommit.text, "1")) {
-        *ret_problem =
-            message_format("vm.overcommit_memory %s, and each backend would be charged %s for a copy",
-                           *overcommit.text ? "is 2" : "is hidden and may be 2", SIZE(bytes));
+        *ret_problem = message_format(
+            "vm.overcommit_memory %s, and each backend would be charged %s for a copy. Nothing needs doing",
+            *overcommit.text ? "is 2" : "is hidden (as by ProcSubset=) and may be 2", SIZE(bytes));
         return -ENOMEM;
     }
     if (kernel_mmap(stage, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
@@ -155,8 +155,9 @@ static int stage_copy(const Binary *binary, char *stage, Message *ret_problem)
     madvise(stage, bytes, MADV_COLLAPSE);
     if (huge_bytes_mapped("AnonHugePages:") < before + bytes) {
         *ret_problem =
-            message_format("the kernel did not give %s of transparent huge pages; they must be free, "
-                           "and " THP_DIRECTORY "/enabled must be madvise or always",
+            message_format("the kernel did not give %s of transparent huge pages. If " THP_DIRECTORY
+                           "/enabled says never, write madvise to it and restart. Otherwise memory is full "
+                           "or fragmented, and a later start may get them",
                            SIZE(bytes));
         return -ENOMEM;
     }
@@ -244,11 +245,15 @@ void put_code_on_huge_pages(void)
         r = fd < 0 ? -errno : replace_window(&binary, &problem);
     }
     size_t left_bytes = length(binary.code) - length(overlap(binary.code, binary.window));
+    if (r < 0 && !*problem.text)
+        problem = message_format("%s, while it was being copied; look for a memory limit or a system call "
+                                 "filter in the server's unit or container",
+                                 strerror(-r));
     if (r < 0)
-        say("PostgreSQL's code stays on small pages: %s", *problem.text ? problem.text : strerror(-r));
+        say("PostgreSQL's code stays on small pages: %s. The server works all the same", problem.text);
     else if (left_bytes)
         say("%s of PostgreSQL's %s of code stays on small pages, as it shares a huge page with writable "
-            "data; "
-            "link it with -z max-page-size=%" PRIuPTR,
+            "data; link it with -z max-page-size=%" PRIuPTR
+            " if you build it yourself. Otherwise nothing needs doing",
             SIZE(left_bytes), SIZE(length(binary.code)), binary.huge_bytes);
 }

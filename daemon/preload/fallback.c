@@ -46,7 +46,9 @@ static bool grants_may_exist(void)
     return !is_mounted_in && !sees_hosts_files();
 }
 
-#define REMEDY "set thp_shmem = advise under [kernel] in hugekeep.conf"
+#define REMEDY                                                                                         \
+    "set thp_shmem = advise under [kernel] in hugekeep.conf, which turns never into advise. Then run " \
+    "`hugekeep apply` as root, and restart the server"
 
 /* What keeps shared memory that asks for transparent huge pages from getting any, and the remedy; "" if
  * nothing does. */
@@ -61,7 +63,8 @@ static Message thp_shared_obstacle(void)
         return message_format("there is no %s", global_file);
     /* Newer kernels add a flag that exempts the mappings which ask. */
     if (prctl(PR_GET_THP_DISABLE, 0L, 0L, 0L, 0L) == 1)
-        return message_format("PR_SET_THP_DISABLE is set for it; find what set that");
+        return message_format("PR_SET_THP_DISABLE is set for it by whatever started it; look in its unit, a "
+                              "wrapper script or the container's runtime");
     if (strstr(global.text, "[deny]"))
         return message_format("%s is deny; write never to it, and " REMEDY, global_file);
     if (strstr(sized.text, "[never]"))
@@ -162,6 +165,10 @@ static char *map_mixed(const Segment *refused, size_t bytes, Share *share)
     }
 }
 
+#define NO_DAEMON                                                                                            \
+    "; the pool's free pages are left alone, as they may be another cluster's and no hugekeep daemon could " \
+    "be asked. Start that service, or in a container mount the host's /run/hugekeep"
+
 static void report(const Segment *refused, size_t bytes, Share share, const char *obstacle)
 {
     uint64_t pool_bytes = share.pages * refused->page_bytes;
@@ -172,8 +179,9 @@ static void report(const Segment *refused, size_t bytes, Share share, const char
                               SIZE(pool_bytes), share.pages, refused->pages);
     if (*obstacle)
         rest = message_format("small pages, since %s", obstacle);
-    say("PostgreSQL's shared memory has %s%s on %s%s", pool.text, SIZE(bytes - pool_bytes), rest.text,
-        share.is_unknown ? "; the pool's free pages are left alone, as no daemon said whose they are" : "");
+    say("PostgreSQL could not have all of its pages from the pool (`hugekeep check` on the host says what to "
+        "do), so its shared memory has %s%s on %s%s",
+        pool.text, SIZE(bytes - pool_bytes), rest.text, share.is_unknown ? NO_DAEMON : "");
 }
 
 bool is_fallback_of(const Segment *refused, size_t bytes, int protection, int flags)
@@ -200,7 +208,9 @@ void *map_fallback(const Segment *refused, size_t bytes)
     int r = madvise(range + pool_bytes, bytes - pool_bytes, MADV_HUGEPAGE) < 0 ? -errno : 0;
     Message obstacle = thp_shared_obstacle();
     if (r < 0 && !*obstacle.text)
-        obstacle = message_format("the kernel refused MADV_HUGEPAGE (%s)", strerror(-r));
+        obstacle = message_format("the kernel refused MADV_HUGEPAGE (%s); allow madvise in the system call "
+                                  "filter of its unit or container",
+                                  strerror(-r));
     report(refused, bytes, share, obstacle.text);
     errno = error;
     return range;

@@ -4,6 +4,8 @@
 load helpers
 load preload
 
+FELL_BACK="hugekeep: PostgreSQL could not have all of its pages from the pool (\`hugekeep check\` on the host says what to do), so its shared memory"
+
 setup() {
     pools_setup
     cp "$TOOLS/map_pages" "$T/postgres"
@@ -222,11 +224,11 @@ make_pair_and_pool() {
     set_pool 17
     try_pages 20 with_directory
     is "$taken" 0
-    is "$stderr" "hugekeep: PostgreSQL's shared memory has 40.0MB on transparent huge pages"
+    is "$stderr" "$FELL_BACK has 40.0MB on transparent huge pages"
     set_pool 18
     try_pages 20 with_directory
     is "$taken" 18
-    is "$stderr" "hugekeep: PostgreSQL's shared memory has 36MB on the pool (18 of the 20 pages that it needs) and 4.0MB on transparent huge pages"
+    is "$stderr" "$FELL_BACK has 36MB on the pool (18 of the 20 pages that it needs) and 4.0MB on transparent huge pages"
 }
 
 @test "fallback: only asks, and takes what the answer and the kernel allow" {

@@ -92,16 +92,19 @@ static int why_refused(const Host *host, const Server *server, Error *error)
  * signal, or -ESTALE for a segment that is gone. */
 static const char *why_short(int failure, uint64_t keep_available_bytes, Error *ret)
 {
+    uint64_t available_bytes = 0;
+
     switch (failure) {
     case -EINTR:
         SET(ret->text, "a signal ended it. Run this again to go on");
         return "interrupted";
     case -ENOSPC:
+        kernel_read_available(kernel_real(), &available_bytes);
         PRINT(ret->text,
               "the rest needs more memory on huge pages, which would leave the host less than keep_available "
-              "(%s). Free some memory, or lower keep_available under [pool] in hugekeep.conf, and run this "
-              "again",
-              SIZE(keep_available_bytes));
+              "(%s); it has %s available now. Free some memory, or set keep_available well below that under "
+              "[pool] in hugekeep.conf, and run this again",
+              SIZE(keep_available_bytes), SIZE(available_bytes));
         return "keep-available";
     case -EBUSY:
         SET(ret->text, "the server's memory cgroup has no room for a huge page. Raise its limit (MemoryMax= "
