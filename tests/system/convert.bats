@@ -236,9 +236,12 @@ meanwhile() {
         grep -Eq '^[0-9a-f]*[02468ace]00000-.*/dev/zero' "/proc/$(postmaster main)/maps" || break
         pg main restart
     done
-    refuses "only a restart helps. Write advise to $THP_SHMEM"
+    refuses "starts while $THP_SHMEM says never or deny. Instead, run"
     echo advise >"$THP_SHMEM"
-    refuses "only a restart helps. After its next start"
+    refuses "starts while $THP_SHMEM says never or deny. Instead, run"
     pg main restart
     convert 0 "$all_moved"
+    hugekeep apply
+    pg main restart
+    field_is status main backing pool
 }

@@ -96,6 +96,7 @@ grows_by_the_estimate() {
     TMPDIR=$T/scratch serve_few_connections
     run ! inside cp /dev/zero "$T/scratch/filler"
     grows_by_the_estimate
+    contains "$(hugekeep ask --reserve --cluster db 2>&1)" 'No space left on device. Free some space there'
 }
 
 @test "settings that grew while the binary is half written get the estimate's pages, and a warning" {

@@ -23,6 +23,16 @@ static Reason problem(ReasonId id, const char *cause)
     return reason_make(id, MESSAGE("%s. Then run " RUN_APPLY ".", remedies[id]), "%s", cause);
 }
 
+static Reason probe_problem(int r, const char *cause)
+{
+    if (r == -ENOSPC || r == -EDQUOT)
+        return reason_make(REASON_PROBE_FAILED,
+                           "Free some space there, since hugekeep needs a few small files to size a cluster. "
+                           "Then run " RUN_APPLY ".",
+                           "%s", cause);
+    return problem(r == -EINVAL ? REASON_CONFIG_ERROR : REASON_PROBE_FAILED, cause);
+}
+
 /* The start is sure to fail only if the owner or root was refused: another user may be kept from an included
  * file that the server can read. */
 static void refuse_config(Size *size, const SizeQuery *query, const char *cause)
@@ -139,7 +149,7 @@ static void take_probe(const SizeQuery *query, const SizeInputs *inputs, Size *s
     uint64_t bytes = 0, bare_bytes = 0;
     int r = probe_segment(&probe, &bytes, split ? &bare_bytes : NULL, &error);
     if (r < 0) {
-        size->problem = problem(r == -EINVAL ? REASON_CONFIG_ERROR : REASON_PROBE_FAILED, error.text);
+        size->problem = probe_problem(r, error.text);
         size->start_fails = r == -EINVAL;
         return;
     }

@@ -168,15 +168,17 @@ static const char *find_start_command(const Options *options)
     return NULL;
 }
 
+#define STANDARD_CONFIG "/etc/hugekeep/hugekeep.conf"
+
 /* For remedies. --config may name what cannot be edited, such as /dev/null or a pipe. */
 static const char *config_file_to_edit(const Options *options)
 {
     struct stat status;
 
     if (!options->config_file)
-        return "/etc/hugekeep/hugekeep.conf";
+        return STANDARD_CONFIG;
     if (stat(options->config_file, &status) == 0 && !S_ISREG(status.st_mode))
-        return "a file that you give as --config";
+        return STANDARD_CONFIG " (and leave out --config)";
     return options->config_file;
 }
 

@@ -57,16 +57,10 @@ static bool pace_rest(uint64_t extra_usec)
 /* Returns a negative errno. */
 static int why_misaligned(const Host *host, Error *error)
 {
-    const char *mode = host->knobs[KNOB_THP_SHMEM].text;
-    bool aligns_now = !text_equal(mode, "never") && !text_equal(mode, "deny");
-    const char *first = aligns_now ? "" : "Write advise to " THP_SHMEM_PATH ". ";
-
-    return error_set(
-        error, -ENOTSUP,
-        "its shared memory does not start at a multiple of %s, as happens when a server starts while "
-        "shmem_enabled is never or deny, so only a restart helps. %sAfter its next start, run this again. Or "
-        "do without converting: run `hugekeep apply` before that restart, and it gets the pool's huge pages",
-        SIZE(host->thp_bytes), first);
+    return error_set(error, -ENOTSUP,
+                     "its shared memory cannot be moved, since it does not start at a multiple of %s. That "
+                     "happens when a server starts while " THP_SHMEM_PATH " says never or deny. " POOL_REMEDY,
+                     SIZE(host->thp_bytes));
 }
 
 /* For a kernel that answered EINVAL to every range. Returns a negative errno. */
