@@ -83,7 +83,7 @@ static void warn_of_pages_in_use(Words *warnings, const Host *host, const Plan *
 
     if (rest < pool_persistent(pool))
         words_add_format(warnings,
-                         "%s is running on %s of huge pages, so `release` leaves those in the pool. Once "
+                         "%s is running on %s of huge pages, so those have to stay in the pool. Once "
                          "it has stopped, run `%s` to give them back",
                          verdict->consumer->identity.name, SIZE(usage->huge_bytes), command.text);
 }
