@@ -119,7 +119,7 @@ conflict() {
     run hugekeep check
     contains "$output" "under [kernel] in $T/hugekeep.conf first"
     run "$T/hugekeep" check --config /dev/null
-    contains "$output" "under [kernel] in /etc/hugekeep/hugekeep.conf (and leave out --config) first"
+    contains "$output" "under [kernel] in /etc/hugekeep/hugekeep.conf (which is read once you stop passing --config /dev/null) first"
 }
 
 @test "estimated, stale-size and unsized" {

@@ -168,18 +168,16 @@ static const char *find_start_command(const Options *options)
     return NULL;
 }
 
-#define STANDARD_CONFIG "/etc/hugekeep/hugekeep.conf"
-
 /* For remedies. --config may name what cannot be edited, such as /dev/null or a pipe. */
-static const char *config_file_to_edit(const Options *options)
+static Message config_file_to_edit(const Options *options)
 {
+    static const char standard[] = "/etc/hugekeep/hugekeep.conf";
+    const char *given = options->config_file;
     struct stat status;
 
-    if (!options->config_file)
-        return STANDARD_CONFIG;
-    if (stat(options->config_file, &status) == 0 && !S_ISREG(status.st_mode))
-        return STANDARD_CONFIG " (and leave out --config)";
-    return options->config_file;
+    if (given && stat(given, &status) == 0 && !S_ISREG(status.st_mode))
+        return message_format("%s (which is read once you stop passing --config %s)", standard, given);
+    return message_format("%s", given ? given : standard);
 }
 
 int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, Error *error)
@@ -194,8 +192,9 @@ int fetch_findings(const Options *options, Report *ret, Findings *ret_findings, 
     if (any_lacks_for_a_holder(ret))
         holders_add(ret);
 
+    Message config_file = config_file_to_edit(options);
     CheckContext context = {
-        .config_file = config_file_to_edit(options),
+        .config_file = config_file.text,
         .only = only,
         .switched_off = kernel_says_off(kernel_real()),
         .start_command = ret->daemon ? NULL : find_start_command(options),
