@@ -1,5 +1,5 @@
-/* The one loop: it goes down a list of claims, and holds each whole or refuses it, naming what is in the way.
- */
+/* The one loop. It goes down a list of claims, and holds each whole or refuses it, naming what is in the
+ * way. */
 #pragma once
 
 #include "plan/tally.h"

@@ -128,7 +128,6 @@ static void print_memory_left(const Report *report)
                     SIZE(report->memory.total_bytes)));
 }
 
-/* `is_done` if it was carried out. */
 static void print_next_start(const ClusterReport *cluster)
 {
     bool can_be_helped = cluster->fits_after_apply && cluster->next_start != NEXT_START_POOL;
@@ -146,6 +145,7 @@ static void print_next_start(const ClusterReport *cluster)
                                       can_be_helped ? help.text : ""));
 }
 
+/* `is_done` if it was carried out. */
 static void plan_print_text(const Report *report, bool is_done)
 {
     print_clusters(report);
