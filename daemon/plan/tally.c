@@ -206,17 +206,18 @@ uint64_t tally_bytes_at(const Conditions *conditions, const Pages *sizes)
     return host_bytes_of(conditions->host, &totals);
 }
 
-uint64_t tally_taken_bytes_at(const Conditions *conditions, const Pages *sizes)
+uint64_t tally_free_surplus_bytes_at(const Conditions *conditions, const Pages *sizes)
 {
     Pages surplus = { 0 };
 
     for (size_t p = 0; p < conditions->host->pool_count; p++)
         surplus.in[p] = free_surplus_at(conditions, p, sizes->in[p]);
-    return size_add(tally_bytes_at(conditions, sizes), host_bytes_of(conditions->host, &surplus));
+    return host_bytes_of(conditions->host, &surplus);
 }
 
 uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes)
 {
-    return size_sub(limits_lowest_bytes(&conditions->intent->limits),
-                    tally_taken_bytes_at(conditions, sizes));
+    return size_sub(
+        limits_lowest_bytes(&conditions->intent->limits),
+        size_add(tally_bytes_at(conditions, sizes), tally_free_surplus_bytes_at(conditions, sizes)));
 }

@@ -55,9 +55,12 @@ static inline Share *tally_share(const Tally *tally, const Verdict *verdict)
 uint64_t tally_size_with_gain(const Conditions *conditions, size_t p);
 
 /* The memory that the pools take at these sizes. An allowance that the kernel will not let us withdraw counts
- * as taken. The second adds the free surplus pages, which take memory until they go. */
+ * as taken. */
 uint64_t tally_bytes_at(const Conditions *conditions, const Pages *sizes);
-uint64_t tally_taken_bytes_at(const Conditions *conditions, const Pages *sizes);
+
+/* The memory of the free surplus pages, which stay beside pools of these sizes until the kernel releases
+ * them. */
+uint64_t tally_free_surplus_bytes_at(const Conditions *conditions, const Pages *sizes);
 
 /* The memory that the lowest limit leaves beside pools of these sizes. */
 uint64_t tally_room_bytes(const Conditions *conditions, const Pages *sizes);

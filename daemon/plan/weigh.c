@@ -74,7 +74,7 @@ static Effect find_effect(const Tally *before, const Tally *after, const Claim *
     effect.grows = effect.size > after->bounds[claim->pool].costless_size;
     effect.bytes_before = tally_bytes_at(conditions, &sizes_before);
     effect.bytes = tally_bytes_at(conditions, &sizes);
-    effect.taken_bytes = tally_taken_bytes_at(conditions, &sizes);
+    effect.taken_bytes = size_add(effect.bytes, tally_free_surplus_bytes_at(conditions, &sizes));
     return effect;
 }
 
