@@ -52,3 +52,8 @@ static inline uint64_t pages_for(uint64_t bytes, uint64_t page_bytes)
 {
     return page_bytes ? bytes / page_bytes + (bytes % page_bytes != 0) : 0;
 }
+
+static inline uint64_t round_up(uint64_t number, uint64_t step)
+{
+    return size_mul(pages_for(number, step), step);
+}

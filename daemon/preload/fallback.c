@@ -128,7 +128,7 @@ static char *claim_range(size_t bytes, size_t seam_bytes, size_t alignment)
     size_t small_bytes = (size_t)getpagesize(), before = -((uintptr_t)room + seam_bytes) % alignment;
     if (before)
         munmap(room, before);
-    munmap(room + before + pages_for(bytes, small_bytes) * small_bytes, alignment - before);
+    munmap(room + before + round_up(bytes, small_bytes), alignment - before);
     return room + before;
 }
 

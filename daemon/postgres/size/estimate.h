@@ -1,6 +1,7 @@
 /* The size of the main shared memory segment, for when no binary can be asked. */
 #pragma once
 
+#include "base/size.h"
 #include "postgres/conf/settings.h"
 
 typedef struct {
@@ -34,11 +35,6 @@ typedef struct {
 static inline uint64_t power_of_two_from(uint64_t number)
 {
     return number <= 1 ? 1 : UINT64_C(2) << (63 - __builtin_clzll(number - 1));
-}
-
-static inline uint64_t round_up(uint64_t number, uint64_t step)
-{
-    return (number + step - 1) / step * step;
 }
 
 /* hash_estimate_size(): a header, a directory of 256-bucket segments, and linked entries in batches. */

@@ -157,7 +157,7 @@ static int add_arguments(SizeInputs *inputs, char *const *arguments, size_t coun
 /* A section's shared_buffers replaces initdb's default, and otherwise only raises what the cluster has. */
 static void add_least_shared_buffers(const Cluster *cluster, SizeInputs *inputs)
 {
-    uint64_t bytes = pages_for(cluster->config.shared_buffers_bytes, BLOCK_BYTES) * BLOCK_BYTES;
+    uint64_t bytes = round_up(cluster->config.shared_buffers_bytes, BLOCK_BYTES);
 
     if (!bytes || read_memory(&cluster->location, inputs, NULL) < 0)
         return;

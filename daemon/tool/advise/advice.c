@@ -29,7 +29,7 @@ uint64_t page_table_bytes_for(uint64_t segment_bytes, uint64_t page_bytes)
 {
     uint64_t small_bytes = (uint64_t)getpagesize();
 
-    return pages_for(pages_for(segment_bytes, page_bytes) * ENTRY_BYTES, small_bytes) * small_bytes;
+    return round_up(pages_for(segment_bytes, page_bytes) * ENTRY_BYTES, small_bytes);
 }
 
 static Saving estimate_tables(Advice *advice, const ClusterReport *cluster, const Activity *activity,
@@ -46,8 +46,8 @@ static Saving estimate_tables(Advice *advice, const ClusterReport *cluster, cons
 
     advice->tables_at_most = count_if(true, MAX(size_mul(most, small_bytes), now.value));
     advice->tables_at_most_on_huge_pages = count_if(true, size_mul(most, huge_bytes));
-    advice->pinned_bytes = count_if(
-        true, size_mul(pages_for(segment_bytes + cluster->extension_overhead_bytes, page_bytes), page_bytes));
+    advice->pinned_bytes =
+        count_if(true, round_up(segment_bytes + cluster->extension_overhead_bytes, page_bytes));
     if (cluster->on_huge_pages == TRUTH_YES) {
         advice->tables_on_huge_pages = now;
         saving.now_bytes =

@@ -96,7 +96,7 @@ static int tell_that_nothing_fits(const Options *options, uint64_t fit_bytes, co
 {
     uint64_t room_bytes = room_bytes_for(options, fit_bytes, cluster);
     uint64_t page_bytes = MAX(page_bytes_for(options, cluster), MiB(1));
-    uint64_t least_mb = size_mul(pages_for(whole_segment_bytes(cluster), page_bytes), page_bytes) / MiB(1);
+    uint64_t least_mb = round_up(whole_segment_bytes(cluster), page_bytes) / MiB(1);
     uint64_t extension_bytes = size_add(cluster->extension_bytes.value, cluster->extension_overhead_bytes);
     uint64_t rest_bytes = size_sub(whole_segment_bytes(cluster), size_add(extension_bytes, MiB(1)));
     Message room = message_format("%s", SIZE(fit_bytes));

@@ -24,11 +24,6 @@ static SizeText quantity(uint64_t bytes)
     return size;
 }
 
-static uint64_t round_up(uint64_t bytes, uint64_t step_bytes)
-{
-    return size_mul(pages_for(bytes, step_bytes), step_bytes);
-}
-
 uint64_t kubernetes_page_bytes(const ClusterReport *cluster)
 {
     if (cluster->huge_pages == MODE_OFF || cluster->reason.id == REASON_SYSV)

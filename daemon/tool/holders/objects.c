@@ -233,6 +233,6 @@ void objects_add_segments(Objects *objects, uint64_t page_bytes, uint64_t most_b
             continue;
         if (page_bytes_of_segment(id) == page_bytes)
             objects_add(objects, &(Object){ HOLDER_SYSV, 0, (uint64_t)id, page_bytes, touched_bytes,
-                                            pages_for(bytes, page_bytes) * page_bytes, .uid = uid });
+                                            round_up(bytes, page_bytes), .uid = uid });
     }
 }
